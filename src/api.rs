@@ -1,0 +1,181 @@
+//! What crosses the socket, beside the reports of `model` (docs/protocol.md).
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{CaseReport, Comparison, Digest, Enforcement, Isolation, Limits, Report, Size, StatedLimits, words};
+
+pub const DEFAULT_SOCKET: &str = "/run/judged.sock";
+/// Ask for this in `Accept` to get a run as a stream of `Event`s.
+pub const EVENT_STREAM: &str = "application/x-ndjson";
+
+pub const MOST_REQUEST: Size = Size::mib(64);
+pub const MOST_BLOB: Size = Size::mib(1024);
+pub const MOST_SOURCE: Size = Size::mib(4);
+pub const MOST_CASES: usize = 100_000;
+pub const MOST_NAME: usize = 1024;
+
+/// Bytes, given in place or by the digest of a blob that the daemon has.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text(String),
+    Digest(Digest),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A file name, never opened. Its extension chooses the language, and Java runs the class that it names.
+    pub name: String,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CaseContent {
+    pub name: String,
+    pub input: Content,
+    pub answer: Content,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProblemContent {
+    pub cases: Vec<CaseContent>,
+    #[serde(default)]
+    pub comparison: Comparison,
+    #[serde(default)]
+    pub limits: StatedLimits,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunRequest {
+    pub problem: ProblemContent,
+    pub source: Source,
+    pub language: Option<String>,
+    /// These override the problem's.
+    #[serde(default)]
+    pub limits: StatedLimits,
+    /// Stop at the first case that fails.
+    #[serde(default)]
+    pub fail_fast: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExecRequest {
+    pub source: Source,
+    pub language: Option<String>,
+    /// Empty if left out.
+    pub stdin: Option<Content>,
+    #[serde(default)]
+    pub limits: StatedLimits,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Digests {
+    pub digests: Vec<Digest>,
+}
+
+/// One line of a streamed run. The last is `finished` or `failed`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// It comes again if the run has to start over, and the cases before it are then void.
+    Started {
+        run: String,
+        total: usize,
+        limits: Limits,
+    },
+    Case(Box<CaseReport>),
+    Finished(Box<Report>),
+    Failed(Fault),
+}
+
+words! {
+    /// What kind of error it is. These never change meaning.
+    Code {
+        MalformedRequest = "malformed_request",
+        InvalidLimit = "invalid_limit",
+        InvalidProblem = "invalid_problem",
+        InvalidSource = "invalid_source",
+        UnknownLanguage = "unknown_language",
+        MissingBlob = "missing_blob",
+        DigestMismatch = "digest_mismatch",
+        TooLarge = "too_large",
+        NotFound = "not_found",
+        MethodNotAllowed = "method_not_allowed",
+        /// The language's toolchain is missing from the host, or cannot be used.
+        ToolchainMissing = "toolchain_missing",
+        Stopping = "stopping",
+        Internal = "internal",
+        /// From `judgectl` alone: a bad command line, or a file that it cannot use.
+        BadInput = "bad_input",
+        /// From `judgectl` alone.
+        NoDaemon = "no_daemon",
+    }
+}
+
+/// An error, sent as `application/problem+json`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct Fault {
+    pub code: Code,
+    /// The HTTP status.
+    pub status: u16,
+    pub detail: String,
+}
+
+impl Code {
+    pub fn fault(self, detail: impl ToString) -> Fault {
+        let status = match self {
+            Self::MalformedRequest | Self::BadInput => 400,
+            Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
+            Self::TooLarge => 413,
+            Self::InvalidLimit
+            | Self::InvalidProblem
+            | Self::InvalidSource
+            | Self::UnknownLanguage
+            | Self::MissingBlob
+            | Self::DigestMismatch
+            | Self::ToolchainMissing => 422,
+            Self::Internal => 500,
+            Self::Stopping | Self::NoDaemon => 503,
+        };
+        Fault { code: self, status, detail: detail.to_string() }
+    }
+}
+
+words! {
+    Health {
+        Ok = "ok",
+        /// It works, but less well than it could.
+        Warning = "warning",
+        Failed = "failed",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Finding {
+    pub name: String,
+    pub status: Health,
+    /// What was seen.
+    pub detail: String,
+    /// How to mend it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+}
+
+/// What this host enforces, as probes have just shown.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Diagnosis {
+    pub enforcement: Enforcement,
+    pub isolation: Isolation,
+    pub slots: usize,
+    pub checks: Vec<Finding>,
+    pub languages: Vec<Finding>,
+}

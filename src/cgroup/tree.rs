@@ -1,0 +1,114 @@
+//! The subtree that one daemon owns, directly below its own cgroup.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+use uuid::Uuid;
+
+use super::delegation::{check_delegated, own_cgroup};
+use super::{destroy, write};
+use crate::model::Enforcement;
+use crate::sys::{Context, Error, Result};
+
+const PREFIX: &str = "judged-";
+
+/// Locked for as long as its daemon lives, which is how other daemons know to leave it alone.
+pub struct Tree {
+    own: PathBuf,
+    path: PathBuf,
+    moved_in: bool,
+    _lock: File,
+}
+
+impl Tree {
+    /// For `watchdog` the tree has no controllers, and serves only to count CPU time and to kill.
+    pub fn claim(enforcement: Enforcement) -> Result<Self> {
+        let own = own_cgroup()?;
+        if enforcement == Enforcement::Cgroup {
+            check_delegated(&own)?;
+        }
+        // Moving a process needs this right on the common ancestor of where it is and where it goes.
+        access(&own.join("cgroup.procs"), AccessFlags::W_OK).on("write to the cgroup", &own)?;
+        sweep(&own);
+        let mut tree = Self::create(own)?;
+        if !tree.path.join("cgroup.kill").exists() {
+            return Err(Error("this kernel has no cgroup.kill, which came with Linux 5.14".into()));
+        }
+        if enforcement == Enforcement::Cgroup {
+            tree.enable_controllers()?;
+        }
+        Ok(tree)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn create(own: PathBuf) -> Result<Self> {
+        loop {
+            let path = own.join(format!("{PREFIX}{}", Uuid::new_v4().simple()));
+            fs::create_dir(&path).on("create the cgroup", &path)?;
+            // Until it is locked it looks dead, and another daemon may sweep it. Then make another.
+            match File::open(&path) {
+                Ok(lock) if lock.try_lock().is_ok() && path.exists() => {
+                    return Ok(Self { own, path, moved_in: false, _lock: lock });
+                }
+                Err(error) if path.exists() => return Err(error).on("open", &path),
+                _ => destroy(&path).ok(),
+            };
+        }
+    }
+
+    /// A cgroup that passes controllers down may hold no process, so the daemon first moves to a leaf.
+    fn enable_controllers(&mut self) -> Result<()> {
+        let leaf = self.path.join("daemon");
+        fs::create_dir(&leaf).on("create the cgroup", &leaf)?;
+        write(&leaf.join("cgroup.procs"), "0")?;
+        self.moved_in = true;
+        match fs::write(self.own.join("cgroup.subtree_control"), "+memory +pids") {
+            Err(error) if error.kind() == std::io::ErrorKind::ResourceBusy => {
+                return Err(Error(format!("other processes share the cgroup {}", self.own.display())));
+            }
+            result => result.on("enable the memory and pids controllers of", &self.own)?,
+        }
+        write(&self.path.join("cgroup.subtree_control"), "+memory +pids")
+    }
+
+    fn move_out(&self) -> Result<()> {
+        let procs = self.own.join("cgroup.procs");
+        write(&procs, "0").or_else(|_| {
+            // The kernel refuses this while another daemon below the same cgroup still uses them.
+            write(&self.path.join("cgroup.subtree_control"), "-memory -pids")?;
+            write(&self.own.join("cgroup.subtree_control"), "-memory -pids")?;
+            write(&procs, "0")
+        })
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let outside = if self.moved_in { self.move_out() } else { Ok(()) };
+        if let Err(error) = outside.and_then(|()| destroy(&self.path)) {
+            tracing::warn!(%error, "left a cgroup for the next daemon to sweep");
+        }
+    }
+}
+
+/// Removes the trees of dead daemons.
+fn sweep(own: &Path) {
+    for entry in fs::read_dir(own).into_iter().flatten().flatten() {
+        let is_tree = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.strip_prefix(PREFIX))
+            .is_some_and(|id| Uuid::try_parse(id).is_ok());
+        if is_tree
+            && let Ok(lock) = File::open(entry.path())
+            && lock.try_lock().is_ok()
+            && let Err(error) = destroy(&entry.path())
+        {
+            tracing::warn!(%error, "could not sweep what a dead daemon left");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Talks to a daemon over its socket.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::{Method, Request, header};
+use hyper_util::rt::TokioIo;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+use tokio::net::UnixStream;
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use crate::api::{Code, Diagnosis, Digests, EVENT_STREAM, Event, Fault, MOST_REQUEST};
+use crate::model::{Digest, Report, Size};
+use crate::sys::at_socket_path;
+
+/// Each upload waits for the disk, so several go at once.
+const UPLOADS_AT_ONCE: usize = 16;
+
+type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub struct Client {
+    socket: PathBuf,
+}
+
+impl Client {
+    pub fn new(socket: PathBuf) -> Self {
+        Self { socket }
+    }
+
+    /// Sends those of the files that the daemon lacks.
+    pub async fn upload(&self, files: &BTreeMap<Digest, PathBuf>) -> Result<(), Fault> {
+        let offer = json(&Digests { digests: files.keys().copied().collect() })?;
+        let missing: Digests = self.parse(self.send(Method::POST, "/v1/missing-blobs", offer, None).await?).await?;
+        let wanted = missing.digests.iter().filter_map(|digest| files.get_key_value(digest));
+        stream::iter(wanted)
+            .map(Ok)
+            .try_for_each_concurrent(UPLOADS_AT_ONCE, |(digest, path)| self.upload_one(*digest, path))
+            .await
+    }
+
+    /// Posts a run or a lone execution, and passes on its events until the report comes.
+    pub async fn judge(
+        &self,
+        route: &str,
+        request: &impl Serialize,
+        mut progress: impl FnMut(Event),
+    ) -> Result<Report, Fault> {
+        let mut lines = reader(self.send(Method::POST, route, json(request)?, Some(EVENT_STREAM)).await?).lines();
+        while let Some(line) = lines.next_line().await.map_err(|error| self.lost(error))? {
+            match serde_json::from_str(&line).map_err(|error| self.lost(error))? {
+                Event::Finished(report) => return Ok(*report),
+                Event::Failed(fault) => return Err(fault),
+                event => progress(event),
+            }
+        }
+        Err(self.lost("the run ended without a report"))
+    }
+
+    pub async fn report(&self, run: &str) -> Result<Report, Fault> {
+        self.parse(self.send(Method::GET, &run_route(run), Body::default(), None).await?).await
+    }
+
+    pub async fn stdout(&self, run: &str) -> Result<impl AsyncBufRead + Unpin + use<>, Fault> {
+        Ok(reader(self.send(Method::GET, &format!("{}/stdout", run_route(run)), Body::default(), None).await?))
+    }
+
+    pub async fn doctor(&self) -> Result<Diagnosis, Fault> {
+        self.parse(self.send(Method::POST, "/v1/doctor", Body::default(), None).await?).await
+    }
+
+    pub fn lost(&self, error: impl ToString) -> Fault {
+        Code::NoDaemon.fault(format!("lost the daemon at {}: {}", self.socket.display(), error.to_string()))
+    }
+
+    async fn upload_one(&self, digest: Digest, path: &Path) -> Result<(), Fault> {
+        let file = tokio::fs::File::open(path)
+            .await
+            .map_err(|error| Code::BadInput.fault(format!("cannot read {}: {error}", path.display())))?;
+        let body = StreamBody::new(ReaderStream::with_capacity(file, 1 << 18).map_ok(Frame::data)).boxed_unsync();
+        match self.send(Method::PUT, &format!("/v1/blobs/{digest}"), body, None).await {
+            Err(fault) if fault.code == Code::DigestMismatch => {
+                Err(fault.code.fault(format!("{} changed while it was being read", path.display())))
+            }
+            sent => sent.map(drop),
+        }
+    }
+
+    async fn send(&self, method: Method, route: &str, body: Body, accept: Option<&str>) -> Result<Incoming, Fault> {
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(self.connect()?))
+            .await
+            .map_err(|error| self.lost(error))?;
+        tokio::spawn(connection);
+        let request = Request::builder().method(method).uri(route).header(header::HOST, "judged");
+        let request = request
+            .header(header::ACCEPT, accept.unwrap_or("*/*"))
+            .body(body)
+            .map_err(|error| Code::BadInput.fault(error))?;
+        let response = sender.send_request(request).await.map_err(|error| self.lost(error))?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(self.parse(response.into_body()).await?)
+        }
+    }
+
+    fn connect(&self) -> Result<UnixStream, Fault> {
+        let connected = at_socket_path(&self.socket, |path| std::os::unix::net::UnixStream::connect(path));
+        connected.and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream))).map_err(
+            |error| {
+                let advice = match error.kind() {
+                    io::ErrorKind::PermissionDenied => "Join the socket's group",
+                    _ => "Start judged, and name its socket with --socket or JUDGED_SOCKET",
+                };
+                Code::NoDaemon.fault(format!(
+                    "no daemon answers at {}: {error}. {advice}, or pass --local to judge with a private daemon",
+                    self.socket.display()
+                ))
+            },
+        )
+    }
+
+    async fn parse<T: DeserializeOwned>(&self, body: Incoming) -> Result<T, Fault> {
+        serde_json::from_slice(&body.collect().await.map_err(|error| self.lost(error))?.to_bytes())
+            .map_err(|error| self.lost(error))
+    }
+}
+
+fn run_route(run: &str) -> String {
+    format!("/v1/runs/{}", utf8_percent_encode(run, NON_ALPHANUMERIC))
+}
+
+fn json(value: &impl Serialize) -> Result<Body, Fault> {
+    let bytes = serde_json::to_vec(value).map_err(|error| Code::BadInput.fault(error))?;
+    if Size(bytes.len() as u64) > MOST_REQUEST {
+        return Err(Code::TooLarge.fault(format!("the request would be larger than {MOST_REQUEST}")));
+    }
+    Ok(Full::from(bytes).map_err(|never| match never {}).boxed_unsync())
+}
+
+fn reader(body: Incoming) -> impl AsyncBufRead + Unpin {
+    StreamReader::new(TryStreamExt::map_err(body.into_data_stream(), io::Error::other))
+}

@@ -1,0 +1,203 @@
+//! The daemon's config: the compiled-in defaults, then the operator's file, then flags.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use crate::model::{Isolation, Language, Size, StatedLimits, UidRange, words};
+
+const DEFAULTS: [&str; 2] = [include_str!("../config/judged.toml"), include_str!("../config/languages.toml")];
+
+words! {
+    /// The enforcement to ask the host for.
+    EnforcementChoice {
+        Cgroup = "cgroup",
+        Watchdog = "watchdog",
+        Auto = "auto",
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub socket: PathBuf,
+    pub state: PathBuf,
+    pub enforcement: EnforcementChoice,
+    pub isolation: Isolation,
+    pub slots: Option<u16>,
+    pub memory_budget: Option<Size>,
+    pub retries: u8,
+    pub uids: UidRange,
+    pub limits: StatedLimits,
+    pub compile_limits: StatedLimits,
+    pub languages: BTreeMap<String, Language>,
+}
+
+/// The settings that `judged` and `judgectl --local` both take as flags.
+#[derive(Debug, Clone, Default, PartialEq, clap::Args)]
+pub struct Flags {
+    /// A TOML file whose keys override the defaults
+    #[arg(long, value_name = "FILE", global = true)]
+    pub config: Option<PathBuf>,
+    /// The folder for the database and blobs
+    #[arg(long, value_name = "DIR", global = true)]
+    pub state: Option<PathBuf>,
+    /// How many executions go at once [default: the physical cores]
+    #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub slots: Option<u16>,
+    /// Who enforces memory and process limits
+    #[arg(long, value_name = "cgroup|watchdog|auto", global = true)]
+    pub enforcement: Option<EnforcementChoice>,
+    /// What separates programs from the host
+    #[arg(long, value_name = "namespaces|none", global = true)]
+    pub isolation: Option<Isolation>,
+}
+
+impl Config {
+    /// `defaults` is TOML that goes between the compiled-in config and the file.
+    pub fn load(flags: &Flags, defaults: &str) -> Result<Self, String> {
+        let mut config = match &flags.config {
+            Some(path) => {
+                let text = fs::read_to_string(path)
+                    .map_err(|error| format!("cannot read the config {}: {error}", path.display()))?;
+                Self::layered(&[defaults, &text])
+                    .map_err(|error| format!("in the config {}: {error}", path.display()))?
+            }
+            None => Self::layered(&[defaults])?,
+        };
+        config.state = flags.state.clone().unwrap_or(config.state);
+        config.slots = flags.slots.or(config.slots);
+        config.enforcement = flags.enforcement.unwrap_or(config.enforcement);
+        config.isolation = flags.isolation.unwrap_or(config.isolation);
+        Ok(config)
+    }
+
+    /// The language with this id, or else the one that claims the source's extension.
+    pub fn language(&self, id: Option<&str>, source: &str) -> Result<(&String, &Language), String> {
+        let known = || self.languages.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        if let Some(id) = id {
+            return self
+                .languages
+                .get_key_value(id)
+                .ok_or_else(|| format!("unknown language {id:?}: the languages are {}", known()));
+        }
+        let extension = Path::new(source).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+        let claiming = |extension: &str| {
+            self.languages.iter().find(|(_, language)| language.extensions.iter().any(|own| own == extension))
+        };
+        // The exact spelling first: .C is C++.
+        claiming(extension).or_else(|| claiming(&extension.to_lowercase())).ok_or_else(|| {
+            format!("no language claims the extension of {source:?}: name one of {} with --lang", known())
+        })
+    }
+
+    fn layered(layers: &[&str]) -> Result<Self, String> {
+        let mut merged = Table::new();
+        for text in DEFAULTS.iter().chain(layers) {
+            merge(&mut merged, text.parse().map_err(|error: toml::de::Error| error.to_string())?);
+        }
+        let config: Self = serde_path_to_error::deserialize(merged)
+            .map_err(|error| format!("{}: {}", error.path(), error.inner().message()))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.limits.resolve().map_err(|error| format!("limits: {error}"))?;
+        self.compile_limits.resolve().map_err(|error| format!("compile_limits: {error}"))?;
+        if self.slots.is_some_and(|slots| !(1..=1024).contains(&slots)) {
+            return Err("slots: must be between 1 and 1024".into());
+        }
+        if self.memory_budget.is_some_and(|budget| budget < Size::mib(1)) {
+            return Err("memory_budget: must be at least 1 MiB".into());
+        }
+        if self.uids.first == 0 || self.uids.count == 0 || self.uids.first.checked_add(self.uids.count).is_none() {
+            return Err("uids: must hold at least one uid, and neither 0 nor 4294967295".into());
+        }
+        let mut claims = BTreeMap::new();
+        for (id, language) in &self.languages {
+            check_language(language).map_err(|error| format!("languages.{id}: {error}"))?;
+            for extension in &language.extensions {
+                if let Some(other) = claims.insert(extension, id) {
+                    return Err(format!("the languages {other} and {id} both claim the extension {extension:?}"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_language(language: &Language) -> Result<(), String> {
+    if language.compile.iter().chain([&language.run]).any(|step| step.command.is_empty()) {
+        return Err("a command is empty".into());
+    }
+    if language.extensions.iter().any(|extension| extension.is_empty() || extension.contains('.')) {
+        return Err("write each extension without its dot, like \"py\"".into());
+    }
+    if language
+        .heap
+        .as_ref()
+        .is_some_and(|heap| !(1..=100).contains(&heap.percent) || heap.full.iter().any(String::is_empty))
+    {
+        return Err("the heap needs a percent between 1 and 100, and no empty phrase in `full`".into());
+    }
+    StatedLimits { pids: language.pids, ..StatedLimits::default() }.resolve()?;
+    crate::model::check_file_name(&language.source)
+}
+
+fn merge(base: &mut Table, layer: Table) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(layer)) => merge(base, layer),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commented_limits_are_the_built_in_ones() {
+        assert_eq!(Config::layered(&[]).unwrap().limits.resolve(), StatedLimits::default().resolve());
+    }
+
+    #[test]
+    fn a_file_changes_single_keys_of_a_language() {
+        let config = Config::layered(&["\u{feff}[languages.java]\r\npids = 99\r\n"]).unwrap();
+        assert_eq!((config.languages["java"].pids, config.languages["java"].keep_name), (Some(99), true));
+    }
+
+    #[test]
+    fn the_extension_chooses_the_language() {
+        let config = Config::layered(&[]).unwrap();
+        for (source, id) in [("a.c", "c"), ("a.C", "cpp"), ("A.CPP", "cpp"), ("a.b.PY", "python"), ("题.java", "java")]
+        {
+            assert_eq!(config.language(None, source).unwrap().0, id);
+        }
+    }
+
+    #[test]
+    fn a_bad_config_is_refused_with_its_key() {
+        for (text, message) in [
+            ("slot = 2", "unknown field `slot`"),
+            ("slots = 0", "slots: must be"),
+            ("enforcement = 'v1'", "enforcement: unknown variant `v1`"),
+            ("[limits]\ncpu = 2", "limits.cpu: the time \"2\" needs its unit"),
+            ("[compile_limits]\npids = 0", "compile_limits: the pids limit"),
+            ("uids.first = 0", "uids:"),
+            ("[languages.c.run]\ncommand = []", "languages.c: a command is empty"),
+            ("[languages.c.run]\nmount = []", "languages.c.run.mount"),
+            ("[languages.go]\nextensions = ['py']", "go and python both claim"),
+            ("[languages.new]\nsource = 'a'", "languages.new: missing field"),
+            ("slots = ", "line 1"),
+        ] {
+            let error = Config::layered(&[text]).unwrap_err();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Reports and diagnoses, for a person.
+
+use console::{Alignment, measure_text_width, pad_str};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::terminal::{Stream, escape, escape_lines};
+use crate::api::{Diagnosis, Event, Finding, Health};
+use crate::model::{CaseReport, Cause, Difference, Execution, Limits, Report, Verdict};
+
+/// How much of stderr a failed case shows during a run. `show` has all that was kept.
+const STDERR_LINES: usize = 8;
+const WIDEST_NAME: usize = 40;
+
+/// Prints each case as it finishes, above a bar that is drawn only on a terminal.
+pub struct Progress {
+    bar: ProgressBar,
+    width: usize,
+    print_cases: bool,
+    limits: Option<Limits>,
+}
+
+impl Progress {
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>, print_cases: bool) -> Self {
+        let style =
+            ProgressStyle::with_template("{bar:30} {pos}/{len} cases, {elapsed}").expect("the template is valid");
+        Self { bar: ProgressBar::no_length().with_style(style), width: name_width(names), print_cases, limits: None }
+    }
+
+    pub fn show(&mut self, event: Event) {
+        match event {
+            Event::Started { total, limits, .. } => {
+                if self.limits.replace(limits).is_some() {
+                    self.bar.suspend(|| super::notice("the toolchain changed during the run, so it starts again"));
+                }
+                self.bar.set_length(total as u64);
+                self.bar.set_position(0);
+            }
+            Event::Case(case) => {
+                if let Some(limits) = self.limits.filter(|_| self.print_cases) {
+                    self.bar.suspend(|| {
+                        Stream::Out
+                            .print(&(case_line(&case, &limits, self.width) + &case_details(&case, Some(STDERR_LINES))))
+                    });
+                }
+                self.bar.inc(1);
+            }
+            Event::Finished(_) | Event::Failed(_) => {}
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// What follows the cases: the verdict, and what it is valid for.
+pub fn conclusion(report: &Report, stream: Stream) -> String {
+    let mut text = String::new();
+    let summary = match (&report.compile, &report.error) {
+        (_, Some(error)) => format!("no verdict on the candidate: {}", escape_lines(error)),
+        (Some(compile), None) if report.verdict == Verdict::CompileError => {
+            text += &indent(&compile.message, "");
+            match compile.execution.cause {
+                Cause::Exited => "it does not compile".to_owned(),
+                _ => format!("the compiler stopped: {}", escape(&compile.execution.explanation)),
+            }
+        }
+        _ if report.binding.oracle.is_none() => {
+            report.cases.iter().map(|case| escape(&case.execution.explanation)).collect()
+        }
+        _ if report.cases.len() < report.total => {
+            format!("{} of {} passed, {} not run", report.passed, report.total, report.total - report.cases.len())
+        }
+        _ => format!("{} of {} passed", report.passed, report.total),
+    };
+    // With no oracle nothing was accepted, so a clean exit is shown as just that.
+    let unjudged = report.binding.oracle.is_none() && report.verdict == Verdict::Accepted;
+    text +=
+        &if unjudged { format!("{summary}\n") } else { format!("{}  {summary}\n", verdict(report.verdict, stream)) };
+
+    let setting = format!(
+        "{}, enforcement {}, isolation {}",
+        escape(&report.toolchain.version),
+        report.enforcement,
+        report.isolation
+    );
+    let facts = [
+        ("run", Some(report.run.clone())),
+        ("candidate", Some(report.binding.candidate.to_string())),
+        ("oracle", report.binding.oracle.map(|digest| digest.to_string())),
+        ("environment", Some(report.binding.environment.to_string())),
+        ("", Some(setting)),
+    ];
+    text.extend(facts.into_iter().filter_map(|(label, value)| Some(fact(label, &value?, stream))));
+    text
+}
+
+/// What follows a lone execution's own output.
+pub fn lone_execution(report: &Report, stream: Stream) -> String {
+    let cases = report.cases.iter().map(|case| {
+        indent(case.stderr.as_deref().unwrap_or_default(), "") + &usage(&case.execution, &report.limits) + "\n"
+    });
+    cases.collect::<String>() + &conclusion(report, stream)
+}
+
+/// A whole report, with the evidence of every execution.
+pub fn stored(report: &Report) -> String {
+    let mut text = String::new();
+    if let Some(compile) = &report.compile {
+        text += &format!("compile  {}\n{}", escape(&compile.execution.explanation), evidence(&compile.execution));
+        if report.verdict != Verdict::CompileError {
+            text += &indent(&compile.message, "    | ");
+        }
+    }
+    let width = name_width(report.cases.iter().map(|case| case.name.as_str()));
+    for case in &report.cases {
+        text += &(case_line(case, &report.limits, width) + &case_details(case, None) + &evidence(&case.execution));
+        text += &indent(case.stdout.as_deref().unwrap_or_default(), "    stdout | ");
+    }
+    let Limits { cpu, wall, memory, output, pids, open_files } = report.limits;
+    let (origin, stream) = (&report.provenance, Stream::Out);
+    text += &conclusion(report, stream);
+    text += &fact("source", &escape(&format!("{} ({})", report.source, report.language)), stream);
+    text += &fact(
+        "limits",
+        &format!("cpu {cpu}, wall {wall}, memory {memory}, output {output}, {pids} pids, {open_files} open files"),
+        stream,
+    );
+    text.extend(report.comparison.map(|comparison| {
+        let tolerances = [("absolute", comparison.absolute_tolerance), ("relative", comparison.relative_tolerance)];
+        let tolerances: String =
+            tolerances.iter().filter_map(|(kind, error)| Some(format!(", {kind} tolerance {}", (*error)?))).collect();
+        fact("comparison", &format!("{}{tolerances}", comparison.mode), stream)
+    }));
+    text + &fact(
+        "finished",
+        &escape(&format!("{} on {}, Linux {}, judged {}", origin.finished, origin.host, origin.kernel, origin.judged)),
+        stream,
+    )
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis) -> String {
+    let line = |finding: &Finding| {
+        let style = match finding.status {
+            Health::Ok => Stream::Out.style().green(),
+            Health::Warning => Stream::Out.style().yellow(),
+            Health::Failed => Stream::Out.style().red().bold(),
+        };
+        let advice =
+            finding.advice.as_ref().map(|advice| format!("{:21}To mend it: {advice}\n", "")).unwrap_or_default();
+        format!(
+            "{:7}  {:11} {}\n{advice}",
+            style.apply_to(finding.status),
+            escape(&finding.name),
+            escape_lines(&finding.detail)
+        )
+    };
+    let [checks, languages] =
+        [&diagnosis.checks, &diagnosis.languages].map(|findings| findings.iter().map(line).collect::<String>());
+    format!(
+        "enforcement {}, isolation {}, slots {}\n\n{checks}\n{languages}",
+        diagnosis.enforcement, diagnosis.isolation, diagnosis.slots
+    )
+}
+
+fn case_line(case: &CaseReport, limits: &Limits, width: usize) -> String {
+    let name = escape(&case.name);
+    format!(
+        "{}  {}  {}\n",
+        pad_str(&name, width, Alignment::Left, None),
+        verdict(case.verdict, Stream::Out),
+        usage(&case.execution, limits)
+    )
+}
+
+fn usage(execution: &Execution, limits: &Limits) -> String {
+    let Execution { cpu_ms, wall_ms, memory_bytes, .. } = execution;
+    format!(
+        "cpu {cpu_ms:>8} / {}   wall {wall_ms:>8} / {}   memory {memory_bytes:>9} / {}",
+        limits.cpu, limits.wall, limits.memory
+    )
+}
+
+/// `brief` is the most lines of stderr to show, and then only where they may explain the verdict.
+fn case_details(case: &CaseReport, brief: Option<usize>) -> String {
+    let mut text = String::new();
+    if brief.is_none() || !matches!(case.verdict, Verdict::Accepted | Verdict::WrongAnswer) {
+        text += &format!("    {}\n", escape(&case.execution.explanation));
+    }
+    if let Some(Difference { line, expected, found }) = &case.difference {
+        let [expected, found] = [expected, found].map(|side| {
+            side.as_ref().map_or("the end of the output".to_owned(), |text| format!("\"{}\"", escape(text)))
+        });
+        text += &format!("    line {line}: expected {expected}, found {found}\n");
+    }
+    if brief.is_none() || case.verdict == Verdict::RuntimeError {
+        let lines: Vec<_> = case.stderr.as_deref().unwrap_or_default().trim_end().lines().collect();
+        text += &indent(&lines[lines.len().saturating_sub(brief.unwrap_or(usize::MAX))..].join("\n"), "    stderr | ");
+    }
+    text
+}
+
+fn evidence(execution: &Execution) -> String {
+    let it = &execution.evidence;
+    let facts = [
+        Some(it.killed_for.map_or("the supervisor did not kill it".to_owned(), |reason| {
+            format!("the supervisor killed it for {reason}")
+        })),
+        it.signal.map(|signal| format!("signal {signal}")),
+        it.exit_code.map(|code| format!("exit status {code}")),
+        it.oom.zip(it.oom_kill).map(|(oom, kills)| format!("memory.events oom={oom} oom_kill={kills}")),
+        it.pids_max.map(|count| format!("pids.events max={count}")),
+        it.watchdog_memory.map(|size| format!("the watchdog measured {size}")),
+        it.host_oom_kill.filter(|&count| count > 0).map(|count| format!("{count} OOM kills on the host")),
+        it.cpu_wait.map(|wait| format!("waited {wait} for a CPU")),
+        Some(format!("{} bytes on stdout and {} on stderr", it.stdout.0, it.stderr.0)),
+        (execution.attempts > 1).then(|| format!("attempt {}", execution.attempts)),
+    ];
+    format!("    cause {}: {}\n", execution.cause, facts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+fn verdict(verdict: Verdict, stream: Stream) -> String {
+    let style = match verdict {
+        Verdict::Accepted => stream.style().green(),
+        Verdict::JudgeError => stream.style().magenta(),
+        Verdict::TimeLimit | Verdict::MemoryLimit | Verdict::OutputLimit => stream.style().yellow(),
+        Verdict::WrongAnswer | Verdict::RuntimeError | Verdict::CompileError => stream.style().red(),
+    };
+    format!("{:3}", style.bold().apply_to(verdict))
+}
+
+fn fact(label: &str, value: &str, stream: Stream) -> String {
+    format!("{}\n", stream.style().dim().apply_to(format!("{label:12} {value}")))
+}
+
+fn indent(text: &str, prefix: &str) -> String {
+    escape_lines(text).lines().map(|line| format!("{prefix}{line}\n")).collect()
+}
+
+fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    names.map(|name| measure_text_width(&escape(name))).max().unwrap_or(0).min(WIDEST_NAME)
+}

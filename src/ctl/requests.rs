@@ -1,0 +1,122 @@
+//! Builds requests from the command line and the files that it names.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::arguments::{Candidate, Exec, Run};
+use super::terminal::notice;
+use crate::api::{
+    CaseContent, Code, Content, ExecRequest, Fault, MOST_BLOB, MOST_CASES, MOST_SOURCE, ProblemContent, RunRequest,
+    Source,
+};
+use crate::import;
+use crate::model::{Comparison, Digest, Size};
+
+/// The files that a request names by digest.
+#[derive(Default)]
+pub struct Files {
+    pub paths: BTreeMap<Digest, PathBuf>,
+    /// Copies of what can be read only once, such as a pipe.
+    copies: Vec<NamedTempFile>,
+}
+
+pub fn run(run: &Run, files: &mut Files) -> Result<RunRequest, Fault> {
+    let folder = &run.problem;
+    if !folder.as_os_str().as_encoded_bytes().contains(&b'/') {
+        let name = folder.display();
+        return Err(
+            Code::BadInput.fault(format!("there is no stored problem named {name}; for a folder, write ./{name}"))
+        );
+    }
+    let problem = import::read(folder).map_err(|error| Code::BadInput.fault(error.trim_end()))?;
+    problem.warnings.iter().for_each(|warning| notice(warning));
+    if problem.cases.len() > MOST_CASES {
+        return Err(Code::TooLarge.fault(format!(
+            "{} has {} cases; the most is {MOST_CASES}",
+            folder.display(),
+            problem.cases.len()
+        )));
+    }
+    let mut comparison = match run.compare {
+        Some(mode) if mode != problem.comparison.mode => Comparison { mode, ..Comparison::default() },
+        _ => problem.comparison,
+    };
+    if run.tolerance.is_some() {
+        (comparison.absolute_tolerance, comparison.relative_tolerance) = (run.tolerance, run.tolerance);
+    }
+    comparison.check().map_err(|error| Code::BadInput.fault(error))?;
+
+    let source = source(&run.candidate, files)?;
+    let mut cases = Vec::new();
+    for case in problem.cases {
+        cases.push(CaseContent {
+            name: case.name,
+            input: files.add(&case.input, MOST_BLOB)?,
+            answer: files.add(&case.answer, MOST_BLOB)?,
+        });
+    }
+    Ok(RunRequest {
+        problem: ProblemContent { cases, comparison, limits: problem.limits },
+        source,
+        language: run.candidate.lang.clone(),
+        limits: run.candidate.limits(),
+        fail_fast: run.fail_fast,
+    })
+}
+
+pub fn exec(exec: &Exec, files: &mut Files) -> Result<ExecRequest, Fault> {
+    Ok(ExecRequest {
+        source: source(&exec.candidate, files)?,
+        language: exec.candidate.lang.clone(),
+        stdin: exec.stdin.as_deref().map(|path| files.add_named(path, MOST_BLOB)).transpose()?,
+        limits: exec.candidate.limits(),
+    })
+}
+
+fn source(candidate: &Candidate, files: &mut Files) -> Result<Source, Fault> {
+    let name = candidate.source.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Source { name, content: files.add_named(&candidate.source, MOST_SOURCE)? })
+}
+
+impl Files {
+    fn add(&mut self, path: &Path, most: Size) -> Result<Content, Fault> {
+        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+        if !metadata.is_file() {
+            return Err(unreadable(path, "it is not a regular file"));
+        }
+        if Size(metadata.len()) > most {
+            return Err(too_large(path, most));
+        }
+        let digest = File::open(path).and_then(Digest::of_reader).map_err(|error| unreadable(path, error))?;
+        self.paths.insert(digest, path.to_owned());
+        Ok(Content::Digest(digest))
+    }
+
+    /// What is named on the command line may also be a pipe, or `-` for stdin.
+    fn add_named(&mut self, path: &Path, most: Size) -> Result<Content, Fault> {
+        let stream: Box<dyn Read> = match path.to_str() {
+            Some("-") => Box::new(io::stdin()),
+            _ if path.is_file() => return self.add(path, most),
+            _ => Box::new(File::open(path).map_err(|error| unreadable(path, error))?),
+        };
+        let mut copy = NamedTempFile::new().map_err(|error| unreadable(path, error))?;
+        if Size(io::copy(&mut stream.take(most.0 + 1), &mut copy).map_err(|error| unreadable(path, error))?) > most {
+            return Err(too_large(path, most));
+        }
+        let content = self.add(copy.path(), most);
+        self.copies.push(copy);
+        content
+    }
+}
+
+fn unreadable(path: &Path, cause: impl ToString) -> Fault {
+    Code::BadInput.fault(format!("cannot read {}: {}", path.display(), cause.to_string()))
+}
+
+fn too_large(path: &Path, most: Size) -> Fault {
+    Code::TooLarge.fault(format!("{} is larger than {most}, the most that the judge takes", path.display()))
+}

@@ -1,0 +1,66 @@
+//! A running program's processes, CPU time and time spent waiting for a CPU.
+
+use std::path::Path;
+
+use nix::unistd::Pid;
+
+use crate::cgroup::Group;
+use crate::model::Time;
+use crate::sys::{Result, procfs};
+
+pub struct Usage<'a> {
+    init: Pid,
+    /// Without one, everything is read from `/proc`.
+    pub group: Option<&'a Group>,
+    /// How long the launcher itself had waited for a CPU before this execution.
+    launcher_wait: Time,
+}
+
+impl<'a> Usage<'a> {
+    pub fn new(init: Pid, group: Option<&'a Group>) -> Self {
+        Self { init, group, launcher_wait: launcher_wait() }
+    }
+
+    pub fn processes(&self) -> Result<Vec<Pid>> {
+        self.group.map_or_else(|| Ok(procfs::descendants(self.init)), Group::processes)
+    }
+
+    pub fn cpu(&self) -> Result<Time> {
+        if let Some(group) = self.group {
+            return group.cpu();
+        }
+        // utime, stime, cutime and cstime. Parents are read first, so a child that is reaped
+        // during the walk is missed this once, and never counted twice.
+        let ticks = |pid, first| {
+            procfs::stat(pid).and_then(|fields| Some(fields.get(first..15)?.iter().sum::<u64>())).unwrap_or(0)
+        };
+        let reaped = ticks(self.init, 13);
+        let total = reaped + self.processes()?.into_iter().map(|pid| ticks(pid, 11)).sum::<u64>();
+        Ok(Time::from_micros(total * 1_000_000 / rustix::param::clock_ticks_per_second()))
+    }
+
+    /// A lower bound on the time that other work on the host has taken from the program.
+    pub fn cpu_wait(&self, may_have_blocked_on_output: bool) -> Result<Time> {
+        let cpu = self.cpu()?;
+        // What a thread waited, less all that the program's other threads ran: that much it did
+        // not bring on itself.
+        let threads = self.processes()?.into_iter().flat_map(procfs::threads).filter_map(|thread| schedule(&thread));
+        let by_thread = threads.map(|(ran, waited)| waited.saturating_sub(cpu.saturating_sub(ran))).max();
+        // Pressure also covers threads that have exited, but averages over the CPUs they ran on.
+        let wait = by_thread.max(self.group.and_then(Group::cpu_stall)).unwrap_or_default();
+        // While the launcher waits, so does a program whose pipe is full.
+        let reader = launcher_wait().saturating_sub(self.launcher_wait).saturating_sub(cpu);
+        Ok(if may_have_blocked_on_output { wait.max(reader) } else { wait })
+    }
+}
+
+fn launcher_wait() -> Time {
+    schedule(Path::new("/proc/self")).unwrap_or_default().1
+}
+
+/// How long a thread has run, and how long it has waited on a run queue.
+fn schedule(thread: &Path) -> Option<(Time, Time)> {
+    let text = procfs::read(thread.join("schedstat"))?;
+    let mut times = text.split(' ').map(|nanos| Some(Time::from_micros(nanos.parse::<u64>().ok()? / 1_000)));
+    Some((times.next()??, times.next()??))
+}

@@ -1,0 +1,166 @@
+//! Shows what this host enforces, by tripping each limit, and which languages work on it.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::PathBuf;
+
+use nix::sys::signal::Signal;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use super::Judge;
+use super::host::HOW_TO_DELEGATE;
+use super::probe::{PROBE_ROLE, REFUSED};
+use super::program::Program;
+use super::toolchain::{host, total_size};
+use crate::api::{Diagnosis, Finding, Health};
+use crate::model::{Cause, Enforcement, Execution, Isolation, Limits, Size, Time};
+use crate::sandbox::{Command, Layout};
+use crate::sys::Result;
+
+pub const HOW_TO_ISOLATE: &str = "Isolation needs Linux 5.14 or later, and either root with CAP_SYS_ADMIN or user namespaces, \
+    which containers and Ubuntu's AppArmor policy often forbid. For trusted code only, --isolation none needs neither";
+
+/// Wide enough that a probe meets only the limit that it is after.
+const ROOMY: Limits = Limits {
+    cpu: Time::from_secs(20),
+    wall: Time::from_secs(60),
+    memory: Size::mib(256),
+    output: Size::kib(4),
+    pids: 64,
+    open_files: 256,
+};
+
+type Tripped = fn(&Execution) -> bool;
+
+const LIMIT_PROBES: [(&str, Limits, Tripped); 7] = [
+    ("cpu", Limits { cpu: Time::from_millis(100), ..ROOMY }, |it| it.cause == Cause::CpuLimit && it.signal.is_some()),
+    ("wall", Limits { wall: Time::from_millis(500), ..ROOMY }, |it| it.cause == Cause::WallLimit),
+    ("memory", Limits { memory: Size::mib(32), ..ROOMY }, |it| it.cause == Cause::MemoryLimit && it.signal.is_some()),
+    ("output", ROOMY, |it| it.cause == Cause::OutputLimit),
+    ("file size", ROOMY, |it| it.signal == Some(Signal::SIGXFSZ as i32)),
+    ("open files", Limits { open_files: 16, ..ROOMY }, was_refused),
+    ("pids", Limits { pids: 8, ..ROOMY }, |it| it.cause == Cause::PidsLimit || was_refused(it)),
+];
+
+fn was_refused(execution: &Execution) -> bool {
+    execution.exit_code == Some(REFUSED.into())
+}
+
+fn finding(name: &str, status: Health, detail: impl ToString, advice: Option<&str>) -> Finding {
+    Finding { name: name.to_owned(), status, detail: detail.to_string(), advice: advice.map(String::from) }
+}
+
+impl Judge {
+    pub async fn diagnose(&self, cancel: &CancellationToken) -> Diagnosis {
+        let (enforcement, isolation) = self.modes();
+        let mut checks = vec![self.check_enforcement()];
+        checks.extend(
+            self.overbooking()
+                .map(|detail| finding("slots", Health::Warning, detail, Some("leave `slots` at its default"))),
+        );
+        checks.push(match isolation {
+            Isolation::Namespaces => self.probe("isolation", ROOMY, was_refused, cancel).await,
+            Isolation::None => {
+                let detail = "none: a program can do all that the daemon's user can, and can read the answers";
+                finding(
+                    "isolation",
+                    Health::Warning,
+                    detail,
+                    Some("use --isolation namespaces for any code that you do not trust"),
+                )
+            }
+        });
+        for (name, limits, tripped) in LIMIT_PROBES {
+            checks.push(self.probe(name, limits, tripped, cancel).await);
+        }
+        let mut languages = Vec::new();
+        for id in self.config.languages.keys() {
+            languages.push(self.check_language(id, cancel).await);
+        }
+        Diagnosis { enforcement, isolation, slots: self.slots(), checks, languages }
+    }
+
+    fn check_enforcement(&self) -> Finding {
+        let cgroups = &self.cgroups;
+        if let (Enforcement::Cgroup, Some(tree)) = (cgroups.enforcement, &cgroups.tree) {
+            return finding("enforcement", Health::Ok, format!("cgroup, under {}", tree.path().display()), None);
+        }
+        let reason = cgroups.fallback.as_ref().map_or("it was asked for", |error| &error.0);
+        let mut detail = format!("watchdog, because {reason}. Memory is sampled, so a brief peak can be missed");
+        if let Some(error) = &cgroups.no_tree {
+            detail += &format!(". Executions get no cgroup ({error}), so CPU time comes from /proc");
+        }
+        finding("enforcement", Health::Warning, detail, Some(HOW_TO_DELEGATE))
+    }
+
+    async fn check_language(&self, id: &str, cancel: &CancellationToken) -> Finding {
+        let toolchain = match self.toolchain(id).await {
+            Ok(toolchain) => toolchain,
+            Err(error) => {
+                return finding(
+                    id,
+                    Health::Warning,
+                    error,
+                    Some("install it where the daemon's PATH finds it, if you need this language"),
+                );
+            }
+        };
+        let version = &toolchain.identity.version;
+        match self.selftest(&toolchain, cancel).await {
+            Ok(()) if toolchain.language.selftest.is_none() => finding(
+                id,
+                Health::Warning,
+                format!("{version}: found, but not tried"),
+                Some("give the language a `selftest`"),
+            ),
+            Ok(()) => finding(id, Health::Ok, format!("{version}: built and ran a program"), None),
+            Err(error) => {
+                finding(id, Health::Failed, error, Some("mend the toolchain, or the language's commands and mounts"))
+            }
+        }
+    }
+
+    async fn probe(&self, name: &str, limits: Limits, tripped: Tripped, cancel: &CancellationToken) -> Finding {
+        let program = match block_in_place(|| self.probe_program(name, limits)) {
+            Ok(program) => program,
+            Err(error) => return finding(name, Health::Failed, error, None),
+        };
+        let executed = self
+            .execute(&program.job(None, 1024), cancel, |output, _| std::io::read_to_string(output.take(1024)))
+            .await;
+        let execution = &executed.execution;
+        match executed.inspected {
+            Some(said) if tripped(execution) && was_refused(execution) && execution.cause == Cause::Exited => {
+                finding(name, Health::Ok, said.trim(), None)
+            }
+            Some(_) if tripped(execution) => finding(name, Health::Ok, &execution.explanation, None),
+            _ => {
+                let detail =
+                    format!("the probe was not stopped as it should be: {} {}", execution.explanation, executed.stderr);
+                finding(
+                    name,
+                    Health::Failed,
+                    detail.trim(),
+                    (execution.cause == Cause::SetupFailed).then_some(HOW_TO_ISOLATE),
+                )
+            }
+        }
+    }
+
+    fn probe_program(&self, name: &str, limits: Limits) -> Result<Program> {
+        let folder = self.program_folder()?;
+        folder.fill_with("probe", "/proc/self/exe".as_ref())?;
+        let libraries = host::libraries(&[folder.on_host().join("probe")])?;
+        let paths: [PathBuf; 2] = [folder.as_seen().join("probe"), self.config.state.clone()];
+        let [probe, state] = paths.map(|path| path.to_string_lossy().into_owned());
+        let command = Command {
+            arguments: vec![probe, PROBE_ROLE.to_owned(), name.to_owned(), state],
+            env: BTreeMap::new(),
+            limits,
+            layout: Layout::new(&host::loader_mounts(&libraries), &[], None)?,
+            program: None,
+        };
+        Ok(Program::new(folder, command, Vec::new(), total_size(&libraries)))
+    }
+}

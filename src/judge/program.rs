@@ -1,0 +1,157 @@
+//! From a source to a program that can be executed, and the test that a toolchain works at all.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+use walkdir::WalkDir;
+
+use super::Judge;
+use super::toolchain::{Arguments, Toolchain, total_size};
+use crate::exec::{Job, Purpose};
+use crate::model::{Cause, CompileReport, Isolation, Limits, Size, StatedLimits};
+use crate::sandbox::{Command, PROGRAM_FOLDER};
+use crate::sys::{Context, Error, Result};
+
+/// A folder on the host that one run's programs see, read-only. It is removed when dropped.
+pub struct ProgramFolder {
+    holder: TempDir,
+    isolation: Isolation,
+}
+
+/// A compiled program, ready for any number of inputs.
+pub struct Program {
+    command: Command,
+    heap_full: Vec<String>,
+    code_size: Size,
+    _folder: ProgramFolder,
+}
+
+pub struct Built {
+    pub compile: Option<CompileReport>,
+    /// `None` if the compile failed.
+    pub program: Option<Program>,
+}
+
+impl ProgramFolder {
+    pub fn on_host(&self) -> PathBuf {
+        self.holder.path().join("program")
+    }
+
+    pub fn as_seen(&self) -> PathBuf {
+        match self.isolation {
+            Isolation::Namespaces => PROGRAM_FOLDER.into(),
+            Isolation::None => self.on_host(),
+        }
+    }
+
+    /// Puts one file in it, readable by a slot's uid whatever the daemon's umask.
+    pub fn fill_with(&self, name: &str, source: &Path) -> Result<()> {
+        let (folder, open) = (self.on_host(), || fs::Permissions::from_mode(0o755));
+        let fill = || {
+            fs::create_dir(&folder)?;
+            fs::copy(source, folder.join(name))?;
+            fs::set_permissions(folder.join(name), open())?;
+            fs::set_permissions(&folder, open())
+        };
+        fill().on("fill", &folder)
+    }
+}
+
+impl Program {
+    pub fn new(folder: ProgramFolder, command: Command, heap_full: Vec<String>, runtime_size: Size) -> Self {
+        let own_size =
+            total_size(WalkDir::new(folder.on_host()).into_iter().flatten().map(walkdir::DirEntry::into_path));
+        let command = Command { program: Some(folder.on_host()), ..command };
+        Self { command, heap_full, code_size: Size(own_size.0 + runtime_size.0), _folder: folder }
+    }
+
+    pub fn job(&self, stdin: Option<PathBuf>, stderr_tail: usize) -> Job {
+        let purpose = Purpose::Run { stderr_tail, heap_full: self.heap_full.clone(), code_size: self.code_size };
+        Job { command: self.command.clone(), stdin, purpose }
+    }
+}
+
+impl Judge {
+    pub(super) fn program_folder(&self) -> Result<ProgramFolder> {
+        let holder = TempDir::new_in(&self.temporary).on("create a folder in", &self.temporary)?;
+        Ok(ProgramFolder { holder, isolation: self.config.isolation })
+    }
+
+    /// Compiles the file at `path` under the name `name`, into a program with these limits.
+    pub(super) async fn build(
+        &self,
+        toolchain: &Toolchain,
+        (name, path): (&str, &Path),
+        limits: &Limits,
+        cancel: &CancellationToken,
+    ) -> Result<Built> {
+        let folder = self.program_folder()?;
+        let arguments = Arguments { source: name, program: &folder.as_seen(), limits };
+        let mut compile = None;
+        match toolchain.compile_command(&Arguments { limits: &self.compile_limits, ..arguments })? {
+            None => folder.fill_with(name, path)?,
+            Some(command) => {
+                let purpose = Purpose::Compile { source: (name.to_owned(), path.to_owned()), into: folder.on_host() };
+                let executed = self.execute(&Job { command, stdin: None, purpose }, cancel, |_, _| Ok(())).await;
+                let report = compile.insert(CompileReport { execution: executed.execution, message: executed.stderr });
+                // No source makes a compiler kill itself.
+                if report.execution.cause == Cause::Signaled && report.execution.signal == Some(Signal::SIGKILL as i32)
+                {
+                    report.execution.disown("something outside the judge killed the compiler", &self.compile_limits);
+                }
+                if report.execution.failure().is_some() {
+                    return Ok(Built { compile, program: None });
+                }
+            }
+        }
+        let heap_full = toolchain.language.heap.as_ref().map(|heap| heap.full.clone()).unwrap_or_default();
+        let command = toolchain.run_command(&arguments)?;
+        Ok(Built { compile, program: Some(Program::new(folder, command, heap_full, toolchain.runtime_size)) })
+    }
+
+    /// Before a CE or RE is blamed on a candidate, the toolchain has to have shown that it works.
+    pub(super) async fn prove(&self, toolchain: &Toolchain, cancel: &CancellationToken) -> Result<()> {
+        toolchain.proven.get_or_try_init(|| self.selftest(toolchain, cancel)).await.copied()
+    }
+
+    pub(super) async fn selftest(&self, toolchain: &Toolchain, cancel: &CancellationToken) -> Result<()> {
+        let language = &toolchain.language;
+        let Some(source) = &language.selftest else {
+            return Ok(());
+        };
+        let broken = |what: &str, said: &str| {
+            Error(format!(
+                "the toolchain ({}) fails its own selftest, whose {what}: {}",
+                toolchain.identity.version,
+                said.trim()
+            ))
+        };
+        let file = tempfile::NamedTempFile::new_in(&self.temporary)
+            .and_then(|file| fs::write(&file, source).map(|()| file))
+            .step("write the selftest")?;
+        let limits =
+            StatedLimits { pids: language.pids, cpu: self.config.compile_limits.cpu, ..StatedLimits::default() }
+                .resolve()
+                .map_err(Error)?;
+        let program = match self.build(toolchain, (&language.source, file.path()), &limits, cancel).await? {
+            Built { program: Some(program), .. } => program,
+            Built { compile, .. } => {
+                let (how, said) =
+                    compile.map(|compile| (compile.execution.explanation, compile.message)).unwrap_or_default();
+                return Err(broken(&format!("compiler {how}"), &said));
+            }
+        };
+        let executed =
+            self.execute(&program.job(None, 2048), cancel, |output, _| std::io::read_to_string(output.take(64))).await;
+        match (executed.execution.failure(), executed.inspected) {
+            (None, Some(output)) if output.trim() == "ok" => Ok(()),
+            (None, output) => Err(broken("output is not \"ok\"", &output.unwrap_or_default())),
+            (Some(_), _) => Err(broken(&format!("program {}", executed.execution.explanation), &executed.stderr)),
+        }
+    }
+}

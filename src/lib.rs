@@ -1,0 +1,61 @@
+//! A judging daemon that says why each program stopped, and what each verdict is valid for.
+//!
+//! The product is two binaries and their socket; the library offers only their entry points.
+//! Each module imports only from those above it (docs/architecture.md):
+//!
+//! | module | its job |
+//! |---|---|
+//! | `model` | digests, limits, oracles, evidence and reports: data only |
+//! | `sys` | raw system calls: the only `unsafe` |
+//! | `rules` | attribution and comparison: pure |
+//! | `config`, `api`, `import` | the config; wire types; problem folders |
+//! | `cgroup`, `sandbox` | delegation and counters; mounts, seccomp and init |
+//! | `store` | blobs and runs |
+//! | `exec` | one execution in, evidence out |
+//! | `judge` | toolchains, compiles, cases and slots |
+//! | `daemon` | the process: routes, signals and locks |
+//! | `client`, `ctl` | the socket client; commands and rendering |
+
+mod api;
+mod cgroup;
+mod client;
+mod config;
+mod ctl;
+mod daemon;
+mod exec;
+mod import;
+mod judge;
+mod model;
+mod rules;
+mod sandbox;
+mod store;
+mod sys;
+
+use std::process::ExitCode;
+
+/// The `main` of `judged`.
+pub fn judged() -> ExitCode {
+    internal_role().unwrap_or_else(daemon::main)
+}
+
+/// The `main` of `judgectl`.
+pub fn judgectl() -> ExitCode {
+    internal_role().unwrap_or_else(ctl::main)
+}
+
+/// Each binary runs itself again as its own helpers, so that either works with no other file.
+fn internal_role() -> Option<ExitCode> {
+    match std::env::args_os().nth(1)?.to_str()? {
+        exec::LAUNCHER_ROLE => Some(exec::launcher_main()),
+        judge::PROBE_ROLE => Some(judge::probe_main(&std::env::args().skip(2).collect::<Vec<_>>())),
+        daemon::PRIVATE_ROLE => Some(daemon::private_main()),
+        _ => None,
+    }
+}
+
+/// Property tests draw the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() }
+}

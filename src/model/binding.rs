@@ -1,0 +1,211 @@
+//! What a verdict is valid for: one candidate, one oracle and one environment.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, OracleDigest, Step, words};
+
+/// Raised by any change to `sandbox` or `exec` that can change a verdict.
+const SANDBOX_REVISION: u32 = 1;
+/// Raised by any change to `rules::attribute` that can change a verdict.
+const ATTRIBUTION_REVISION: u32 = 1;
+
+words! {
+    /// Who holds a program to its memory and process limits.
+    Enforcement {
+        /// The kernel, through `memory.max` and `pids.max`.
+        Cgroup = "cgroup",
+        /// The supervisor, by sampling.
+        Watchdog = "watchdog",
+    }
+}
+
+words! {
+    /// What separates a program from the host.
+    Isolation {
+        Namespaces = "namespaces",
+        /// Limits only, for trusted code.
+        None = "none",
+    }
+}
+
+/// The host uids, and gids of the same number, that slots may take.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UidRange {
+    pub first: u32,
+    pub count: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Binding {
+    pub candidate: CandidateDigest,
+    /// Null for a lone execution, which has no oracle.
+    pub oracle: Option<OracleDigest>,
+    pub environment: EnvironmentDigest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// Only where the language cares.
+    pub name: Option<String>,
+    pub content: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub files: Vec<SourceFile>,
+}
+
+impl Candidate {
+    pub fn digest(&self) -> CandidateDigest {
+        let mut encoding = Encoding::new("judged.candidate.1");
+        for file in &self.files {
+            encoding.each("name", &file.name).field("content", file.content);
+        }
+        CandidateDigest(encoding.finish())
+    }
+}
+
+/// Which toolchain judged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ToolchainIdentity {
+    /// For people. The digest alone counts.
+    pub version: String,
+    pub digest: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub architecture: String,
+    pub enforcement: Enforcement,
+    pub isolation: Isolation,
+    pub sandbox_revision: u32,
+    pub attribution_revision: u32,
+    pub limits: Limits,
+    pub compile_limits: Limits,
+    pub language: Language,
+    pub toolchain: ToolchainIdentity,
+}
+
+impl Environment {
+    /// The environment that this build of the judge gives.
+    pub fn new(
+        (enforcement, isolation): (Enforcement, Isolation),
+        (limits, compile_limits): (Limits, Limits),
+        language: Language,
+        toolchain: ToolchainIdentity,
+    ) -> Self {
+        Self {
+            architecture: std::env::consts::ARCH.to_owned(),
+            enforcement,
+            isolation,
+            sandbox_revision: SANDBOX_REVISION,
+            attribution_revision: ATTRIBUTION_REVISION,
+            limits,
+            compile_limits,
+            language,
+            toolchain,
+        }
+    }
+
+    pub fn digest(&self) -> EnvironmentDigest {
+        let mut encoding = Encoding::new("judged.environment.1");
+        encoding
+            .field("architecture", &self.architecture)
+            .field("enforcement", self.enforcement)
+            .field("isolation", self.isolation)
+            .field("sandbox_revision", self.sandbox_revision)
+            .field("attribution_revision", self.attribution_revision)
+            .field("toolchain", self.toolchain.digest)
+            .field("source", &self.language.source);
+        if let Some(compile) = &self.language.compile {
+            encode_step(encoding.field("step", "compile"), compile, &self.compile_limits);
+        }
+        encode_step(encoding.field("step", "run"), &self.language.run, &self.limits);
+        if let Some(heap) = &self.language.heap {
+            encoding
+                .field("heap_percent", heap.percent)
+                .field("heap_reserve", heap.reserve.0)
+                .each("heap_full", &heap.full);
+        }
+        EnvironmentDigest(encoding.finish())
+    }
+}
+
+fn encode_step(encoding: &mut Encoding, step: &Step, limits: &Limits) {
+    encoding
+        .each("argument", &step.command)
+        .each("env", step.env.iter().map(|(name, value)| format!("{name}={value}")))
+        .each("mount", &step.mounts)
+        .each("hide", &step.hide)
+        .field("cpu_us", limits.cpu.micros())
+        .field("wall_us", limits.wall.micros())
+        .field("memory", limits.memory.0)
+        .field("output", limits.output.0)
+        .field("pids", limits.pids)
+        .field("open_files", limits.open_files);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Case, Comparison, Mode, Oracle, StatedLimits};
+    use super::*;
+
+    // The expected digests were computed from docs/digests.md by a separate program.
+
+    #[test]
+    fn candidate_digests_match_the_golden_vectors() {
+        let digest = |name: Option<&str>| {
+            let file = SourceFile { name: name.map(String::from), content: Digest::of(b"print(5)\n") };
+            Candidate { files: vec![file] }.digest().to_string()
+        };
+        assert_eq!(digest(None), "sha256:87d55ca822a28fd9010ecf031a761438453acf76cca5bfce908cc7aa977dc28c");
+        assert_eq!(
+            digest(Some("Main.java")),
+            "sha256:0bcdc95637123a7b8d754a07bee431267ebeecdb227627dc6ee057e62f0c37ff"
+        );
+    }
+
+    #[test]
+    fn oracle_digests_match_the_golden_vectors() {
+        let case = Case { name: "1".into(), input: Digest::of(b"2 3\n"), answer: Digest::of(b"5\n") };
+        let digest = |comparison| Oracle { comparison, cases: vec![case.clone()] }.digest().to_string();
+        assert_eq!(
+            digest(Comparison::default()),
+            "sha256:c7494552bbf7927ce0c36ead7f3dd5416b0f07673ea3fb0e29da0eabb1abc87e"
+        );
+        let tolerant = Comparison { mode: Mode::Tokens, absolute_tolerance: Some(1e-6), relative_tolerance: Some(0.5) };
+        assert_eq!(digest(tolerant), "sha256:9453bd15803a3d95945300352c728ddeb3c332936fc265e1f3c926c2b4ace27f");
+    }
+
+    #[test]
+    fn an_environment_digest_matches_the_golden_vector() {
+        let language = toml::from_str(
+            r#"
+            extensions = ["x"]
+            source = "main.x"
+            requires = ["x"]
+            compile = { command = ["{x}", "-c"], mounts = ["/usr"] }
+            run = { command = ["{x}"], env = { B = "2", A = "1" }, mounts = [], hide = ["/h"] }
+            heap = { percent = 90, reserve = 1024, full = ["full"] }
+            "#,
+        );
+        let limits = StatedLimits::default().resolve().unwrap();
+        let environment = Environment {
+            architecture: "x86_64".into(),
+            enforcement: Enforcement::Cgroup,
+            isolation: Isolation::Namespaces,
+            sandbox_revision: 1,
+            attribution_revision: 1,
+            limits,
+            compile_limits: Limits { pids: 512, ..limits },
+            language: language.unwrap(),
+            toolchain: ToolchainIdentity { version: "1".into(), digest: Digest::of(b"") },
+        };
+        assert_eq!(
+            environment.digest().to_string(),
+            "sha256:4511c485a558410d7e079f5221aee04ac534e5b8a2dfab254c8ca3b1354b6658"
+        );
+    }
+}

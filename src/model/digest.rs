@@ -1,0 +1,136 @@
+//! SHA-256 digests, and the canonical encoding they are taken over (docs/digests.md).
+
+use std::fmt::{self, Display};
+use std::io::{self, Read};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use utoipa::ToSchema;
+
+/// A SHA-256 digest: `sha256:` and 64 lower-case hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[schema(value_type = String, pattern = "^sha256:[0-9a-f]{64}$")]
+pub struct Digest([u8; 32]);
+
+super::serde_as_text!(Digest);
+
+impl Digest {
+    #[cfg(test)]
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
+        let mut hasher = Hasher::default();
+        let mut block = vec![0; 1 << 16];
+        loop {
+            match reader.read(&mut block)? {
+                0 => return Ok(hasher.finish()),
+                count => hasher.update(&block[..count]),
+            }
+        }
+    }
+
+    pub fn hex(&self) -> String {
+        hex::encode(self.0)
+    }
+}
+
+impl Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut bytes = [0; 32];
+        text.strip_prefix("sha256:")
+            .filter(|digits| !digits.bytes().any(|digit| digit.is_ascii_uppercase()))
+            .and_then(|digits| hex::decode_to_slice(digits, &mut bytes).ok())
+            .map(|()| Self(bytes))
+            .ok_or("a digest is \"sha256:\" and 64 lower-case hexadecimal digits")
+    }
+}
+
+/// Takes the digest of bytes that arrive in pieces.
+#[derive(Clone, Default)]
+pub struct Hasher(Sha256);
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub fn finish(self) -> Digest {
+        Digest(self.0.finalize().into())
+    }
+}
+
+/// The canonical encoding: a kind, then key and value pairs, every string behind its length.
+///
+/// A field that a later release adds must be left out at its default, so that old digests hold.
+pub struct Encoding(Hasher);
+
+impl Encoding {
+    pub fn new(kind: &str) -> Self {
+        let mut encoding = Self(Hasher::default());
+        encoding.string(kind);
+        encoding
+    }
+
+    pub fn field(&mut self, key: &str, value: impl Display) -> &mut Self {
+        self.string(key);
+        self.string(&value.to_string());
+        self
+    }
+
+    pub fn each<T: Display>(&mut self, key: &str, values: impl IntoIterator<Item = T>) -> &mut Self {
+        values.into_iter().fold(self, |encoding, value| encoding.field(key, value))
+    }
+
+    pub fn finish(self) -> Digest {
+        self.0.finish()
+    }
+
+    fn string(&mut self, text: &str) {
+        self.0.update(&(text.len() as u64).to_be_bytes());
+        self.0.update(text.as_bytes());
+    }
+}
+
+macro_rules! typed_digest {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        pub struct $name(pub(super) Digest);
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+typed_digest!(
+    /// The digest of a candidate's source.
+    CandidateDigest
+);
+typed_digest!(
+    /// The digest of an oracle: the cases and the comparison.
+    OracleDigest
+);
+typed_digest!(
+    /// The digest of an environment: limits, language, toolchain and sandbox.
+    EnvironmentDigest
+);

@@ -1,0 +1,84 @@
+//! A language, as the config describes it (docs/languages.md).
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Size;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Language {
+    pub extensions: Vec<String>,
+    /// The name that the source is saved under.
+    pub source: String,
+    /// The source keeps its own name instead, which then counts in the candidate's digest.
+    #[serde(default)]
+    pub keep_name: bool,
+    /// The thread allowance, where neither the run nor the problem sets one.
+    pub pids: Option<u32>,
+    /// Programs to find on the daemon's PATH. Each becomes a placeholder.
+    pub requires: Vec<String>,
+    /// A shell script, run on the host, whose `name=value` lines become placeholders.
+    pub locate: Option<String>,
+    /// Files and folders whose content is the toolchain's identity. By default, `requires`.
+    #[serde(default)]
+    pub identity: Vec<String>,
+    /// File names, as globs, to pass over inside the folders of `identity`.
+    #[serde(default)]
+    pub identity_skip: Vec<String>,
+    pub compile: Option<Step>,
+    pub run: Step,
+    pub heap: Option<Heap>,
+    /// A program that prints `ok`. If it cannot, the fault is the toolchain's and no candidate's.
+    pub selftest: Option<String>,
+}
+
+/// One command, and what it can see.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default = "system_folders")]
+    pub mounts: Vec<String>,
+    /// Folders inside `mounts` that appear empty.
+    #[serde(default)]
+    pub hide: Vec<String>,
+}
+
+fn system_folders() -> Vec<String> {
+    ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"].map(String::from).into()
+}
+
+/// How a runtime's heap is sized from the memory limit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Heap {
+    pub percent: u8,
+    /// Taken off that share, for the runtime's own use.
+    pub reserve: Size,
+    /// What the runtime writes to stderr when the heap is full.
+    #[serde(default)]
+    pub full: Vec<String>,
+}
+
+impl Heap {
+    pub fn size(&self, memory: Size) -> Size {
+        // Runtimes refuse to start on a tiny heap. With this floor they meet the memory limit instead.
+        Size((memory.0 / 100 * u64::from(self.percent)).saturating_sub(self.reserve.0)).max(Size::mib(8))
+    }
+}
+
+/// Whether a source can be saved under this name, and the name be handed to a compiler.
+pub fn check_file_name(name: &str) -> Result<(), String> {
+    let fault = match name {
+        "" | "." | ".." => "is no file name",
+        _ if name.len() > 255 => "is longer than 255 bytes",
+        _ if name.contains('/') || name.contains(char::is_control) => "holds a slash or a control character",
+        _ if name.starts_with(['-', '@']) => "would be taken for an option",
+        _ => return Ok(()),
+    };
+    Err(format!("the source's name {name:?} {fault}"))
+}

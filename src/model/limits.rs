@@ -1,0 +1,119 @@
+//! What an execution may use, and how several sources of limits combine.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Size, Time, WrittenTime};
+
+/// The limits in force for an execution.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Limits {
+    #[serde(rename = "cpu_ms")]
+    pub cpu: Time,
+    #[serde(rename = "wall_ms")]
+    pub wall: Time,
+    #[serde(rename = "memory_bytes")]
+    pub memory: Size,
+    #[serde(rename = "output_bytes")]
+    pub output: Size,
+    /// Threads and processes together.
+    pub pids: u32,
+    pub open_files: u32,
+}
+
+impl Limits {
+    /// The hard RLIMIT_CPU in seconds; the soft one is a second less. The rlimit is per process and
+    /// can fire a little early, so even the soft one stays a whole second above the real limit.
+    pub fn cpu_backstop_secs(&self) -> u64 {
+        self.cpu.micros().div_ceil(1_000_000) + 2
+    }
+}
+
+/// Limits as one source states them. What it leaves out comes from the next source.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatedLimits {
+    pub cpu: Option<WrittenTime>,
+    pub wall: Option<WrittenTime>,
+    /// Bytes, or a string such as "128MiB".
+    #[schema(value_type = Option<WrittenSize>)]
+    pub memory: Option<Size>,
+    /// Bytes, or a string such as "64MiB".
+    #[schema(value_type = Option<WrittenSize>)]
+    pub output: Option<Size>,
+    pub pids: Option<u32>,
+    pub open_files: Option<u32>,
+}
+
+/// A size in a request: a number of bytes, or a string with a unit.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes to OpenAPI what `Size` deserializes from")]
+enum WrittenSize {
+    Bytes(u64),
+    Text(String),
+}
+
+impl StatedLimits {
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            cpu: self.cpu.or(fallback.cpu),
+            wall: self.wall.or(fallback.wall),
+            memory: self.memory.or(fallback.memory),
+            output: self.output.or(fallback.output),
+            pids: self.pids.or(fallback.pids),
+            open_files: self.open_files.or(fallback.open_files),
+        }
+    }
+
+    /// Fills in what no source stated, and checks that each limit can be enforced.
+    pub fn resolve(self) -> Result<Limits, String> {
+        let millisecond = Time::from_millis(1);
+        let cpu = within("cpu", self.cpu.map_or(Time::from_secs(2), |cpu| cpu.0), millisecond, Time::from_secs(3_600))?;
+        let wall = self.wall.map_or(Time::from_micros(cpu.micros() * 2 + 1_000_000), |wall| wall.0);
+        Ok(Limits {
+            cpu,
+            wall: within("wall", wall, millisecond, Time::from_secs(10_800))?,
+            memory: within("memory", self.memory.unwrap_or(Size::mib(256)), Size::mib(1), Size::mib(1 << 20))?,
+            output: within("output", self.output.unwrap_or(Size::mib(64)), Size(0), Size::mib(4 << 10))?,
+            pids: within("pids", self.pids.unwrap_or(16), 1, 4_096)?,
+            open_files: within("open_files", self.open_files.unwrap_or(256), 4, 4_096)?,
+        })
+    }
+}
+
+fn within<T: PartialOrd + Display>(name: &str, value: T, least: T, most: T) -> Result<T, String> {
+    if value < least || value > most {
+        return Err(format!("the {name} limit is {value}, but must be between {least} and {most}"));
+    }
+    Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stated(text: &str) -> StatedLimits {
+        toml::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn the_first_source_wins_and_wall_follows_the_final_cpu_limit() {
+        let limits = stated("cpu = '300ms'").or(stated("cpu = '1s'\nmemory = '64MiB'")).resolve().unwrap();
+        assert_eq!(
+            (limits.cpu, limits.wall, limits.memory, limits.output),
+            (Time::from_millis(300), Time::from_millis(1_600), Size::mib(64), Size::mib(64))
+        );
+    }
+
+    #[test]
+    fn a_limit_out_of_range_is_named() {
+        for (text, name) in
+            [("cpu = '0s'", "cpu"), ("wall = '999min'", "wall"), ("memory = 256", "memory"), ("pids = 0", "pids")]
+        {
+            assert!(stated(text).resolve().unwrap_err().starts_with(&format!("the {name} limit")), "{text}");
+        }
+    }
+}

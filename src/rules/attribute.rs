@@ -1,0 +1,152 @@
+//! From evidence to a cause, and from causes to verdicts (docs/verdicts.md).
+
+use crate::model::{Cause, Evidence, KillReason, Limits, Verdict};
+
+/// Why the program stopped. The first rule that matches wins.
+pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
+    let counted = |counter: Option<u64>| counter.is_some_and(|count| count > 0);
+    if evidence.setup_error.is_some() {
+        return Cause::SetupFailed;
+    }
+    if counted(evidence.oom_kill) {
+        return if counted(evidence.oom) { Cause::MemoryLimit } else { Cause::HostOom };
+    }
+    if evidence.watchdog_memory.is_some() {
+        return Cause::MemoryLimit;
+    }
+    match evidence.killed_for {
+        Some(KillReason::Wall) if is_starved(evidence, limits) => Cause::Starved,
+        Some(KillReason::Wall) => Cause::WallLimit,
+        Some(KillReason::Cpu) => Cause::CpuLimit,
+        Some(KillReason::Memory) => Cause::MemoryLimit,
+        Some(KillReason::Output) => Cause::OutputLimit,
+        Some(KillReason::Pids) => Cause::PidsLimit,
+        Some(KillReason::Cancelled) => Cause::Cancelled,
+        None if evidence.stdout > limits.output => Cause::OutputLimit,
+        None if evidence.cpu > limits.cpu => Cause::CpuLimit,
+        None if !evidence.ended_badly() => Cause::Exited,
+        None if evidence.heap_full.is_some() => Cause::HeapLimit,
+        None if counted(evidence.pids_max) => Cause::PidsLimit,
+        None if counted(evidence.host_oom_kill) => Cause::HostOom,
+        None if evidence.signal.is_some() => Cause::Signaled,
+        None if evidence.exit_code.is_some() => Cause::Exited,
+        // No ending was recorded, so nothing can be said about the program.
+        None => Cause::SetupFailed,
+    }
+}
+
+/// Whether the program would still have had time, had it not waited for a CPU.
+fn is_starved(evidence: &Evidence, limits: &Limits) -> bool {
+    evidence.cpu <= limits.cpu && evidence.cpu_wait.is_some_and(|wait| evidence.wall.saturating_sub(wait) < limits.wall)
+}
+
+/// The verdict that a cause settles, or `None` after a clean exit, when the output decides.
+pub fn failure(cause: Cause, evidence: &Evidence) -> Option<Verdict> {
+    match cause {
+        Cause::SetupFailed | Cause::HostOom | Cause::Starved | Cause::Cancelled => Some(Verdict::JudgeError),
+        Cause::MemoryLimit | Cause::HeapLimit => Some(Verdict::MemoryLimit),
+        Cause::CpuLimit | Cause::WallLimit => Some(Verdict::TimeLimit),
+        Cause::OutputLimit => Some(Verdict::OutputLimit),
+        Cause::PidsLimit | Cause::Signaled => Some(Verdict::RuntimeError),
+        Cause::Exited => evidence.ended_badly().then_some(Verdict::RuntimeError),
+    }
+}
+
+/// A run's verdict from its cases': the first failure's, but any JE makes it JE, and so does having none.
+pub fn overall(cases: impl IntoIterator<Item = Verdict>) -> Verdict {
+    let combine = |first, next| if first == Verdict::Accepted || next == Verdict::JudgeError { next } else { first };
+    cases.into_iter().reduce(combine).unwrap_or(Verdict::JudgeError)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::StatedLimits;
+
+    /// 2 s of CPU, 5 s of wall time and 64 MiB of output.
+    fn limits() -> Limits {
+        StatedLimits::default().resolve().unwrap()
+    }
+
+    fn evidence(fields: &Value) -> Evidence {
+        let mut all = serde_json::to_value(Evidence::default()).unwrap();
+        all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        serde_json::from_value(all).unwrap()
+    }
+
+    #[test]
+    fn each_kind_of_evidence_has_its_cause_and_verdict() {
+        let full = 64 << 20;
+        for (fields, expected) in [
+            (json!({"setup_error": "mount", "oom": 1, "oom_kill": 1}), "setup_failed JE"),
+            (json!({}), "setup_failed JE"),
+            (json!({"signal": 9, "oom": 0, "oom_kill": 1, "killed_for": "cpu_limit"}), "host_oom JE"),
+            (json!({"signal": 9, "oom": 1, "oom_kill": 1, "killed_for": "wall_limit"}), "memory_limit MLE"),
+            (json!({"exit_code": 0, "oom": 1, "oom_kill": 1}), "memory_limit MLE"),
+            (json!({"exit_code": 0, "oom": 1, "oom_kill": 0}), "exited"),
+            (json!({"exit_code": 0, "watchdog_memory_bytes": 1, "cpu_ms": 9000}), "memory_limit MLE"),
+            (json!({"exit_code": 0, "memory_bytes": 1u64 << 40}), "exited"),
+            (json!({"signal": 9, "killed_for": "wall_limit", "wall_ms": 7500, "cpu_wait_ms": 2501}), "starved JE"),
+            (json!({"signal": 9, "killed_for": "wall_limit", "wall_ms": 7500, "cpu_wait_ms": 2500}), "wall_limit TLE"),
+            (
+                json!({"signal": 9, "killed_for": "wall_limit", "wall_ms": 7500, "cpu_wait_ms": 5000, "cpu_ms": 2001}),
+                "wall_limit TLE",
+            ),
+            (json!({"signal": 9, "killed_for": "cpu_limit", "stdout_bytes": full + 1}), "cpu_limit TLE"),
+            (json!({"signal": 9, "killed_for": "output_limit", "cpu_ms": 9000}), "output_limit OLE"),
+            (json!({"signal": 9, "killed_for": "pids_limit"}), "pids_limit RE"),
+            (json!({"signal": 9, "killed_for": "cancelled", "cpu_ms": 9000}), "cancelled JE"),
+            (json!({"exit_code": 0, "stdout_bytes": full + 1, "cpu_ms": 9000}), "output_limit OLE"),
+            (json!({"exit_code": 0, "stdout_bytes": full, "cpu_ms": 2000}), "exited"),
+            (json!({"exit_code": 0, "cpu_ms": 2000.001}), "cpu_limit TLE"),
+            (json!({"signal": 9, "cpu_ms": 4000, "heap_full": "full"}), "cpu_limit TLE"),
+            (json!({"exit_code": 1, "heap_full": "full", "pids_max": 1}), "heap_limit MLE"),
+            (json!({"exit_code": 0, "heap_full": "full", "pids_max": 1, "host_oom_kill": 1}), "exited"),
+            (json!({"signal": 6, "pids_max": 1}), "pids_limit RE"),
+            (json!({"signal": 9, "host_oom_kill": 1}), "host_oom JE"),
+            (json!({"signal": 9, "oom": 0, "oom_kill": 0, "pids_max": 0}), "signaled RE"),
+            (json!({"signal": 24}), "signaled RE"),
+            (json!({"exit_code": 137}), "exited RE"),
+        ] {
+            let evidence = evidence(&fields);
+            let cause = attribute(&evidence, &limits());
+            let verdict = failure(cause, &evidence).map(|verdict| format!(" {verdict}"));
+            assert_eq!(format!("{cause}{}", verdict.unwrap_or_default()), expected, "{fields}");
+        }
+    }
+
+    #[test]
+    fn the_first_failure_decides_a_run_unless_the_judge_failed() {
+        for (cases, expected) in
+            [("AC AC", "AC"), ("AC WA TLE AC", "WA"), ("WA JE AC", "JE"), ("JE WA", "JE"), ("", "JE")]
+        {
+            assert_eq!(
+                overall(cases.split_whitespace().map(|word| word.parse().unwrap())).to_string(),
+                expected,
+                "{cases}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_output_decides_exactly_when_the_program_exited_0_within_every_limit(
+            exit_code in prop::option::weighted(0.9, prop_oneof![4 => Just(0), 1 => 1..256]),
+            cpu in 0..2400u64,
+            stdout in 0..80u64,
+            oom_kill in prop::option::weighted(0.3, 0..2u64),
+            killed_for in prop::option::weighted(0.2, prop::sample::select(vec!["cpu_limit", "wall_limit", "cancelled"])),
+        ) {
+            let evidence = evidence(&json!({
+                "exit_code": exit_code, "cpu_ms": cpu, "stdout_bytes": stdout << 20, "oom_kill": oom_kill, "killed_for": killed_for,
+            }));
+            let clean = exit_code == Some(0) && cpu <= 2000 && stdout <= 64 && oom_kill != Some(1) && killed_for.is_none();
+            prop_assert_eq!(failure(attribute(&evidence, &limits()), &evidence).is_none(), clean);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A buffered reader that knows which line it is on, and can quote a place afterwards.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+
+/// How much of a long line an excerpt shows, on each side of the place.
+const CONTEXT: u64 = 60;
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub line: u64,
+    line_start: u64,
+    offset: u64,
+}
+
+pub struct Cursor<R> {
+    reader: BufReader<R>,
+    place: Place,
+}
+
+impl<R: Read + Seek> Cursor<R> {
+    pub fn new(reader: R) -> Self {
+        Self { reader: BufReader::with_capacity(1 << 16, reader), place: Place { line: 1, line_start: 0, offset: 0 } }
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        Ok(self.reader.fill_buf()?.first().copied())
+    }
+
+    /// Call it first, if at all.
+    pub fn skip_bom(&mut self) -> io::Result<bool> {
+        let mut start = Vec::new();
+        self.reader.by_ref().take(3).read_to_end(&mut start)?;
+        if start != "\u{feff}".as_bytes() {
+            self.reader.seek_relative(-start.len().cast_signed() as i64)?;
+            return Ok(false);
+        }
+        (self.place.line_start, self.place.offset) = (3, 3);
+        Ok(true)
+    }
+
+    /// Returns the first byte that is not skipped, and leaves it unread.
+    pub fn skip_while(&mut self, skip: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            let count = buffer.iter().position(|&byte| !skip(byte)).unwrap_or(buffer.len());
+            let next = buffer.get(count).copied();
+            self.advance(count);
+            if next.is_some() || count == 0 {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// Replaces `into` with the bytes before the next `stop`, `most` at most.
+    pub fn take_until(&mut self, stop: impl Fn(u8) -> bool, most: usize, into: &mut Vec<u8>) -> io::Result<()> {
+        into.clear();
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            let buffer = &buffer[..buffer.len().min(most - into.len())];
+            let end = buffer.iter().position(|&byte| stop(byte));
+            let count = end.unwrap_or(buffer.len());
+            into.extend_from_slice(&buffer[..count]);
+            self.advance(count);
+            if end.is_some() || count == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Moves both past all that they have in common.
+    pub fn skip_common(&mut self, other: &mut Cursor<impl Read + Seek>) -> io::Result<()> {
+        loop {
+            let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
+            let length = ours.len().min(theirs.len());
+            let count = if ours[..length] == theirs[..length] {
+                length
+            } else {
+                ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
+            };
+            self.advance(count);
+            other.advance(count);
+            if count < length || length == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The line around `place`, or `None` if the text had ended there. Ends the cursor's use.
+    pub fn excerpt(&mut self, place: Place, with_line_end: bool) -> io::Result<Option<String>> {
+        let start = place.line_start.max(place.offset.saturating_sub(CONTEXT));
+        self.reader.seek(SeekFrom::Start(start))?;
+        let mut bytes = Vec::new();
+        self.reader.by_ref().take(place.offset - start + CONTEXT).read_until(b'\n', &mut bytes)?;
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let before = if start > place.line_start { "…" } else { "" };
+        let after = if !bytes.ends_with(b"\n") && self.peek()?.is_some() { "…" } else { "" };
+        let text = String::from_utf8_lossy(&bytes);
+        let text = if with_line_end { &text } else { text.trim_end_matches(['\r', '\n']) };
+        Ok(Some(format!("{before}{text}{after}")))
+    }
+
+    fn advance(&mut self, count: usize) {
+        let passed = &self.reader.buffer()[..count];
+        if let Some(last) = memchr::memrchr(b'\n', passed) {
+            self.place.line += memchr::memchr_iter(b'\n', passed).count() as u64;
+            self.place.line_start = self.place.offset + last as u64 + 1;
+        }
+        self.place.offset += count as u64;
+        self.reader.consume(count);
+    }
+}

@@ -1,0 +1,88 @@
+//! A cause in plain words, with the evidence that shows it.
+
+use nix::sys::signal::Signal;
+
+use crate::model::{Cause, Evidence, KillReason, Limits};
+
+pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
+    let Limits { cpu, wall, memory, output, pids, .. } = limits;
+    let killed_for = |reason| evidence.killed_for == Some(reason);
+    match cause {
+        Cause::SetupFailed => {
+            format!("the judge failed: {}", evidence.setup_error.as_deref().unwrap_or("no ending was recorded"))
+        }
+        Cause::HostOom => match evidence.oom_kill {
+            Some(kills) => format!(
+                "killed because the host or a parent cgroup ran out of memory, not at its own {memory} limit (oom_kill={kills}, oom=0)"
+            ),
+            None => format!(
+                "{} while the host's OOM killer was at work, so the program may not be at fault",
+                ending(evidence)
+            ),
+        },
+        Cause::MemoryLimit => match (evidence.watchdog_memory, evidence.oom_kill) {
+            (None, Some(kills)) => format!("killed at the {memory} memory limit (oom_kill={kills})"),
+            _ if killed_for(KillReason::Memory) => {
+                format!("killed at the {memory} memory limit (the watchdog measured {})", evidence.memory)
+            }
+            _ => format!("went over the {memory} memory limit (the watchdog measured {})", evidence.memory),
+        },
+        Cause::Starved => format!(
+            "killed after {}, but spent {} of that waiting for a CPU: the host is too busy to judge a {wall} wall limit",
+            evidence.wall,
+            evidence.cpu_wait.unwrap_or_default()
+        ),
+        Cause::CpuLimit if killed_for(KillReason::Cpu) => {
+            format!("killed at the {cpu} CPU limit (used {})", evidence.cpu)
+        }
+        Cause::CpuLimit if met_the_backstop(evidence, limits) => format!(
+            "killed by the kernel at the hard RLIMIT_CPU of {} s, the backstop for the {cpu} CPU limit (used {})",
+            limits.cpu_backstop_secs(),
+            evidence.cpu
+        ),
+        Cause::CpuLimit => format!("used {} of CPU, over the {cpu} limit, and {}", evidence.cpu, ending(evidence)),
+        Cause::WallLimit => format!("killed at the {wall} wall deadline, having used {} of CPU", evidence.cpu),
+        Cause::OutputLimit if killed_for(KillReason::Output) => {
+            format!("killed at the {output} output limit (wrote {} bytes)", evidence.stdout.0)
+        }
+        Cause::OutputLimit => format!("went over the {output} output limit (wrote {} bytes)", evidence.stdout.0),
+        Cause::Cancelled => "stopped because the run was cancelled".to_owned(),
+        Cause::HeapLimit => format!(
+            "its runtime says that the heap, sized from the {memory} memory limit, was full ({:?})",
+            evidence.heap_full.as_deref().unwrap_or_default()
+        ),
+        Cause::PidsLimit => match evidence.pids_max {
+            Some(refused) => format!(
+                "{} after being refused a thread or process at the limit of {pids} (pids.events max={refused})",
+                ending(evidence)
+            ),
+            None => format!("killed at the limit of {pids} threads and processes"),
+        },
+        Cause::Signaled | Cause::Exited => ending(evidence),
+    }
+}
+
+/// The kernel checks RLIMIT_CPU against sampled ticks, which can run ahead of the exact count.
+fn met_the_backstop(evidence: &Evidence, limits: &Limits) -> bool {
+    evidence.signal == Some(Signal::SIGKILL as i32) && evidence.cpu.micros() >= limits.cpu_backstop_secs() * 800_000
+}
+
+fn ending(evidence: &Evidence) -> String {
+    let Some(number) = evidence.signal else {
+        return format!("exited with status {}", evidence.exit_code.unwrap_or_default());
+    };
+    let Ok(signal) = Signal::try_from(number) else {
+        return format!("died of signal {number}");
+    };
+    let meaning = match signal {
+        Signal::SIGKILL => " that the judge did not send",
+        Signal::SIGSEGV | Signal::SIGBUS => " (a bad memory access)",
+        Signal::SIGFPE => " (an arithmetic fault, such as division by zero)",
+        Signal::SIGABRT => " (it aborted)",
+        Signal::SIGILL => " (an illegal instruction)",
+        Signal::SIGXFSZ => " (a file grew past the output limit)",
+        Signal::SIGSYS => " (a system call of a foreign ABI)",
+        _ => "",
+    };
+    format!("died of {signal}{meaning}")
+}

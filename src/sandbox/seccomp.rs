@@ -1,0 +1,122 @@
+//! System call filters.
+
+use std::collections::BTreeMap;
+
+use libc::*;
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::sys::{Context, Result};
+
+type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+
+/// Calls that act only on the program itself, or on what its namespaces hold.
+///
+/// Left out on purpose: what namespaces do not separate (keyrings, io_uring, BPF, perf, inotify,
+/// `sync`), ptrace, mounts, and scheduling, by which a program could starve itself into a JE.
+/// `clone3` hides its flags from seccomp; libc falls back to `clone`.
+#[rustfmt::skip]
+const ALLOWED: &[c_long] = &[
+    // Descriptors
+    SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_preadv, SYS_pwritev, SYS_preadv2,
+    SYS_pwritev2, SYS_lseek, SYS_close, SYS_close_range, SYS_dup, SYS_dup3, SYS_fcntl, SYS_ioctl, SYS_pipe2,
+    SYS_sendfile, SYS_splice, SYS_tee, SYS_copy_file_range, SYS_fadvise64, SYS_flock, SYS_fsync, SYS_fdatasync,
+    SYS_ppoll, SYS_pselect6, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd2,
+    // Files
+    SYS_openat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_faccessat2,
+    SYS_getdents64, SYS_getcwd, SYS_chdir, SYS_fchdir, SYS_readlinkat, SYS_mkdirat, SYS_mknodat, SYS_unlinkat,
+    SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_ftruncate, SYS_fallocate, SYS_fchmod,
+    SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_umask,
+    // Memory
+    SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_mincore, SYS_mlock,
+    SYS_munlock, SYS_membarrier, SYS_memfd_create, SYS_shmget, SYS_shmat, SYS_shmdt, SYS_shmctl,
+    // Processes and threads
+    SYS_execve, SYS_execveat, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_futex, SYS_set_tid_address,
+    SYS_set_robust_list, SYS_rseq, SYS_prctl, SYS_sched_yield, SYS_setsid, SYS_setpgid, SYS_restart_syscall,
+    SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_setrlimit,
+    // Questions about itself
+    SYS_getpid, SYS_getppid, SYS_gettid, SYS_getpgid, SYS_getsid, SYS_getuid, SYS_geteuid, SYS_getresuid, SYS_getgid,
+    SYS_getegid, SYS_getresgid, SYS_getgroups, SYS_capget, SYS_getrlimit, SYS_getrusage, SYS_getpriority, SYS_getcpu,
+    SYS_sched_getaffinity, SYS_sched_getparam, SYS_sched_getscheduler, SYS_sched_get_priority_max,
+    SYS_sched_get_priority_min, SYS_uname, SYS_sysinfo, SYS_times, SYS_getrandom,
+    // With no capability these can only restate the ids that it has, as posix_spawn does.
+    SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid,
+    // Signals and time
+    SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending,
+    SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_sigaltstack,
+    SYS_signalfd4, SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep, SYS_nanosleep, SYS_gettimeofday,
+    SYS_getitimer, SYS_setitimer, SYS_timer_create, SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun,
+    SYS_timer_delete, SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime,
+    // Sockets, of the families allowed below
+    SYS_bind, SYS_listen, SYS_accept, SYS_accept4, SYS_connect, SYS_shutdown, SYS_getsockname, SYS_getpeername,
+    SYS_getsockopt, SYS_setsockopt, SYS_sendto, SYS_recvfrom, SYS_sendmsg, SYS_recvmsg, SYS_sendmmsg, SYS_recvmmsg,
+];
+
+/// Older forms of the calls above, which later architectures never had.
+#[cfg(target_arch = "x86_64")]
+#[rustfmt::skip]
+const ALLOWED_HERE: &[c_long] = &[
+    SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents, SYS_mkdir, SYS_rmdir, SYS_mknod,
+    SYS_unlink, SYS_rename, SYS_link, SYS_symlink, SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_dup2,
+    SYS_pipe, SYS_poll, SYS_select, SYS_epoll_create, SYS_epoll_wait, SYS_eventfd, SYS_fork, SYS_vfork, SYS_getpgrp,
+    SYS_arch_prctl, SYS_pause, SYS_alarm, SYS_time,
+];
+#[cfg(not(target_arch = "x86_64"))]
+const ALLOWED_HERE: &[c_long] = &[];
+
+/// Any other call gets ENOSYS, as on an older kernel, and one of a foreign ABI kills the program.
+pub fn allow_list() -> Result<BpfProgram> {
+    let rules = || {
+        let namespaces =
+            CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+        let no_namespaces = SeccompCmpOp::MaskedEq(namespaces.cast_unsigned().into());
+        let mut rules: Rules = ALLOWED.iter().chain(ALLOWED_HERE).map(|&call| (call, Vec::new())).collect();
+        rules.extend([
+            (
+                SYS_clone,
+                vec![SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, no_namespaces, 0)?])?],
+            ),
+            // Only its own: init may share its uid.
+            (SYS_prlimit64, vec![starting_with(&[0])?]),
+            (SYS_socketpair, vec![starting_with(&[AF_UNIX])?]),
+            (SYS_socket, vec![starting_with(&[AF_UNIX])?, starting_with(&[AF_INET])?, starting_with(&[AF_INET6])?]),
+        ]);
+        Ok(rules)
+    };
+    compile(rules(), SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))
+}
+
+/// Makes requests for a non-blocking stdout or stderr succeed and do nothing, in this process and
+/// all that it starts.
+///
+/// Both are pipes. Node makes a pipe non-blocking, queues what does not fit, and drops the queue at
+/// `process.exit()`: right output would be cut short, depending on timing.
+pub fn keep_output_blocking() -> Result<()> {
+    #[expect(clippy::cast_possible_truncation, reason = "the kernel takes an ioctl's number as 32 bits")]
+    let set_nonblocking = FIONBIO as c_int;
+    let on_both =
+        |command| Ok(vec![starting_with(&[STDOUT_FILENO, command])?, starting_with(&[STDERR_FILENO, command])?]);
+    let rules = || Ok(Rules::from([(SYS_ioctl, on_both(set_nonblocking)?), (SYS_fcntl, on_both(F_SETFL)?)]));
+    let filter = compile(rules(), SeccompAction::Errno(0), SeccompAction::Allow)?;
+    seccompiler::apply_filter(&filter).step("install a seccomp filter")
+}
+
+/// Matches a call whose first arguments are these.
+fn starting_with(arguments: &[c_int]) -> std::result::Result<SeccompRule, BackendError> {
+    let equal = |(index, value): (u8, &c_int)| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value.cast_unsigned().into())
+    };
+    SeccompRule::new((0..).zip(arguments).map(equal).collect::<std::result::Result<_, _>>()?)
+}
+
+fn compile(
+    rules: std::result::Result<Rules, BackendError>,
+    on_match: SeccompAction,
+    otherwise: SeccompAction,
+) -> Result<BpfProgram> {
+    let filter =
+        rules.and_then(|rules| SeccompFilter::new(rules, otherwise, on_match, std::env::consts::ARCH.try_into()?));
+    filter.and_then(BpfProgram::try_from).step("compile a seccomp filter")
+}

@@ -1,0 +1,74 @@
+//! System calls that no safe wrapper offers, and the error that names a failed step. The only `unsafe`.
+
+#![allow(unsafe_code)]
+
+mod error;
+pub mod frame;
+mod process;
+pub mod procfs;
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
+
+pub use error::{Context, Error, Result};
+pub use process::{SingleThreaded, monotonic, reset_signals, share_memory};
+
+/// Makes a mount, and every mount below it, read-only and blind to set-uid bits.
+pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let (fd, flags) = (mount.as_fd().as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    // SAFETY: the kernel only reads the path and `attributes`, which outlive the call, and is told the true size.
+    let result = unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size_of_val(&attributes))
+    };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Keeps whatever this process inherited above stderr from the programs that it starts.
+pub fn hide_inherited_descriptors() -> io::Result<()> {
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        if let Some(fd @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()) {
+            // SAFETY: the flag acts only at exec, so no owner loses its descriptor; a stale number is EBADF.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// Binds or connects to a Unix socket, even where its path is longer than `sun_path` holds.
+pub fn at_socket_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if path.as_os_str().len() > 107 => {
+            let folder = std::fs::File::open(folder)?;
+            act(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+        }
+        _ => act(path),
+    }
+}
+
+/// Removes a folder and all in it, including folders that a program made unreadable.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    fn unlock(folder: &Path) -> io::Result<()> {
+        std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                unlock(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+    match std::fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            unlock(path).and_then(|()| std::fs::remove_dir_all(path))
+        }
+        result => result,
+    }
+}

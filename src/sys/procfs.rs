@@ -1,0 +1,62 @@
+//! Reads processes from `/proc`. A process can vanish between any two reads, so absence is no error.
+
+use std::fs;
+use std::path::PathBuf;
+
+use nix::unistd::Pid;
+
+/// The number after `key` in a file of `key value` lines, such as `status` or `cpu.stat`.
+pub fn number(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let mut words = line.split_ascii_whitespace();
+        (words.next() == Some(key)).then(|| words.next()?.parse().ok())?
+    })
+}
+
+/// A file as text. A program chooses its own name and its files' names, so they need not be UTF-8.
+pub fn read(path: impl AsRef<std::path::Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+/// The `/proc` folder of each of a process's threads.
+pub fn threads(pid: Pid) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The fields of `stat` that follow the process's name, so that field 3 of proc(5) is at index 0.
+pub fn stat(pid: Pid) -> Option<Vec<u64>> {
+    let text = read(format!("/proc/{pid}/stat"))?;
+    Some(text.rsplit_once(')')?.1.split_ascii_whitespace().map(|field| field.parse().unwrap_or(0)).collect())
+}
+
+pub fn pids(text: &str) -> impl Iterator<Item = Pid> {
+    text.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw)
+}
+
+pub fn children(parent: Pid) -> Vec<Pid> {
+    if fs::exists("/proc/thread-self/children").unwrap_or(false) {
+        return threads(parent)
+            .filter_map(|thread| read(thread.join("children")))
+            .flat_map(|text| pids(&text).collect::<Vec<_>>())
+            .collect();
+    }
+    // A kernel without CONFIG_PROC_CHILDREN: ask every process for its parent.
+    let everyone = fs::read_dir("/proc").into_iter().flatten().flatten();
+    everyone
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
+        .filter(|&pid| stat(pid).is_some_and(|fields| fields.get(1) == Some(&parent.as_raw().cast_unsigned().into())))
+        .collect()
+}
+
+/// Parents come before their children.
+pub fn descendants(root: Pid) -> Vec<Pid> {
+    let mut found = children(root);
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        // A child that is handed to a new parent during the walk is listed by both.
+        let new: Vec<_> = children(parent).into_iter().filter(|child| !found.contains(child)).collect();
+        found.extend(new);
+        next += 1;
+    }
+    found
+}

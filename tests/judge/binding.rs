@@ -1,0 +1,152 @@
+//! Each digest moves with what it covers, and with nothing else.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, example, host};
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// Which digests differ between two reports.
+fn moved(before: &Value, after: &Value) -> Vec<&'static str> {
+    assert!(before["binding"].is_object() && after["binding"].is_object(), "{before} {after}");
+    ["candidate", "oracle", "environment"]
+        .into_iter()
+        .filter(|name| before["binding"][name] != after["binding"][name])
+        .collect()
+}
+
+#[test]
+fn a_change_moves_only_the_digest_that_covers_it() {
+    let daemon = Daemon::start();
+    let original = [("1.in", "a"), ("1.ans", "ok"), ("2.in", "b"), ("2.ans", "ok"), ("a.py", "print('ok')")];
+    let judge = |changes: &[(&str, &str)], source, flags| {
+        let problem = Folder::with(&[&original[..], changes].concat());
+        daemon.judge(problem.path(), &problem.join(source), flags)
+    };
+    let first = judge(&[], "a.py", "");
+    for (changes, source, flags, expected) in [
+        (&[("other name.py", "print('ok')")][..], "other name.py", "", &[][..]),
+        (&[("statement.md", "Print ok."), ("submissions/accepted/1.in", "")], "a.py", "--fail-fast", &[]),
+        (&[("a.py", "print('ok') ")], "a.py", "", &["candidate"]),
+        (&[("2.ans", "ok\n")], "a.py", "", &["oracle"]),
+        (&[("1.in", "b"), ("2.in", "a")], "a.py", "", &["oracle"]),
+        (&[("3.in", "a"), ("3.ans", "ok")], "a.py", "", &["oracle"]),
+        (&[], "a.py", "--compare tokens", &["oracle"]),
+        (&[("problem.toml", "limits.memory = '255MiB'")], "a.py", "", &["environment"]),
+        (&[], "a.py", "--cpu 59s", &["environment"]),
+        (&[], "a.py", "--pids 15", &["environment"]),
+        (&[], "a.py", "--lang javascript", &["environment"]),
+    ] {
+        assert_eq!(moved(&first, &judge(changes, source, flags)), expected, "{changes:?} {flags}");
+    }
+}
+
+#[test]
+fn the_name_counts_where_the_language_cares() {
+    let daemon = Daemon::start();
+    assert_eq!(moved(&daemon.judge_program("passes", ""), &daemon.judge_program("aborts", "")), ["candidate"]);
+}
+
+#[test]
+fn daemons_agree_unless_their_isolation_differs() {
+    let reports: Vec<_> =
+        Setup::each_kind().map(|setup| setup.start().judge_text("a.c", "int main(void) {}", "")).collect();
+    assert_eq!(moved(&reports[0], &reports[1]), [] as [&str; 0]);
+    assert_eq!(moved(&reports[0], &reports[2]), ["environment"]);
+}
+
+/// A toolchain outside /usr, which is a shell script and a library of one file.
+fn toy_toolchain() -> (Folder, String) {
+    let home = Folder::with(&[("lib/word", "ok"), ("unrelated", "1")]);
+    let toy = home.write("bin/toy", "#!/bin/sh\nword=$(cat ${0%/bin/toy}/lib/word)\n. \"$1\"\n");
+    fs::set_permissions(&toy, PermissionsExt::from_mode(0o755)).unwrap();
+    let config = format!(
+        r#"
+        [languages.toy]
+        extensions = ["toy"]
+        source = "main.toy"
+        requires = []
+        locate = "echo home={}"
+        identity = ["{{home}}/bin/toy", "{{home}}/lib"]
+        run.command = ["{{home}}/bin/toy", "{{program}}/{{source}}"]
+        run.mounts = ["{{home}}/lib/word", "/usr", "/bin", "/lib", "/lib64"]
+        "#,
+        home.path()
+    );
+    (home, config)
+}
+
+#[test]
+fn the_environment_follows_the_toolchains_content_under_a_running_daemon() {
+    let (home, config) = toy_toolchain();
+    let daemon = Daemon::with_config(config);
+    let judge = || daemon.judge_text("a.toy", "echo $word", "");
+    // Fresh files are never cached, and this test is about the cache.
+    let settle = || std::thread::sleep(Duration::from_millis(3_100));
+    settle();
+    let first = judge();
+    assert_has(&first, json!({"verdict": "AC", "compile": null}));
+    home.write("unrelated", "2");
+    assert_eq!(moved(&first, &judge()), [] as [&str; 0]);
+
+    let word = home.join("lib/word");
+    let modified = fs::metadata(&word).unwrap().modified().unwrap();
+    fs::write(&word, "no").unwrap();
+    File::options().write(true).open(&word).unwrap().set_modified(modified).unwrap();
+    settle();
+    let edited = judge();
+    assert_eq!((moved(&first, &edited), &edited["verdict"]), (vec!["environment"], &json!("WA")));
+
+    // Replaced as a package manager does it, while the slots' roots still hold the old file.
+    fs::rename(home.write("new", "ok"), &word).unwrap();
+    let restored = judge();
+    assert_eq!((moved(&first, &restored), &restored["verdict"]), (vec![], &json!("AC")));
+
+    let (_elsewhere, config) = toy_toolchain();
+    assert_eq!(moved(&first, &Daemon::with_config(config).judge_text("a.toy", "echo $word", "")), [] as [&str; 0]);
+}
+
+#[test]
+fn a_run_starts_again_if_its_toolchain_changes_midway() {
+    let (home, config) = toy_toolchain();
+    let (daemon, problem) = (Daemon::with_config(config), Folder::wanting_ok(1));
+    let source = problem.write("a.toy", "[ $word = no ] || sleep 40; echo $word");
+    let run = daemon.begin(problem.path(), &source, "");
+    let sleeper = crate::support::eventually("sleep", || {
+        host::descendants(daemon.pid()).into_iter().find(|process| process.command == "sleep 40 ")
+    });
+    home.write("lib/word", "no");
+    host::signal(sleeper.pid, nix::sys::signal::SIGTERM);
+    let report = Said::after(run).json();
+    assert_has(&report, json!({"verdict": "WA", "binding": daemon.judge(problem.path(), &source, "")["binding"]}));
+}
+
+#[test]
+fn the_cpp_toolchain_includes_its_back_end_and_standard_library() {
+    let daemon = Daemon::start();
+    daemon.judge_text("a.cpp", "int main() {}", "");
+    let database = rusqlite::Connection::open(daemon.state().join("judged.db")).unwrap();
+    let covers = |name: &str| {
+        let query = "SELECT count(*) > 0 FROM file_digests WHERE CAST(path AS TEXT) LIKE '%/' || ?";
+        database.query_row(query, [name], |row| row.get::<_, bool>(0)).unwrap()
+    };
+    assert_eq!(
+        ["cc1plus", "libstdc++.a", "libc.a", "stl_vector.h", "stdio.h", "ls"].map(covers),
+        [true, true, true, true, true, false]
+    );
+}
+
+#[test]
+fn the_program_in_the_docs_recomputes_a_runs_digests() {
+    let problem = Folder::with(&[("1.in", "2 3\n"), ("1.ans", "5\n"), ("a.py", "print(5)\n")]);
+    let binding = &Daemon::start().judge(problem.path(), &problem.join("a.py"), "")["binding"];
+    let printed = Said::by(std::process::Command::new("python3").args(["-c", &example("digests.md", "python")])).stdout;
+    assert_eq!(printed.lines().collect::<Vec<_>>(), [&binding["candidate"], &binding["oracle"]]);
+}

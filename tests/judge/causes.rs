@@ -1,0 +1,226 @@
+//! Each way in which a program can stop gets its true cause, as root and as an ordinary user,
+//! with isolation and without.
+
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Folder, Setup, assert_has, has, host, under_cgroup};
+
+/// A program of `programs.c`, its limits, and what its case must say.
+type Row<'a> = (&'a str, &'a str, Value);
+
+fn check(setups: impl Iterator<Item = Setup>, rows: &[Row]) {
+    let mut wrong = Vec::new();
+    for daemon in setups.map(Setup::start) {
+        for (program, flags, wanted) in rows {
+            let report = daemon.judge_program(program, flags);
+            let case = &report["cases"][0];
+            let kernel_agrees = !under_cgroup()
+                || (case["evidence"]["oom_kill"].as_u64() > Some(0)) == (case["cause"] == "memory_limit");
+            if !has(case, wanted) || report["verdict"] != wanted["verdict"] || !kernel_agrees {
+                wrong.push(format!("{program} under {:?}: wanted {wanted}, got {case}", daemon.setup));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+fn isolated() -> impl Iterator<Item = Setup> {
+    Setup::each_kind().filter(|setup| !setup.no_isolation)
+}
+
+fn is(verdict: &str, cause: &str) -> Value {
+    json!({"verdict": verdict, "cause": cause})
+}
+
+fn passes() -> Value {
+    json!({"verdict": "AC", "cause": "exited", "exit_code": 0})
+}
+
+#[test]
+fn a_signal_or_exit_status_is_never_taken_for_a_limit() {
+    let signaled = |signal| json!({"verdict": "RE", "cause": "signaled", "signal": signal, "exit_code": null});
+    let exited = |code| json!({"verdict": "RE", "cause": "exited", "signal": null, "exit_code": code});
+    check(
+        Setup::each_kind(),
+        &[
+            ("raises_sigkill", "", signaled(9)),
+            ("kills_its_process_group", "", signaled(9)),
+            ("raises_sigxcpu", "", signaled(24)),
+            ("aborts", "", signaled(6)),
+            ("exits_137", "", exited(137)),
+            ("exits_127", "", exited(127)),
+        ],
+    );
+}
+
+#[test]
+fn cpu_time_is_that_of_the_whole_process_tree() {
+    check(
+        Setup::each_kind(),
+        &[
+            (
+                "spins_through_sigxcpu",
+                "--cpu 200ms",
+                json!({"verdict": "TLE", "cause": "cpu_limit", "evidence": {"killed_for": "cpu_limit"}}),
+            ),
+            ("computes_for_400_ms", "--cpu 250ms", is("TLE", "cpu_limit")),
+            ("computes_in_three_children", "--cpu 700ms", is("TLE", "cpu_limit")),
+            ("naps", "--cpu 250ms", passes()),
+        ],
+    );
+}
+
+#[test]
+fn a_program_that_waits_meets_the_wall_deadline() {
+    let killed = json!({"verdict": "TLE", "cause": "wall_limit", "signal": 9});
+    check(
+        Setup::each_kind(),
+        &["sleeps", "stops_itself", "closes_its_output_and_sleeps"].map(|name| (name, "--wall 500ms", killed.clone())),
+    );
+}
+
+#[test]
+fn memory_over_the_limit_is_mle_wherever_it_is_held() {
+    let row = |name| (name, "--memory 48MiB", is("MLE", "memory_limit"));
+    let anywhere = [
+        "peaks_at_64_mib",
+        "holds_96_mib_in_a_child",
+        "holds_96_mib_after_main_ends",
+        "holds_96_mib_shared",
+        "holds_20_mib_in_each_of_four",
+        "hides_memory_in_memfds",
+        "recurses_through_120_mib",
+    ];
+    check(Setup::each_kind(), &anywhere.map(row));
+    // Without isolation these would be the host's own files and segments.
+    check(isolated(), &["hides_memory_in_files", "hides_memory_in_segments"].map(row));
+}
+
+#[test]
+fn memory_counts_once_and_only_when_touched() {
+    let fitting = [
+        "holds_40_mib",
+        "shares_32_mib_with_children",
+        "shares_32_mib_through_vfork",
+        "reserves_8_gib",
+        "recurses_through_30_mib",
+    ];
+    check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB", passes())));
+    check(Setup::each_kind(), &[("passes", "--memory 2MiB", passes())]);
+}
+
+#[test]
+fn input_and_output_cost_the_program_no_memory() {
+    let large = "0123456789abcde\n".repeat(2 << 20);
+    let copy = Folder::with(&[("1.in", &large), ("1.ans", &large)]);
+    let map = Folder::with(&[("1.in", &large), ("1.ans", "ok")]);
+    for daemon in isolated().map(Setup::start) {
+        let copied = daemon.judge(copy.path(), &copy.program("copies_its_input"), "--memory 8MiB");
+        assert_has(&copied, json!({"verdict": "AC", "cases": [{"stdout_bytes": 32 << 20}]}));
+        assert_has(
+            &daemon.judge(map.path(), &map.program("maps_its_input"), "--memory 8MiB"),
+            json!({"verdict": "AC"}),
+        );
+    }
+}
+
+#[test]
+fn the_process_limit_counts_the_programs_own_threads_and_processes() {
+    check(isolated(), &[("gets_exactly_5_threads", "--pids 5", passes())]);
+    // RLIMIT_NPROC refuses a fork and keeps no count, so there the cause is only how the program ended.
+    let refused = is("RE", if under_cgroup() { "pids_limit" } else { "exited" });
+    check(isolated(), &[("needs_24_processes", "--pids 8", refused)]);
+    check(
+        Setup::each_kind().filter(|setup| setup.no_isolation),
+        &[("needs_24_processes", "--pids 8", is("RE", "pids_limit"))],
+    );
+}
+
+/// Each daemon checks that nothing is left when it is dropped.
+#[test]
+fn what_a_program_leaves_behind_is_removed_and_not_waited_for() {
+    check(
+        Setup::each_kind(),
+        &[("leaves_a_daemon_behind", "--wall 20s", passes()), ("locks_its_own_folder", "", passes())],
+    );
+}
+
+#[test]
+fn output_is_judged_by_its_bytes() {
+    let over = json!({"verdict": "OLE", "cause": "output_limit", "stdout_bytes": 4097});
+    check(
+        Setup::each_kind(),
+        &[
+            ("writes_4096_bytes", "--output 4096", json!({"verdict": "AC", "stdout_bytes": 4096})),
+            ("writes_4097_bytes", "--output 4096", over.clone()),
+            ("floods_whatever_happens", "--output 4096", over),
+            ("floods_stderr", "--output 4096", json!({"verdict": "AC", "evidence": {"stderr_bytes": 2 << 20}})),
+            ("writes_a_large_file", "--output 4096", json!({"verdict": "RE", "cause": "signaled", "signal": 25})),
+            ("writes_bytes_that_are_no_text", "", is("WA", "exited")),
+            ("reopens_stdin_and_stdout", "", passes()),
+        ],
+    );
+}
+
+#[test]
+fn a_program_starts_from_a_fixed_state() {
+    check(
+        Setup::each_kind(),
+        &[
+            ("inherits_nothing", "", passes()),
+            ("has_its_rlimits", "--cpu 1.5s --output 4096 --memory 48MiB --open-files 20", passes()),
+        ],
+    );
+}
+
+#[test]
+fn an_isolated_program_has_nothing_of_the_host() {
+    let checks = [
+        "has_no_privileges",
+        "sees_nothing_of_the_host",
+        "has_no_network",
+        "is_refused_what_namespaces_share",
+        "cannot_change_its_input",
+    ];
+    check(isolated(), &checks.map(|name| (name, "", passes())));
+}
+
+#[test]
+fn nothing_of_one_case_is_visible_to_the_next() {
+    let problem = Folder::wanting_ok(6);
+    for daemon in isolated().map(Setup::start) {
+        assert_has(
+            &daemon.judge(problem.path(), &problem.program("finds_no_earlier_case"), ""),
+            json!({"verdict": "AC", "passed": 6}),
+        );
+    }
+}
+
+fn on_one_cpu(slots: usize, config: &str) -> Daemon {
+    host::have_cpus_alone();
+    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)).unwrap();
+    let cpu = (0..).find(|&cpu| allowed.is_set(cpu).unwrap()).unwrap();
+    Setup {
+        slots: Some(slots),
+        config: config.into(),
+        through: vec!["taskset".into(), "-c".into(), cpu.to_string()],
+        ..Setup::default()
+    }
+    .start()
+}
+
+#[test]
+fn a_program_starved_by_other_work_is_retried_and_then_je() {
+    let problem = Folder::wanting_ok(8);
+    let report = on_one_cpu(8, "retries = 1").judge(problem.path(), &problem.program("spins"), "--cpu 900ms --wall 1s");
+    assert_has(&report, json!({"verdict": "JE"}));
+    assert_has(&report["cases"][0], json!({"verdict": "JE", "cause": "starved", "attempts": 2}));
+}
+
+#[test]
+fn a_program_that_crowds_out_its_own_threads_is_not_starved() {
+    assert_has(
+        &on_one_cpu(1, "").judge_program("spins_in_six_threads", "--wall 1s")["cases"][0],
+        is("TLE", "wall_limit"),
+    );
+}

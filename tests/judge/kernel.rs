@@ -1,0 +1,120 @@
+//! What only real `memory` and `pids` controllers can show. `scripts/test` runs these.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::daemon::judge_with_the_supervisor_stopped;
+use crate::support::{Daemon, Folder, JUDGED, SUM, Said, assert_has, host, judgectl, solution};
+
+#[test]
+#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+fn five_deaths_by_sigkill_get_five_explanations() {
+    let daemon = Daemon::start();
+    let deadline = daemon.judge_program("sleeps", "--wall 500ms");
+    let rlimit = judge_with_the_supervisor_stopped(&daemon);
+    let own_memory = daemon.judge_program("holds_96_mib", "--memory 48MiB");
+    let suicide = daemon.judge_program("raises_sigkill", "");
+    fs::write(daemon.cgroup.as_ref().unwrap().0.join("memory.max"), "64M").unwrap();
+    fs::write(daemon.cgroup.as_ref().unwrap().0.join("memory.swap.max"), "0").unwrap();
+    let ancestor = daemon.judge_program("holds_96_mib", "--memory 256MiB");
+
+    let mut explanations = BTreeSet::new();
+    for (report, verdict, cause, evidence, words) in [
+        (
+            deadline,
+            "TLE",
+            "wall_limit",
+            json!({"killed_for": "wall_limit", "oom_kill": 0}),
+            "killed at the 500 ms wall deadline",
+        ),
+        (rlimit, "TLE", "cpu_limit", json!({"killed_for": null, "oom_kill": 0}), "hard RLIMIT_CPU of 3 s"),
+        (
+            own_memory,
+            "MLE",
+            "memory_limit",
+            json!({"killed_for": null}),
+            "killed at the 48 MiB memory limit (oom_kill=",
+        ),
+        (
+            ancestor,
+            "JE",
+            "host_oom",
+            json!({"killed_for": null, "oom": 0}),
+            "the host or a parent cgroup ran out of memory",
+        ),
+        (suicide, "RE", "signaled", json!({"killed_for": null, "oom_kill": 0}), "SIGKILL that the judge did not send"),
+    ] {
+        assert_has(
+            &report,
+            json!({"verdict": verdict, "enforcement": "cgroup", "cases": [{"signal": 9, "cause": cause, "evidence": evidence}]}),
+        );
+        let explanation = report["cases"][0]["explanation"].as_str().unwrap();
+        assert!(explanation.contains(words), "{explanation}");
+        explanations.insert(explanation.to_owned());
+    }
+    assert_eq!(explanations.len(), 5);
+}
+
+#[test]
+#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+fn each_case_has_a_fresh_cgroup_with_its_limits_written() {
+    let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
+    let cgroups = [(); 2].map(|()| {
+        let run = daemon.begin(problem.path(), &problem.program("sleeps"), "--memory 48MiB --pids 7");
+        let program = host::await_program(daemon.pid(), "sleeps");
+        let cgroup = fs::read_to_string(format!("/proc/{}/cgroup", program.pid))
+            .unwrap()
+            .trim()
+            .replace("0::", "/sys/fs/cgroup");
+        let read = |file| fs::read_to_string(format!("{cgroup}/{file}")).unwrap().trim().to_owned();
+        let files = ["memory.max", "memory.swap.max", "memory.oom.group", "pids.max", "cgroup.procs"];
+        assert_eq!(files.map(read), ["50331648", "0", "1", "7", &program.pid.to_string()]);
+        host::signal(program.pid, nix::sys::signal::SIGTERM);
+        assert_has(&Said::after(run).json(), json!({"verdict": "RE"}));
+        cgroup
+    });
+    assert_ne!(cgroups[0], cgroups[1]);
+}
+
+#[test]
+#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+fn a_compiler_that_never_stops_reading_is_ce_at_its_memory_limit() {
+    let report = Daemon::with_config("compile_limits.memory = '96MiB'").judge_text("a.c", "#include \"/dev/zero\"", "");
+    assert_has(&report, json!({"verdict": "CE", "cases": [], "compile": {"cause": "memory_limit"}}));
+}
+
+#[test]
+#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+fn local_gets_a_delegated_scope_from_systemd() {
+    let state = Folder::new();
+    let fill = solution("memory_limit_exceeded/fill.py");
+    let said = Said::by(&mut judgectl([
+        "--local",
+        "--state",
+        state.path(),
+        "--json",
+        "run",
+        SUM,
+        &fill,
+        "--cpu=60s",
+        "--wall=100s",
+        "--fail-fast",
+    ]));
+    assert_has(&said.json(), json!({"verdict": "MLE", "enforcement": "cgroup", "cases": [{"evidence": {"oom": 1}}]}));
+    assert_eq!(said.stderr, "");
+}
+
+#[test]
+#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+fn a_daemon_refuses_a_cgroup_that_is_not_its_own() {
+    let folder = Folder::new();
+    let judged = [JUDGED, "--socket", &folder.join("socket"), "--state", &folder.join("state")];
+    let in_scope = |property, wrapper: &[&str]| {
+        Said::by(Command::new("systemd-run").args(["--scope", "--quiet", "-p", property]).args(wrapper).args(judged))
+    };
+    in_scope("MemoryAccounting=yes", &["timeout", "--foreground", "60"]).assert_failed(3, "systemd has not delegated");
+    in_scope("Delegate=yes", &["timeout", "--foreground", "60"]).assert_failed(3, "other processes share the cgroup");
+}

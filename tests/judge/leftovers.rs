@@ -1,0 +1,79 @@
+//! A daemon that has judged for a long time holds what it held at the start.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Daemon, Folder, assert_has, entries, eventually, host};
+
+/// The descriptors and mounts of the daemon and each launcher.
+fn holdings(daemon: &Daemon) -> Vec<(usize, usize)> {
+    let of = |pid| {
+        let targets = entries(format!("/proc/{pid}/fd")).into_iter().filter_map(|fd| fs::read_link(fd).ok());
+        let (roots, others): (Vec<_>, Vec<_>) =
+            targets.partition(|target| target.to_string_lossy().starts_with("mnt:"));
+        // A launcher keeps its own mount namespace, and one for each root that it has come to need.
+        assert!(roots.len() <= 4, "{roots:?}");
+        (others.len(), fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count())
+    };
+    [daemon.pid()].into_iter().chain(daemon.launchers()).map(of).collect()
+}
+
+#[test]
+fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
+    host::have_cpus_alone();
+    let daemon = Daemon::start();
+    let problem = Folder::wanting_ok(1);
+    let first = daemon.judge(problem.path(), &problem.program("passes"), "");
+    let programs = json!({"digest": format!("sha256:{}", &crate::binding::sha256(&fs::read(problem.join("passes.bin")).unwrap()))});
+    assert_eq!(first["verdict"], "AC");
+    daemon.assert_idle();
+    let (launchers, before) = (daemon.launchers(), holdings(&daemon));
+
+    let kinds = [
+        ("passes", json!({}), "AC"),
+        ("answers_wrongly", json!({}), "WA"),
+        ("aborts", json!({}), "RE"),
+        ("leaves_a_daemon_behind", json!({}), "AC"),
+        ("finds_no_earlier_case", json!({}), "AC"),
+        ("spins", json!({"cpu": "10ms"}), "TLE"),
+        ("holds_96_mib", json!({"memory": "4MiB"}), "MLE"),
+        ("floods_whatever_happens", json!({"output": 100}), "OLE"),
+        ("needs_24_processes", json!({"pids": 3}), "RE"),
+    ];
+    let request = |number: usize| {
+        let (name, limits, verdict) = kinds[number % kinds.len()].clone();
+        match number % 200 {
+            0 => (
+                "a.c".into(),
+                json!({"text": "int puts(const char *); int main(void) { puts(\"ok\"); }"}),
+                json!({}),
+                "AC",
+            ),
+            1 => ("a.c".into(), json!({"text": "not C"}), json!({}), "CE"),
+            2 | 3 => ("text.bin".into(), json!({"text": "no executable"}), json!({}), "JE"),
+            4..8 => ("sleeps.bin".into(), programs.clone(), json!({"wall": "400ms"}), "TLE"),
+            _ => (format!("{name}.bin"), programs.clone(), limits, verdict),
+        }
+    };
+    std::thread::scope(|clients| {
+        for client in 0..4 {
+            let (daemon, request) = (&daemon, &request);
+            clients.spawn(move || {
+                for (name, content, limits, verdict) in (client..1_000).step_by(4).map(request) {
+                    let case = json!({"name": "1", "input": {"text": "in\n"}, "answer": {"text": "ok\n"}});
+                    let problem = json!({"cases": [case], "limits": {"wall": "60s"}});
+                    let body =
+                        json!({"problem": problem, "source": {"name": name, "content": content}, "limits": limits});
+                    assert_has(&daemon.http("POST /v1/runs", body).json(), json!({"verdict": verdict}));
+                }
+            });
+        }
+    });
+
+    daemon.assert_idle();
+    assert_eq!(daemon.launchers(), launchers);
+    // The last connections may still be closing.
+    let no_more = || holdings(&daemon).iter().zip(&before).all(|(now, before)| now.0 <= before.0 && now.1 == before.1);
+    eventually("descriptors and mounts to be as they were", || no_more().then_some(()));
+}

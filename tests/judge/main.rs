@@ -1,0 +1,16 @@
+//! The specification, through the real binaries and the real kernel.
+//!
+//! Daemons run under `watchdog`, or under `cgroup` when `scripts/kernel-tests` sets
+//! `JUDGED_TEST_CGROUP`. The tests of `kernel` are ignored until it does.
+
+mod bad_input;
+mod binding;
+mod causes;
+mod commands;
+mod daemon;
+mod fixture;
+mod kernel;
+mod languages;
+mod leftovers;
+mod protocol;
+mod support;

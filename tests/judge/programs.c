@@ -1,0 +1,233 @@
+/* The programs that the tests judge, in one static executable. Its file name chooses which one runs.
+ *
+ * Each is bounded in processes, memory and time, even if the judge fails to stop it. A program
+ * that finds all as it should be prints "ok". */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <netinet/in.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MIB (1L << 20)
+#define PROGRAM(name) \
+    static void name(void); \
+    __attribute__((constructor)) static void enrol_##name(void) { if (is_chosen(#name)) chosen = name; } \
+    static void name(void)
+#define REQUIRE(fact) do { if (!(fact)) { fprintf(stderr, "not so: %s (%m)\n", #fact); exit(1); } } while (0)
+#define FAILS_WITH(call, error) REQUIRE((call) == -1 && errno == (error))
+
+static void (*chosen)(void);
+static char block[1 << 16];
+
+static int is_chosen(const char *name) {
+    const char *file = program_invocation_short_name;
+    return !strncmp(file, name, strlen(name)) && file[strlen(name)] == '.';
+}
+
+static void compute(double seconds) {
+    for (struct timespec used = {0}; used.tv_sec + used.tv_nsec / 1e9 < seconds; clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used))
+        for (volatile int step = 0; step < 50000; step++) {}
+}
+
+static void fill(volatile char *memory, long mib) {
+    REQUIRE(memory != MAP_FAILED);
+    for (long at = 0; at < mib * MIB; at += 4096) memory[at] = 1;
+}
+
+static void occupy(long mib, int sharing) { fill(mmap(NULL, mib * MIB, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0), mib); }
+static void pour(int fd, long bytes) { for (; bytes > 0; bytes -= sizeof block) REQUIRE(write(fd, block, bytes < (long)sizeof block ? bytes : (long)sizeof block) > 0); }
+static void spawn(void (*child)(void)) { pid_t pid = fork(); REQUIRE(pid >= 0); if (!pid) { child(); _exit(0); } }
+static void await_children(void) { while (wait(NULL) > 0) {} }
+static void *as_thread(void *body) { ((void (*)(void))body)(); return NULL; }
+static long input_size(void) { return lseek(0, 0, SEEK_END); }
+
+static int start_thread(void (*body)(void)) {
+    pthread_t thread;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, MIB / 4);
+    return pthread_create(&thread, &small, as_thread, body);
+}
+
+static int file_has(const char *path, const char *text) {
+    long length = read(open(path, O_RDONLY), block, sizeof block - 1);
+    return length > 0 && memmem(block, length, text, strlen(text));
+}
+
+/* Endings */
+
+PROGRAM(passes) {}
+PROGRAM(answers_wrongly) { printf("not "); }
+PROGRAM(raises_sigkill) { raise(SIGKILL); }
+PROGRAM(raises_sigxcpu) { raise(SIGXCPU); }
+PROGRAM(aborts) { abort(); }
+PROGRAM(exits_137) { exit(128 + SIGKILL); }
+PROGRAM(exits_127) { exit(127); }
+PROGRAM(kills_its_process_group) { kill(0, SIGKILL); }
+
+/* Time */
+
+PROGRAM(sleeps) { sleep(40); }
+PROGRAM(naps) { usleep(300000); }
+PROGRAM(stops_itself) { alarm(40); raise(SIGSTOP); }
+PROGRAM(spins) { compute(20); }
+PROGRAM(spins_through_sigxcpu) { signal(SIGXCPU, SIG_IGN); compute(20); }
+PROGRAM(computes_for_400_ms) { compute(0.4); }
+PROGRAM(computes_in_three_children) { for (int i = 0; i < 3; i++) spawn(computes_for_400_ms); await_children(); }
+PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins); spins(); }
+PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
+
+/* Memory, against a limit of 48 MiB */
+
+PROGRAM(holds_40_mib) { occupy(40, MAP_PRIVATE); usleep(50000); }
+PROGRAM(peaks_at_64_mib) { occupy(64, MAP_PRIVATE); }
+PROGRAM(holds_96_mib) { occupy(96, MAP_PRIVATE); sleep(2); }
+PROGRAM(holds_96_mib_in_a_child) { spawn(holds_96_mib); await_children(); }
+PROGRAM(holds_96_mib_after_main_ends) { start_thread(holds_96_mib); pthread_exit(NULL); }
+PROGRAM(holds_96_mib_shared) { occupy(96, MAP_SHARED); sleep(2); }
+static void hold_20_mib(void) { occupy(20, MAP_PRIVATE); sleep(3); }
+PROGRAM(holds_20_mib_in_each_of_four) { for (int i = 0; i < 4; i++) spawn(hold_20_mib); await_children(); }
+PROGRAM(shares_32_mib_with_children) { occupy(16, MAP_PRIVATE); occupy(16, MAP_SHARED); for (int i = 0; i < 4; i++) spawn(naps); await_children(); }
+PROGRAM(shares_32_mib_through_vfork) { occupy(32, MAP_PRIVATE); if (!vfork()) { usleep(200000); _exit(0); } }
+PROGRAM(reserves_8_gib) { fill(mmap(NULL, 8192 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), 1); }
+PROGRAM(hides_memory_in_files) { pour(creat("/tmp/a", 0600), 30 * MIB); pour(creat("/dev/shm/b", 0600), 30 * MIB); sleep(2); }
+PROGRAM(hides_memory_in_memfds) { for (int i = 0; i < 3; i++) pour(memfd_create("held", 0), 30 * MIB); sleep(2); }
+
+PROGRAM(hides_memory_in_segments) {
+    for (int i = 0; i < 8; i++) {
+        char *segment = shmat(shmget(IPC_PRIVATE, 10 * MIB, 0600), NULL, 0);
+        fill(segment, 10);
+        shmdt(segment);
+    }
+    sleep(2);
+}
+
+static long descend(long depth) {
+    volatile char frame[100] = {1};
+    return depth ? descend(depth - 1) + frame[0] : 0;
+}
+PROGRAM(recurses_through_30_mib) { descend(250000); }
+PROGRAM(recurses_through_120_mib) { descend(1000000); }
+
+PROGRAM(copies_its_input) { for (long count; (count = read(0, block, sizeof block)) > 0;) REQUIRE(write(1, block, count) == count); exit(0); }
+
+PROGRAM(maps_its_input) {
+    volatile char *input = mmap(NULL, input_size(), PROT_READ, MAP_PRIVATE, 0, 0);
+    REQUIRE(input != MAP_FAILED);
+    for (long at = input_size() - 1; at >= 0; at -= 4096) REQUIRE(input[at]);
+    usleep(50000);
+}
+
+/* Processes */
+
+static void detach_and_sleep(void) { setsid(); spawn(sleeps); }
+PROGRAM(leaves_a_daemon_behind) { spawn(detach_and_sleep); await_children(); }
+PROGRAM(needs_24_processes) { for (int i = 1; i < 24; i++) spawn(sleeps); sleep(1); }
+PROGRAM(gets_exactly_5_threads) { int count = 1; while (count < 24 && !start_thread(sleeps)) count++; REQUIRE(count == 5); }
+
+/* Input and output, against a limit of 4096 bytes */
+
+PROGRAM(writes_4096_bytes) { memset(block, '\n', 4096); printf("ok"); fwrite(block, 1, 4094, stdout); exit(0); }
+PROGRAM(writes_4097_bytes) { putchar('\n'); writes_4096_bytes(); }
+PROGRAM(floods_whatever_happens) { signal(SIGPIPE, SIG_IGN); signal(SIGXFSZ, SIG_IGN); for (alarm(40);;) puts("ok"); }
+PROGRAM(floods_stderr) { pour(2, 2 * MIB); }
+PROGRAM(writes_a_large_file) { pour(creat("large", 0600), MIB); }
+PROGRAM(writes_bytes_that_are_no_text) { printf("\xc3\x28\x1b[2J"); fprintf(stderr, "\xf0\x9f"); }
+PROGRAM(fails_with_escape_codes) { fprintf(stderr, "\x1b]0;title\a\xc2\x9b last words"); exit(1); }
+
+PROGRAM(reopens_stdin_and_stdout) {
+    REQUIRE(input_size() == 3 && file_has("/dev/stdin", "in\n"));
+    REQUIRE(freopen("/dev/stdout", "w", stdout) && freopen("/dev/stderr", "w", stderr));
+}
+
+/* What a program is given */
+
+PROGRAM(inherits_nothing) {
+    sigset_t blocked;
+    struct sigaction action;
+    for (int fd = 3; fd < 256; fd++) FAILS_WITH(fcntl(fd, F_GETFD), EBADF);
+    REQUIRE(!sigprocmask(SIG_BLOCK, NULL, &blocked) && sigisemptyset(&blocked));
+    for (int number = 1; number < 32; number++) REQUIRE(!sigaction(number, NULL, &action) && action.sa_handler == SIG_DFL);
+    REQUIRE(!strcmp(getenv("LANG"), "C.UTF-8") && getenv("PATH") && getenv("HOME") && getenv("TMPDIR") && !environ[4]);
+    REQUIRE(file_has("/proc/self/oom_score_adj", "1000"));
+}
+
+static int limited(int resource, rlim_t soft, rlim_t hard) {
+    struct rlimit limit;
+    return !getrlimit(resource, &limit) && limit.rlim_cur == soft && limit.rlim_max == hard;
+}
+
+PROGRAM(has_its_rlimits) {
+    REQUIRE(limited(RLIMIT_CPU, 3, 4) && limited(RLIMIT_FSIZE, 4097, 4097) && limited(RLIMIT_NOFILE, 20, 20));
+    REQUIRE(limited(RLIMIT_STACK, 48 * MIB, 48 * MIB) && limited(RLIMIT_AS, RLIM_INFINITY, RLIM_INFINITY));
+    REQUIRE(limited(RLIMIT_CORE, 1, 1) || limited(RLIMIT_CORE, 0, 0));
+}
+
+PROGRAM(has_no_privileges) {
+    const char *status = "/proc/self/status";
+    REQUIRE(getuid() && geteuid() && getgid() && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1);
+    REQUIRE(file_has(status, "CapPrm:\t0000000000000000") && file_has(status, "CapEff:\t0000000000000000"));
+    REQUIRE(file_has(status, "CapBnd:\t0000000000000000") && file_has(status, "CapAmb:\t0000000000000000"));
+}
+
+PROGRAM(sees_nothing_of_the_host) {
+    const char *absent[] = {"/etc", "/usr", "/var", "/home", "/root", "/run", "/sys", "/proc/1", "/proc/sys"};
+    for (unsigned i = 0; i < sizeof absent / sizeof *absent; i++) FAILS_WITH(access(absent[i], F_OK), ENOENT);
+    FAILS_WITH(mkdir("/new", 0700), EROFS);
+    FAILS_WITH(mkdir("/program/new", 0700), EROFS);
+    REQUIRE(getpid() == 2 && !gethostname(block, 64) && !strcmp(block, "judge"));
+}
+
+PROGRAM(has_no_network) {
+    /* Connecting a datagram socket only looks for a route, and sends nothing. */
+    struct sockaddr_in loopback = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}, {0}};
+    FAILS_WITH(connect(socket(AF_INET, SOCK_DGRAM, 0), (void *)&loopback, sizeof loopback), ENETUNREACH);
+    FAILS_WITH(socket(AF_VSOCK, SOCK_STREAM, 0), ENOSYS);
+}
+
+PROGRAM(is_refused_what_namespaces_share) {
+    struct rlimit limit;
+    FAILS_WITH(syscall(SYS_keyctl, 0, 0, 0), ENOSYS);
+    FAILS_WITH(syscall(SYS_io_uring_setup, 0, NULL), ENOSYS);
+    FAILS_WITH(syscall(SYS_clone3, NULL, 0), ENOSYS);
+    FAILS_WITH(syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, 0, 0, 0, 0), ENOSYS);
+    FAILS_WITH(unshare(CLONE_NEWUSER), ENOSYS);
+    FAILS_WITH(setpriority(PRIO_PROCESS, 0, 19), ENOSYS);
+    FAILS_WITH(prlimit(1, RLIMIT_CPU, NULL, &limit), ENOSYS);
+}
+
+PROGRAM(cannot_change_its_input) {
+    FAILS_WITH(write(0, "x", 1), EBADF);
+    FAILS_WITH(fchmod(0, 0666), EROFS);
+    REQUIRE(open("/dev/stdin", O_WRONLY) == -1);
+}
+
+PROGRAM(finds_no_earlier_case) {
+    const char *traces[] = {"trace", "/tmp/trace", "/dev/shm/trace"};
+    for (unsigned i = 0; i < sizeof traces / sizeof *traces; i++) REQUIRE(!mkdir(traces[i], 0));
+    REQUIRE(shmget(1, 4096, IPC_CREAT | IPC_EXCL | 0600) >= 0);
+}
+
+PROGRAM(locks_its_own_folder) { REQUIRE(!mkdir("a", 0700) && !mkdir("a/b", 0700) && !chmod("a", 0)); }
+
+int main(void) {
+    REQUIRE(chosen);
+    chosen();
+    puts("ok");
+}

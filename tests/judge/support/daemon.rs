@@ -1,0 +1,227 @@
+//! A real `judged`, which must stop cleanly and leave nothing behind when its test ends.
+
+use std::fs::{self, File};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::cgroup::Cgroup;
+use super::{Folder, JUDGED, Said, entries, eventually, host, judgectl, under_cgroup};
+
+const NOBODY: u32 = 65_534;
+
+/// Its sources are executables, so that a test of a limit waits for no compiler.
+const BINARY_LANGUAGE: &str = r#"
+[languages.binary]
+extensions = ["bin"]
+source = "main.bin"
+keep_name = true
+requires = []
+run = { command = ["{program}/{source}"], mounts = [] }
+"#;
+
+#[derive(Debug, Clone, Default)]
+pub struct Setup {
+    pub ordinary_user: bool,
+    pub no_isolation: bool,
+    /// 2 if `None`.
+    pub slots: Option<usize>,
+    pub config: String,
+    /// A command that the daemon is started through.
+    pub through: Vec<String>,
+}
+
+pub struct Daemon {
+    pub setup: Setup,
+    process: Child,
+    pub cgroup: Option<Cgroup>,
+    pub folder: Folder,
+}
+
+impl Setup {
+    /// Root and an ordinary user, with isolation and without. When the tests are not root, the
+    /// first two are the same.
+    pub fn each_kind() -> impl Iterator<Item = Self> {
+        [(false, false), (true, false), (false, true), (true, true)]
+            .into_iter()
+            .map(|(ordinary_user, no_isolation)| Self { ordinary_user, no_isolation, ..Self::default() })
+    }
+
+    pub fn start(self) -> Daemon {
+        host::share_cpus();
+        let (folder, cgroup) = (Folder::new(), Cgroup::new());
+        assert!(cgroup.is_some() || !under_cgroup(), "the tests were given no cgroup to divide");
+        folder.write("judged.toml", format!("{}\n{BINARY_LANGUAGE}", self.config));
+        fs::create_dir(folder.join("home")).unwrap();
+        if self.drops_root() {
+            std::os::unix::fs::chown(folder.join("home"), Some(NOBODY), Some(NOBODY)).unwrap();
+            // The checkout may be in a folder that only root can enter.
+            fs::hard_link(JUDGED, folder.join("judged")).unwrap_or_else(|_| {
+                assert!(Command::new("cp").args([JUDGED, folder.path()]).status().unwrap().success())
+            });
+            // Under `watchdog` the user gets no cgroup, which tests that case too.
+            cgroup.iter().filter(|_| under_cgroup()).for_each(|cgroup| cgroup.hand_to(NOBODY));
+        }
+        let mut daemon = Daemon { process: self.spawn(&folder, cgroup.as_ref()), setup: self, cgroup, folder };
+        daemon.await_ready();
+        daemon
+    }
+
+    fn drops_root(&self) -> bool {
+        self.ordinary_user && nix::unistd::geteuid().is_root()
+    }
+
+    fn spawn(&self, folder: &Folder, cgroup: Option<&Cgroup>) -> Child {
+        let procs = cgroup.map_or("/dev/null".into(), |cgroup| cgroup.0.join("cgroup.procs"));
+        let mut command = Command::new("sh");
+        // It also inherits what it must not pass on: a descriptor, and an ignored signal.
+        command.args(["-c", r#"echo $$ >"$0"; trap "" USR1; exec "$@" 7</dev/null"#]).arg(procs).args(&self.through);
+        if self.drops_root() {
+            command
+                .args(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", &folder.join("judged")])
+                .env("PATH", "/usr/bin:/bin");
+        } else {
+            command.arg(JUDGED);
+        }
+        command.args([
+            "--config",
+            &folder.join("judged.toml"),
+            "--socket",
+            &folder.join("home/socket"),
+            "--state",
+            &folder.join("home/state"),
+        ]);
+        command.args(["--slots", &self.slots.unwrap_or(2).to_string()]);
+        command.args(["--enforcement", if under_cgroup() { "cgroup" } else { "watchdog" }]);
+        command.args(["--isolation", if self.no_isolation { "none" } else { "namespaces" }]);
+        command.stdin(Stdio::null()).stderr(File::create(folder.join("log")).unwrap()).spawn().unwrap()
+    }
+}
+
+impl Daemon {
+    pub fn start() -> Self {
+        Setup::default().start()
+    }
+
+    pub fn with_config(config: impl ToString) -> Self {
+        Setup { config: config.to_string(), ..Setup::default() }.start()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn socket(&self) -> String {
+        self.folder.join("home/socket")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.folder.join("home/state").into()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.join("log")).unwrap()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        judgectl(["--socket", &self.socket()].iter().chain(arguments))
+    }
+
+    pub fn ctl(&self, arguments: &[&str]) -> Said {
+        Said::by(&mut self.command(arguments))
+    }
+
+    /// Starts judging. Time is plentiful, unless `flags` says otherwise.
+    pub fn begin(&self, problem: &str, source: &str, flags: &str) -> Child {
+        let roomy =
+            [["--cpu", "60s"], ["--wall", "100s"]].into_iter().filter(|[flag, _]| !flags.contains(flag)).flatten();
+        self.command(&["--json", "run", problem, source]).args(roomy).args(flags.split_whitespace()).spawn().unwrap()
+    }
+
+    pub fn judge(&self, problem: &str, source: &str, flags: &str) -> Value {
+        Said::after(self.begin(problem, source, flags)).json()
+    }
+
+    /// Judges a source on one case that wants "ok".
+    pub fn judge_text(&self, name: &str, source: &str, flags: &str) -> Value {
+        let problem = Folder::wanting_ok(1);
+        self.judge(problem.path(), &problem.write(name, source), flags)
+    }
+
+    /// Judges one of `programs.c` likewise.
+    pub fn judge_program(&self, name: &str, flags: &str) -> Value {
+        let problem = Folder::wanting_ok(1);
+        self.judge(problem.path(), &problem.program(name), flags)
+    }
+
+    pub fn launchers(&self) -> Vec<u32> {
+        host::descendants(self.pid())
+            .iter()
+            .filter(|process| process.parent == self.pid())
+            .map(|process| process.pid)
+            .collect()
+    }
+
+    /// Waits for the daemon to exit, and gives its status.
+    pub fn wait(&mut self) -> Option<i32> {
+        eventually("the daemon to exit", || self.process.try_wait().unwrap()).code()
+    }
+
+    /// Starts it again on the same state, once it has exited.
+    pub fn start_again(&mut self) {
+        self.wait();
+        // A cgroup that passes controllers down takes no process. systemd would make a new one.
+        if let Some(cgroup) = self.cgroup.as_ref().filter(|_| under_cgroup()) {
+            for path in cgroup.below().iter().chain([&cgroup.0]) {
+                fs::write(path.join("cgroup.subtree_control"), "-memory -pids").ok();
+            }
+        }
+        self.process = self.setup.spawn(&self.folder, self.cgroup.as_ref());
+        self.await_ready();
+    }
+
+    /// Checks that it holds nothing of any execution: no process, cgroup or temporary file.
+    #[track_caller]
+    pub fn assert_idle(&self) {
+        let state = self.state();
+        // Each init is reaped just after its verdict has gone out.
+        eventually("only launchers to be left", || {
+            host::descendants(self.pid()).iter().all(|process| process.parent == self.pid()).then_some(())
+        });
+        let program_folder = state.join("tmp").to_string_lossy().into_owned();
+        let escaped: Vec<_> =
+            host::processes().into_iter().filter(|process| process.command.contains(&program_folder)).collect();
+        assert_eq!(escaped, []);
+        assert_eq!(entries(state.join("tmp")), [] as [PathBuf; 0]);
+        let cgroups = self.cgroup.iter().flat_map(Cgroup::below).filter(|path| !path.ends_with("daemon"));
+        assert!(cgroups.count() <= 1, "only the daemon's own tree may be there");
+    }
+
+    fn await_ready(&mut self) {
+        eventually("the daemon to listen", || {
+            assert!(self.process.try_wait().unwrap().is_none(), "the daemon exited: {}", self.log());
+            UnixStream::connect(self.socket()).ok()
+        });
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{:?} logged:\n{}", self.setup, self.log());
+            self.process.kill().and_then(|()| self.process.wait()).ok();
+            return;
+        }
+        let launchers = self.launchers();
+        if self.process.try_wait().unwrap().is_none() {
+            self.assert_idle();
+            host::signal(self.pid(), Signal::SIGTERM);
+        }
+        assert_eq!(self.wait(), Some(0), "{}", self.log());
+        assert!(!launchers.into_iter().any(host::is_alive) && !Path::new(&self.socket()).exists());
+        assert_eq!(self.cgroup.iter().flat_map(Cgroup::below).collect::<Vec<_>>(), [] as [PathBuf; 0]);
+    }
+}

@@ -1,0 +1,73 @@
+//! The host that tests share: its processes, and its CPUs.
+
+use std::cell::RefCell;
+use std::fs;
+use std::sync::{PoisonError, RwLock};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::entries;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub state: char,
+    pub command: String,
+}
+
+pub fn process(pid: u32) -> Option<Process> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    let command = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).ok()?).replace('\0', " ");
+    Some(Process { pid, state: fields.next()?.chars().next()?, parent: fields.next()?.parse().ok()?, command })
+}
+
+pub fn processes() -> Vec<Process> {
+    entries("/proc").iter().filter_map(|path| process(path.file_name()?.to_str()?.parse().ok()?)).collect()
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    process(pid).is_some_and(|process| process.state != 'Z')
+}
+
+pub fn descendants(root: u32) -> Vec<Process> {
+    let (all, mut found, mut parents) = (processes(), Vec::new(), vec![root]);
+    while let Some(parent) = parents.pop() {
+        for child in all.iter().filter(|process| process.parent == parent) {
+            parents.push(child.pid);
+            found.push(child.clone());
+        }
+    }
+    found
+}
+
+/// The program of this name, once it is running below `root`.
+pub fn await_program(root: u32, name: &str) -> Process {
+    let file = format!("/{name}.bin ");
+    super::eventually(name, || descendants(root).into_iter().find(|process| process.command.ends_with(&file)))
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
+}
+
+static CPUS: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    /// This test's guard on `CPUS`, which ends with its thread.
+    static HOLD: RefCell<Option<Box<dyn std::any::Any>>> = const { RefCell::new(None) };
+}
+
+pub(super) fn share_cpus() {
+    HOLD.with_borrow_mut(|hold| {
+        hold.get_or_insert_with(|| Box::new(CPUS.read().unwrap_or_else(PoisonError::into_inner)));
+    });
+}
+
+/// Waits until no other test has a daemon, for a test that loads the host or needs it quiet.
+pub fn have_cpus_alone() {
+    HOLD.take();
+    HOLD.set(Some(Box::new(CPUS.write().unwrap_or_else(PoisonError::into_inner))));
+}

@@ -1,0 +1,43 @@
+//! HTTP by hand, so that the tests can send what no client library would.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use serde_json::Value;
+
+use super::Daemon;
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Response {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+impl Daemon {
+    pub fn send(&self, request: &[u8]) -> Response {
+        let mut socket = UnixStream::connect(self.socket()).unwrap();
+        // The daemon may answer, and hang up, before it has read everything.
+        socket.write_all(request).ok();
+        let mut reply = Vec::new();
+        socket.read_to_end(&mut reply).ok();
+        let reply = String::from_utf8_lossy(&reply);
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no HTTP reply: {reply:?}"));
+        Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() }
+    }
+
+    /// `line` is a method and a route.
+    pub fn http(&self, line: &str, body: impl ToString) -> Response {
+        let body = body.to_string();
+        self.send(
+            format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .as_bytes(),
+        )
+    }
+}

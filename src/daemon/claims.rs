@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -27,8 +27,8 @@ impl StateLock {
         if folder.to_str().is_none() {
             return Err(Error(format!("the path of the state folder {} is not UTF-8", folder.display())));
         }
-        let path = folder.join("lock");
-        let mut file = OpenOptions::new().create(true).append(true).open(&path).on("open", &path)?;
+        let path = folder.join("judged.lock");
+        let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(&path).on("open", &path)?;
         let mut announce = waiting;
         while let Err(refusal) = file.try_lock() {
             if let TryLockError::Error(error) = refusal {

@@ -11,6 +11,8 @@ mod run;
 mod toolchain;
 
 use std::collections::BTreeMap;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -47,8 +49,11 @@ impl Judge {
     /// The caller holds the lock on `config.state`, which is a canonical path.
     pub async fn start(config: Config) -> Result<Self> {
         let cgroups = Cgroups::claim(config.enforcement)?;
-        let temporary = config.state.join("tmp");
-        sys::remove_tree(&temporary).and_then(|()| std::fs::create_dir(&temporary)).on("clear", &temporary)?;
+        // It is emptied, so it has a name that no folder of the user's own would have.
+        let temporary = config.state.join("judged.tmp");
+        sys::remove_tree(&temporary)
+            .and_then(|()| DirBuilder::new().mode(0o700).create(&temporary))
+            .on("clear", &temporary)?;
         let store = Store::open(&config.state, &temporary).on("open the state in", &config.state)?;
         let setup = SlotSetup {
             sandbox: sandbox::Setup {

@@ -92,6 +92,9 @@ impl Sandbox {
         sys::hide_inherited_descriptors().step("hide inherited descriptors")?;
         // If init is killed, its orphans come here instead of escaping to the host's init.
         nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
+        // Programs inherit this. With huge pages, touching one byte can cost 2 MiB, and whether
+        // it does depends on the host's settings and on how fragmented its memory is.
+        nix::sys::prctl::set_thp_disable(true).step("turn off transparent huge pages")?;
         let walls = match setup.isolation {
             Isolation::Namespaces => Some(Walls::raise(&setup)?),
             Isolation::None => None,

@@ -1,8 +1,8 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -25,7 +25,7 @@ pub struct NewBlob<'a> {
 impl Blobs {
     pub(super) fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
         let blobs = Self { folder, temporary };
-        fs::create_dir_all(&blobs.folder).map_err(|source| blobs.error(source))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder).map_err(|source| blobs.error(source))?;
         Ok(blobs)
     }
 
@@ -73,7 +73,7 @@ impl NewBlob<'_> {
         let path = blobs.path(digest);
         let shelf = path.parent().unwrap_or(&blobs.folder);
         let keep = || {
-            // Readable by a slot's uid, for /dev/stdin. The state folder keeps everyone else out.
+            // Readable by a slot's uid, for /dev/stdin. The store's folder keeps everyone else out.
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
             self.file.as_file().sync_all()?;
             if !shelf.exists() {

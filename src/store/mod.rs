@@ -2,6 +2,8 @@
 
 mod blobs;
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +18,8 @@ const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("1.sql"))];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("cannot open the database: {0}")]
+    Open(std::io::Error),
     #[error("cannot use the database: {0}")]
     Database(#[from] rusqlite::Error),
     #[error("cannot upgrade the database: {0}")]
@@ -46,7 +50,10 @@ pub struct Store {
 impl Store {
     /// `temporary` must be on the same file system as `state`.
     pub fn open(state: &Path, temporary: &Path) -> Result<Self, Error> {
-        let mut database = Connection::open(state.join("judged.db"))?;
+        // SQLite would make it readable to all. Its journal takes the same mode.
+        let path = state.join("judged.db");
+        OpenOptions::new().create(true).append(true).mode(0o600).open(&path).map_err(Error::Open)?;
+        let mut database = Connection::open(path)?;
         // Before anything writes: a newer version's database is left as it is.
         let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if version as usize > MIGRATIONS.len() {

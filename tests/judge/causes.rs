@@ -103,6 +103,7 @@ fn memory_counts_once_and_only_when_touched() {
         "shares_32_mib_with_children",
         "shares_32_mib_through_vfork",
         "reserves_8_gib",
+        "touches_a_byte_in_every_2_mib",
         "recurses_through_30_mib",
     ];
     check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB", passes())));

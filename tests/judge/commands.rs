@@ -190,7 +190,7 @@ fn local_keeps_its_runs_and_two_at_once_share_the_state() {
     let mut kept: Vec<_> =
         entries(format!("{home}/judged")).iter().map(|path| path.file_name().unwrap().to_owned()).collect();
     kept.sort();
-    assert_eq!(kept, ["blobs", "judged.db", "lock", "tmp"]);
+    assert_eq!(kept, ["blobs", "judged.db", "judged.lock", "judged.tmp"]);
 }
 
 #[test]
@@ -206,5 +206,18 @@ fn a_private_daemon_ends_with_its_judgectl() {
     let family = eventually("the program", running);
     exec.kill().and_then(|()| exec.wait()).unwrap();
     eventually("its processes to end", || (!family.iter().any(|process| host::is_alive(process.pid))).then_some(()));
-    assert!(entries(folder.join("state/tmp")).is_empty());
+    assert!(std::fs::read_dir(folder.join("state/judged.tmp")).unwrap().next().is_none());
+}
+
+#[test]
+fn a_state_folder_that_was_already_there_loses_nothing_and_shows_nothing() {
+    let folder = Folder::with(&[("tmp/notes", "mine"), ("lock", "mine")]);
+    assert_eq!(
+        Said::by(&mut judgectl(["--local", "--state", folder.path(), "run", SUM, &solution("accepted/sum.py")])).status,
+        0
+    );
+    assert_eq!(["tmp/notes", "lock"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap()), ["mine"; 2]);
+    let for_others =
+        |name| std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(folder.join(name)).unwrap()) & 0o077;
+    assert_eq!(["blobs", "judged.db", "judged.tmp"].map(for_others), [0; 3]);
 }

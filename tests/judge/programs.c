@@ -106,6 +106,11 @@ PROGRAM(holds_20_mib_in_each_of_four) { for (int i = 0; i < 4; i++) spawn(hold_2
 PROGRAM(shares_32_mib_with_children) { occupy(16, MAP_PRIVATE); occupy(16, MAP_SHARED); for (int i = 0; i < 4; i++) spawn(naps); await_children(); }
 PROGRAM(shares_32_mib_through_vfork) { occupy(32, MAP_PRIVATE); if (!vfork()) { usleep(200000); _exit(0); } }
 PROGRAM(reserves_8_gib) { fill(mmap(NULL, 8192 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), 1); }
+PROGRAM(touches_a_byte_in_every_2_mib) {
+    char *memory = mmap(NULL, 128 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, 128 * MIB, MADV_HUGEPAGE);
+    for (long at = 0; at < 128 * MIB; at += 2 * MIB) memory[at] = 1;
+}
 PROGRAM(hides_memory_in_files) { pour(creat("/tmp/a", 0600), 30 * MIB); pour(creat("/dev/shm/b", 0600), 30 * MIB); sleep(2); }
 PROGRAM(hides_memory_in_memfds) { for (int i = 0; i < 3; i++) pour(memfd_create("held", 0), 30 * MIB); sleep(2); }
 

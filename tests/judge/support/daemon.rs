@@ -191,11 +191,11 @@ impl Daemon {
         eventually("only launchers to be left", || {
             host::descendants(self.pid()).iter().all(|process| process.parent == self.pid()).then_some(())
         });
-        let program_folder = state.join("tmp").to_string_lossy().into_owned();
+        let program_folder = state.join("judged.tmp").to_string_lossy().into_owned();
         let escaped: Vec<_> =
             host::processes().into_iter().filter(|process| process.command.contains(&program_folder)).collect();
         assert_eq!(escaped, []);
-        assert_eq!(entries(state.join("tmp")), [] as [PathBuf; 0]);
+        assert_eq!(entries(state.join("judged.tmp")), [] as [PathBuf; 0]);
         let cgroups = self.cgroup.iter().flat_map(Cgroup::below).filter(|path| !path.ends_with("daemon"));
         assert!(cgroups.count() <= 1, "only the daemon's own tree may be there");
     }

@@ -12,8 +12,8 @@ mod memory {
         // 77 MiB is 60% of the limit. Keeping 512 stands for allocating without end.
         let cases = [
             ("live.in", "77 77"),
-            ("garbage.in", "8 400"),
-            ("live and garbage.in", "77 400"),
+            ("garbage.in", "8 256"),
+            ("live and garbage.in", "77 256"),
             ("without end.in", "512 512"),
         ];
         let problem = Folder::with(&cases);
@@ -154,6 +154,7 @@ fn a_source_that_does_not_compile_is_ce_with_the_compilers_message() {
         ("a.cpp", "int nowhere(); int main() { return nowhere(); }", "undefined reference"),
         ("a.py", "if True\n", "SyntaxError"),
         ("a.js", "let let = ;", "SyntaxError"),
+        ("a.js", "import fs from 'fs'; fs.open(", "SyntaxError"),
         ("Main.java", "class Main { int x = nowhere; }", "nowhere"),
         ("a.java", "class Other {}", "no class to run"),
         ("a.rs", "fn main() { nowhere }", "nowhere"),
@@ -212,6 +213,15 @@ fn node_loses_no_output_at_exit_and_gets_away_with_no_flood() {
         &daemon.judge(problem.path(), &source, "--output 1000"),
         json!({"verdict": "OLE", "cases": [{"stdout_bytes": 1001}]}),
     );
+}
+
+#[test]
+fn node_collects_small_garbage_beside_live_data_of_60_percent() {
+    let source = "#!/usr/bin/env node
+        kept = []; row = new Array(120).fill(0.5);
+        for (let kib = 0; kib < 500 * 1024; kib++) kept[kib % (77 * 1024)] = row.slice();
+        console.log('ok');";
+    assert_has(&Daemon::start().judge_text("a.js", source, "--memory 128MiB"), json!({"verdict": "AC"}));
 }
 
 #[test]

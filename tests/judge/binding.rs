@@ -1,7 +1,6 @@
 //! Each digest moves with what it covers, and with nothing else.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -42,7 +41,7 @@ fn a_change_moves_only_the_digest_that_covers_it() {
         (&[("problem.toml", "limits.memory = '255MiB'")], "a.py", "", &["environment"]),
         (&[], "a.py", "--cpu 59s", &["environment"]),
         (&[], "a.py", "--pids 15", &["environment"]),
-        (&[], "a.py", "--lang javascript", &["environment"]),
+        (&[], "a.py", "--lang c", &["environment"]),
     ] {
         assert_eq!(moved(&first, &judge(changes, source, flags)), expected, "{changes:?} {flags}");
     }
@@ -65,8 +64,7 @@ fn daemons_agree_unless_their_isolation_differs() {
 /// A toolchain outside /usr, which is a shell script and a library of one file.
 fn toy_toolchain() -> (Folder, String) {
     let home = Folder::with(&[("lib/word", "ok"), ("unrelated", "1")]);
-    let toy = home.write("bin/toy", "#!/bin/sh\nword=$(cat ${0%/bin/toy}/lib/word)\n. \"$1\"\n");
-    fs::set_permissions(&toy, PermissionsExt::from_mode(0o755)).unwrap();
+    home.write_executable("bin/toy", "#!/bin/sh\nword=$(cat ${0%/bin/toy}/lib/word)\n. \"$1\"\n");
     let config = format!(
         r#"
         [languages.toy]

@@ -197,6 +197,19 @@ fn nothing_of_one_case_is_visible_to_the_next() {
     }
 }
 
+#[test]
+fn limits_hold_in_a_container_that_filters_clone3() {
+    let folder = Folder::new();
+    let setup = Setup { no_isolation: true, through: vec![folder.program("filters_clone3")], ..Setup::default() };
+    check(
+        [setup].into_iter(),
+        &[
+            ("spins", "--cpu 200ms", is("TLE", "cpu_limit")),
+            ("holds_96_mib", "--memory 48MiB", is("MLE", "memory_limit")),
+        ],
+    );
+}
+
 fn on_one_cpu(slots: usize, config: &str) -> Daemon {
     host::have_cpus_alone();
     let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)).unwrap();

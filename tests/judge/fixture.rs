@@ -26,6 +26,7 @@ fn the_sum_is_accepted() {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn the_sum_is_accepted_in_every_other_language() {
     let daemon = Daemon::start();
     for (file, language) in [

@@ -67,6 +67,7 @@ mod memory {
 
     /// In a second thread, as solutions that want a deep stack are written.
     #[test]
+    #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn java() {
         check(
             "Main.java",
@@ -89,6 +90,7 @@ mod memory {
     }
 
     #[test]
+    #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn javascript() {
         check(
             "a.js",
@@ -116,6 +118,7 @@ mod memory {
     }
 
     #[test]
+    #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn go() {
         check(
             "a.go",
@@ -138,6 +141,7 @@ mod memory {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn a_full_heap_is_mle_in_the_runtimes_own_words() {
     let source =
         "public class Main { public static void main(String[] a) { System.out.println(new long[1 << 26].length); } }";
@@ -147,6 +151,7 @@ fn a_full_heap_is_mle_in_the_runtimes_own_words() {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn a_source_that_does_not_compile_is_ce_with_the_compilers_message() {
     let daemon = Daemon::start();
     for (file, source, message) in [
@@ -190,6 +195,7 @@ fn a_compiler_cannot_see_the_answers() {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn java_finds_the_class_to_run() {
     let daemon = Daemon::start();
     let body = "{ public static void main(String[] a) { System.out.println(\"ok\"); } }";
@@ -204,6 +210,7 @@ fn java_finds_the_class_to_run() {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn node_loses_no_output_at_exit_and_gets_away_with_no_flood() {
     let (daemon, line) = (Daemon::start(), "y".repeat(4 << 20));
     let problem = Folder::with(&[("1.in", ""), ("1.ans", &line)]);
@@ -216,6 +223,7 @@ fn node_loses_no_output_at_exit_and_gets_away_with_no_flood() {
 }
 
 #[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
 fn node_collects_small_garbage_beside_live_data_of_60_percent() {
     let source = "#!/usr/bin/env node
         kept = []; row = new Array(120).fill(0.5);
@@ -287,4 +295,19 @@ fn a_new_language_takes_only_the_config_in_the_docs() {
     let daemon = Daemon::with_config(example("languages.md", "toml"));
     let verdict = |source| daemon.judge_text("a.pl", source, "")["verdict"].clone();
     assert_eq!(["use strict; print 'ok';", "print (;", "die;"].map(verdict), ["AC", "CE", "RE"]);
+}
+
+#[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
+fn toolchains_in_a_private_home_folder_work() {
+    let home = Folder::new();
+    let make =
+        "chmod 700 . && python3 -m venv --without-pip venv && mkdir nvm && cp \"$(node -p process.execPath)\" nvm/node";
+    assert!(std::process::Command::new("sh").args(["-c", make]).current_dir(home.path()).status().unwrap().success());
+    let path = format!("PATH={0}/venv/bin:{0}/nvm:/usr/bin:/bin", home.path());
+    let daemon = Setup { through: vec!["env".into(), path], ..Setup::default() }.start();
+    let node = format!("if (process.execPath == {:?}) console.log('ok')", home.join("nvm/node"));
+    for (file, source) in [("a.py", "import json; print('ok')"), ("a.js", &node)] {
+        assert_has(&daemon.judge_text(file, source, ""), json!({"verdict": "AC"}));
+    }
 }

@@ -6,6 +6,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -231,7 +233,24 @@ PROGRAM(finds_no_earlier_case) {
 
 PROGRAM(locks_its_own_folder) { REQUIRE(!mkdir("a", 0700) && !mkdir("a/b", 0700) && !chmod("a", 0)); }
 
-int main(void) {
+/* Not for judging: it starts its arguments with clone3 filtered out, as container runtimes do. */
+
+static char **arguments;
+
+PROGRAM(filters_clone3) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone3, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+    REQUIRE(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+    REQUIRE(!execvp(arguments[0], arguments));
+}
+
+int main(int count, char **words) {
+    arguments = words + 1;
     REQUIRE(chosen);
     chosen();
     puts("ok");

@@ -77,6 +77,12 @@ impl Folder {
         path
     }
 
+    pub fn write_executable(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.write(name, content);
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
+        path
+    }
+
     /// One of the programs of `programs.c`, as a source in the tests' own language, `binary`.
     pub fn program(&self, name: &str) -> String {
         static BUILT: OnceLock<Vec<u8>> = OnceLock::new();
@@ -89,7 +95,7 @@ impl Folder {
             assert!(gcc.expect("the tests need gcc").success());
             fs::read(binary).unwrap()
         });
-        self.write(&format!("{name}.bin"), built)
+        self.write_executable(&format!("{name}.bin"), built)
     }
 }
 

@@ -35,21 +35,22 @@ use std::process::ExitCode;
 
 /// The `main` of `judged`.
 pub fn judged() -> ExitCode {
-    internal_role().unwrap_or_else(daemon::main)
+    start(daemon::main)
 }
 
 /// The `main` of `judgectl`.
 pub fn judgectl() -> ExitCode {
-    internal_role().unwrap_or_else(ctl::main)
+    start(ctl::main)
 }
 
 /// Each binary runs itself again as its own helpers, so that either works with no other file.
-fn internal_role() -> Option<ExitCode> {
-    match std::env::args_os().nth(1)?.to_str()? {
-        exec::LAUNCHER_ROLE => Some(exec::launcher_main()),
-        judge::PROBE_ROLE => Some(judge::probe_main(&std::env::args().skip(2).collect::<Vec<_>>())),
-        daemon::PRIVATE_ROLE => Some(daemon::private_main()),
-        _ => None,
+fn start(main: fn() -> ExitCode) -> ExitCode {
+    sys::keep_exit_statuses();
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(exec::LAUNCHER_ROLE) => exec::launcher_main(),
+        Some(judge::PROBE_ROLE) => judge::probe_main(&std::env::args().skip(2).collect::<Vec<_>>()),
+        Some(daemon::PRIVATE_ROLE) => daemon::private_main(),
+        _ => main(),
     }
 }
 

@@ -33,7 +33,7 @@ enum Status {
 pub fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
-            print_json(&Code::BadInput.fault(error.to_string().lines().next().unwrap_or_default()));
+            print_json(&Code::BadInput.fault(error.to_string().split("\n\n").next().unwrap_or_default()));
         }
         error.exit()
     });

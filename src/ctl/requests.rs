@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-
-use tempfile::NamedTempFile;
 
 use super::arguments::{Candidate, Exec, Run};
 use super::terminal::notice;
@@ -20,8 +19,8 @@ use crate::model::{Comparison, Digest, Size};
 #[derive(Default)]
 pub struct Files {
     pub paths: BTreeMap<Digest, PathBuf>,
-    /// Copies of what can be read only once, such as a pipe.
-    copies: Vec<NamedTempFile>,
+    /// Copies of what can be read only once, such as a pipe. They have no name, so none can be left behind.
+    copies: Vec<File>,
 }
 
 pub fn run(run: &Run, files: &mut Files) -> Result<RunRequest, Fault> {
@@ -103,11 +102,11 @@ impl Files {
             _ if path.is_file() => return self.add(path, most),
             _ => Box::new(File::open(path).map_err(|error| unreadable(path, error))?),
         };
-        let mut copy = NamedTempFile::new().map_err(|error| unreadable(path, error))?;
+        let mut copy = tempfile::tempfile().map_err(|error| unreadable(path, error))?;
         if Size(io::copy(&mut stream.take(most.0 + 1), &mut copy).map_err(|error| unreadable(path, error))?) > most {
             return Err(too_large(path, most));
         }
-        let content = self.add(copy.path(), most);
+        let content = self.add(format!("/proc/self/fd/{}", copy.as_raw_fd()).as_ref(), most);
         self.copies.push(copy);
         content
     }

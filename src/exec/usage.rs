@@ -1,7 +1,10 @@
 //! A running program's processes, CPU time and time spent waiting for a CPU.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::time::Duration;
 
+use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::cgroup::Group;
@@ -14,18 +17,20 @@ pub struct Usage<'a> {
     pub group: Option<&'a Group>,
     /// How long the launcher itself had waited for a CPU before this execution.
     launcher_wait: Time,
+    /// Without a cgroup: each process's own CPU time, when it was last seen.
+    seen: HashMap<Pid, Duration>,
 }
 
 impl<'a> Usage<'a> {
     pub fn new(init: Pid, group: Option<&'a Group>) -> Self {
-        Self { init, group, launcher_wait: launcher_wait() }
+        Self { init, group, launcher_wait: launcher_wait(), seen: HashMap::new() }
     }
 
     pub fn processes(&self) -> Result<Vec<Pid>> {
         self.group.map_or_else(|| Ok(procfs::descendants(self.init)), Group::processes)
     }
 
-    pub fn cpu(&self) -> Result<Time> {
+    pub fn cpu(&mut self) -> Result<Time> {
         if let Some(group) = self.group {
             return group.cpu();
         }
@@ -35,12 +40,17 @@ impl<'a> Usage<'a> {
             procfs::stat(pid).and_then(|fields| Some(fields.get(first..15)?.iter().sum::<u64>())).unwrap_or(0)
         };
         let reaped = ticks(self.init, 13);
-        let total = reaped + self.processes()?.into_iter().map(|pid| ticks(pid, 11)).sum::<u64>();
-        Ok(Time::from_micros(total * 1_000_000 / rustix::param::clock_ticks_per_second()))
+        let processes = self.processes()?;
+        let total = reaped + processes.iter().map(|&pid| ticks(pid, 11)).sum::<u64>();
+        // A parent that ignores SIGCHLD is never credited with its children's time.
+        let own_time = |pid| Some((pid, ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok()?.into()));
+        self.seen.extend(processes.into_iter().filter_map(own_time));
+        let credited = Time::from_micros(total * 1_000_000 / rustix::param::clock_ticks_per_second());
+        Ok(credited.max(self.seen.values().sum::<Duration>().into()))
     }
 
     /// A lower bound on the time that other work on the host has taken from the program.
-    pub fn cpu_wait(&self, may_have_blocked_on_output: bool) -> Result<Time> {
+    pub fn cpu_wait(&mut self, may_have_blocked_on_output: bool) -> Result<Time> {
         let cpu = self.cpu()?;
         // What a thread waited, less all that the program's other threads ran: that much it did
         // not bring on itself.

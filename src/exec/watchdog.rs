@@ -34,7 +34,8 @@ pub struct Watchdog<'a> {
     /// `None` for a compiler, which maps more than can be known.
     code_size: Option<Size>,
     peak: u64,
-    peak_file_backed: u64,
+    /// The most that any process had resident and that was not anonymous.
+    peak_mapped: u64,
 }
 
 /// One process's memory, from its `status`, in bytes.
@@ -56,7 +57,7 @@ impl<'a> Watchdog<'a> {
         (input_size, code_size): (Size, Option<Size>),
     ) -> Result<Self> {
         let shared_device = any_memfd.metadata().step("inspect the slot's output")?.dev();
-        Ok(Self { limits, scratch, isolated, shared_device, input_size, code_size, peak: 0, peak_file_backed: 0 })
+        Ok(Self { limits, scratch, isolated, shared_device, input_size, code_size, peak: 0, peak_mapped: 0 })
     }
 
     pub fn check(&mut self, usage: &Usage<'_>) -> Result<Check> {
@@ -71,8 +72,8 @@ impl<'a> Watchdog<'a> {
             used = used.min(self.measure(&read_processes(usage)?)?);
         }
         self.peak = self.peak.max(used);
-        self.peak_file_backed =
-            processes.iter().map(|process| process.file_backed).fold(self.peak_file_backed, u64::max);
+        self.peak_mapped =
+            processes.iter().map(|process| process.file_backed + process.shared).fold(self.peak_mapped, u64::max);
         Ok(match self.limits.memory.0.checked_sub(used) {
             Some(room) => Check::AgainIn(Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)),
             None => Check::Kill(KillReason::Memory),
@@ -81,11 +82,15 @@ impl<'a> Watchdog<'a> {
 
     /// Looks once more for a peak that fell between samples.
     pub fn finish(self, ending: &Ending, evidence: &mut Evidence) -> Result<()> {
-        // `ru_maxrss` counts mapped files too, so all that they could have been comes off. A stack
-        // overflow gets no such doubt about its code: the stack alone is as large as the limit.
-        let overflowed = ending.signal == Some(Signal::SIGSEGV as i32);
-        let code = self.code_size.map(|code| if overflowed { 0 } else { code.0.max(self.peak_file_backed) });
-        let resident = code.map_or(0, |code| ending.max_rss.0.saturating_sub(self.input_size.0 + code));
+        // `ru_maxrss` counts mapped files too, so all that they could have been comes off. But a
+        // stack overflow ends exactly at the limit, where that doubt would leave its verdict to
+        // chance: there, only what was seen mapped beside the code comes off.
+        let overflowed = ending.signal == Some(Signal::SIGSEGV as i32) && self.peak > self.limits.memory.0 / 2;
+        let mapped = |code: Size| match overflowed {
+            true => self.peak_mapped.saturating_sub(code.0),
+            false => self.input_size.0 + code.0.max(self.peak_mapped),
+        };
+        let resident = self.code_size.map_or(0, |code| ending.max_rss.0.saturating_sub(mapped(code)));
         let peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
         // One that was too brief to be sampled still had a page of stack.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Judge;
 use super::toolchain::Toolchain;
+use super::{Judge, host};
 use crate::api::{Code, Fault};
 use crate::model::{Candidate, Digest, Limits, Oracle, SourceFile, StatedLimits, check_file_name};
 
@@ -61,6 +61,14 @@ impl Judge {
             .or(self.config.limits)
             .resolve()
             .map_err(|error| Code::InvalidLimit.fault(error))?;
+        // The kernel would refuse a runtime a heap or stack of that size, which would look like RE.
+        if limits.memory > host::memory() {
+            return Err(Code::InvalidLimit.fault(format!(
+                "the memory limit is {}, but this host has only {}",
+                limits.memory,
+                host::memory()
+            )));
+        }
 
         // A name with another extension, as with --lang, means nothing to the compiler.
         let has_extension = submission

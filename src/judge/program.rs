@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::Judge;
 use super::toolchain::{Arguments, Toolchain, total_size};
 use crate::exec::{Job, Purpose};
-use crate::model::{Cause, CompileReport, Isolation, Limits, Size, StatedLimits};
+use crate::model::{Cause, CompileReport, Execution, Isolation, Limits, Size, StatedLimits};
 use crate::sandbox::{Command, PROGRAM_FOLDER};
 use crate::sys::{Context, Error, Result};
 
@@ -97,13 +97,7 @@ impl Judge {
             None => folder.fill_with(name, path)?,
             Some(command) => {
                 let purpose = Purpose::Compile { source: (name.to_owned(), path.to_owned()), into: folder.on_host() };
-                let executed = self.execute(&Job { command, stdin: None, purpose }, cancel, |_, _| Ok(())).await;
-                let report = compile.insert(CompileReport { execution: executed.execution, message: executed.stderr });
-                // No source makes a compiler kill itself.
-                if report.execution.cause == Cause::Signaled && report.execution.signal == Some(Signal::SIGKILL as i32)
-                {
-                    report.execution.disown("something outside the judge killed the compiler", &self.compile_limits);
-                }
+                let report = compile.insert(self.compile(&Job { command, stdin: None, purpose }, cancel).await);
                 if report.execution.failure().is_some() {
                     return Ok(Built { compile, program: None });
                 }
@@ -112,6 +106,26 @@ impl Judge {
         let heap_full = toolchain.language.heap.as_ref().map(|heap| heap.full.clone()).unwrap_or_default();
         let command = toolchain.run_command(&arguments)?;
         Ok(Built { compile, program: Some(Program::new(folder, command, heap_full, toolchain.runtime_size)) })
+    }
+
+    async fn compile(&self, job: &Job, cancel: &CancellationToken) -> CompileReport {
+        let once = || self.execute(job, cancel, |_, _| Ok(()));
+        // No source makes a compiler kill itself. If a back end is killed, only its driver's words
+        // tell, and a source can fake those, so they earn a second try and no more.
+        let was_killed = |it: &Execution| it.cause == Cause::Signaled && it.signal == Some(Signal::SIGKILL as i32);
+        let mut executed = once().await;
+        let says_so = executed.execution.cause == Cause::Exited
+            && executed.execution.failure().is_some()
+            && executed.stderr.to_lowercase().contains("killed");
+        if says_so || was_killed(&executed.execution) {
+            let earlier = executed.execution.attempts;
+            executed = once().await;
+            executed.execution.attempts += earlier;
+        }
+        if was_killed(&executed.execution) {
+            executed.execution.disown("something outside the judge killed the compiler", &self.compile_limits);
+        }
+        CompileReport { execution: executed.execution, message: executed.stderr }
     }
 
     /// Before a CE or RE is blamed on a candidate, the toolchain has to have shown that it works.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
 const SIZE_UNITS: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
-const TIME_UNITS: [(&str, u64); 3] = [("s", 1_000_000), ("ms", 1_000), ("min", 60_000_000)];
+const TIME_UNITS: [(&str, u64); 4] = [("s", 1_000_000), ("ms", 1_000), ("min", 60_000_000), ("h", 3_600_000_000)];
 
 /// A number of bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -211,7 +211,9 @@ mod tests {
         for (text, bytes) in [("8192", 8192), ("128MiB", 128 << 20), ("1.5 gib", 3 << 29), ("0", 0), ("7B", 7)] {
             assert_eq!(text.parse(), Ok(Size(bytes)), "{text}");
         }
-        for (text, micros) in [("300ms", 300_000), ("2.5s", 2_500_000), ("0.1 s", 100_000), ("1min", 60_000_000)] {
+        for (text, micros) in
+            [("300ms", 300_000), ("2.5s", 2_500_000), ("0.1 s", 100_000), ("1min", 60_000_000), ("1h", 3_600_000_000)]
+        {
             assert_eq!(text.parse(), Ok(WrittenTime(Time(micros))), "{text}");
         }
     }

@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
 
 pub use error::{Context, Error, Result};
-pub use process::{SingleThreaded, monotonic, reset_signals, share_memory};
+pub use process::{SingleThreaded, keep_exit_statuses, monotonic, reset_signals, share_memory};
 
 /// Makes a mount, and every mount below it, read-only and blind to set-uid bits.
 pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {

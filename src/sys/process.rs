@@ -84,6 +84,12 @@ pub fn reset_signals() -> nix::Result<()> {
     SigSet::empty().thread_set_mask()
 }
 
+/// A process started with SIGCHLD ignored could not wait for its children.
+pub fn keep_exit_statuses() {
+    // SAFETY: SIG_DFL installs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Whether two processes have one address space, as between `vfork` and `exec`.
 pub fn share_memory(first: Pid, second: Pid) -> bool {
     const KCMP_VM: libc::c_int = 1;

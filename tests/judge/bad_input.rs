@@ -67,6 +67,8 @@ fn a_bad_command_line_is_refused_naming_the_cause() {
         (&["run", SUM, &source, "--cpu", "2"], "needs its unit"),
         (&["run", SUM, &source, "--wall", "-1s"], "not a time"),
         (&["run", SUM, &source, "--memory", "128MB"], "write 128MiB"),
+        (&["run", SUM, &source, "--memory", "1024GiB"], "this host has only"),
+        (&["run", SUM], "<SOURCE>"),
         (&["run", SUM, &source, "--pids", "0"], "the pids limit is 0"),
         (&["run", SUM, &source, "--compare", "words"], "lines, tokens, exact"),
         (&["run", SUM, &source, "--compare", "tokens", "--tolerance", "nan"], "finite"),
@@ -77,7 +79,7 @@ fn a_bad_command_line_is_refused_naming_the_cause() {
     ] {
         let said = Said::by(daemon.command(arguments).arg("--json"));
         said.assert_failed(2, cause);
-        assert!(said.json()["code"].is_string());
+        assert!(said.json()["detail"].as_str().unwrap().contains(cause), "{said:?}");
     }
 }
 

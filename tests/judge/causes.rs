@@ -65,6 +65,7 @@ fn cpu_time_is_that_of_the_whole_process_tree() {
             ),
             ("computes_for_400_ms", "--cpu 250ms", is("TLE", "cpu_limit")),
             ("computes_in_three_children", "--cpu 700ms", is("TLE", "cpu_limit")),
+            ("computes_in_children_that_nobody_reaps", "--cpu 600ms", is("TLE", "cpu_limit")),
             ("naps", "--cpu 250ms", passes()),
         ],
     );
@@ -94,6 +95,13 @@ fn memory_over_the_limit_is_mle_wherever_it_is_held() {
     check(Setup::each_kind(), &anywhere.map(row));
     // Without isolation these would be the host's own files and segments.
     check(isolated(), &["hides_memory_in_files", "hides_memory_in_segments"].map(row));
+}
+
+#[test]
+fn a_stack_overflow_is_mle_whatever_the_size_of_the_input() {
+    let problem = Folder::with(&[("1.in", &"unread\n".repeat(1 << 20)), ("1.ans", "ok")]);
+    let report = Daemon::start().judge(problem.path(), &problem.program("recurses_through_120_mib"), "--memory 48MiB");
+    assert_has(&report, json!({"cases": [is("MLE", "memory_limit")]}));
 }
 
 #[test]

@@ -112,9 +112,15 @@ fn local_gets_a_delegated_scope_from_systemd() {
 fn a_daemon_refuses_a_cgroup_that_is_not_its_own() {
     let folder = Folder::new();
     let judged = [JUDGED, "--socket", &folder.join("socket"), "--state", &folder.join("state")];
-    let in_scope = |property, wrapper: &[&str]| {
-        Said::by(Command::new("systemd-run").args(["--scope", "--quiet", "-p", property]).args(wrapper).args(judged))
+    let is_root = nix::unistd::geteuid().is_root();
+    // `timeout` stays in the scope beside the daemon.
+    let in_scope = |property| {
+        let mut scope = Command::new("systemd-run");
+        scope.args([if is_root { "--system" } else { "--user" }, "--scope", "--quiet", "-p", property]);
+        Said::by(scope.args(["timeout", "--foreground", "60"]).args(judged))
     };
-    in_scope("MemoryAccounting=yes", &["timeout", "--foreground", "60"]).assert_failed(3, "systemd has not delegated");
-    in_scope("Delegate=yes", &["timeout", "--foreground", "60"]).assert_failed(3, "other processes share the cgroup");
+    let shared = "other processes share the cgroup";
+    // All that lies below a user's own manager has been delegated to that user.
+    in_scope("MemoryAccounting=yes").assert_failed(3, if is_root { "systemd has not delegated" } else { shared });
+    in_scope("Delegate=yes").assert_failed(3, shared);
 }

@@ -1,8 +1,9 @@
 //! Languages: their memory, their compilers, and what happens when a toolchain is at fault.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Daemon, Folder, Setup, assert_has, example};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, example, host};
 
 /// Each program reads how many MiB to keep alive and how many to allocate in all, a MiB at a time.
 mod memory {
@@ -201,7 +202,10 @@ fn java_finds_the_class_to_run() {
     let body = "{ public static void main(String[] a) { System.out.println(\"ok\"); } }";
     for (file, head) in [
         ("1234 题.java", "public class Main"),
-        ("a.java", "package a.b; class Main"),
+        ("a.java", "package a.b.c.d.e; class Main"),
+        ("A.java", "class A {} class Main"),
+        ("Sum.JAVA", "public class Sum"),
+        ("b.java", "class Only"),
         ("Solution.java", "public class Solution"),
     ] {
         assert_has(&daemon.judge_text(file, &format!("{head} {body}"), ""), json!({"verdict": "AC"}));
@@ -283,7 +287,7 @@ fn a_broken_toolchain_is_je_and_not_the_candidates_ce_or_re() {
 fn a_mount_that_would_show_the_state_is_refused() {
     let mut daemon = Daemon::start();
     daemon.folder.write("judged.toml", format!("languages.c.run.mounts = [{:?}]", daemon.folder.path()));
-    crate::support::host::signal(daemon.pid(), nix::sys::signal::SIGTERM);
+    host::signal(daemon.pid(), Signal::SIGTERM);
     daemon.start_again();
     assert!(
         daemon.judge_text("a.c", "", "")["detail"].as_str().unwrap().contains("would show programs the judge's state")
@@ -310,4 +314,34 @@ fn toolchains_in_a_private_home_folder_work() {
     for (file, source) in [("a.py", "import json; print('ok')"), ("a.js", &node)] {
         assert_has(&daemon.judge_text(file, source, ""), json!({"verdict": "AC"}));
     }
+}
+
+#[test]
+#[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
+fn javas_garbage_leaves_room_for_its_stack_and_its_direct_buffers_count() {
+    let daemon = Daemon::start();
+    let verdict = |body: &str| {
+        let members =
+            "static Object[] kept = new Object[512]; static int down(int n) { return n == 0 ? 0 : 1 + down(n - 1); }";
+        let source = format!(
+            "class Main {{ {members} public static void main(String[] a) {{ {body} System.out.println(\"ok\"); }} }}"
+        );
+        daemon.judge_text("Main.java", &source, "--memory 128MiB")["verdict"].clone()
+    };
+    assert_eq!(verdict("for (int i = 0; i < 40; i++) kept[0] = new byte[8 << 20]; down(600_000);"), "AC");
+    assert_eq!(verdict("for (int i = 0; i < 512; i++) kept[i] = java.nio.ByteBuffer.allocateDirect(1 << 20);"), "MLE");
+}
+
+#[test]
+fn a_compile_whose_back_end_was_killed_from_outside_is_done_again() {
+    let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
+    let source = problem.write("a.cpp", "#include <iostream>\n#include <regex>\nint main() { std::cout << \"ok\"; }");
+    let run = daemon.begin(problem.path(), &source, "");
+    let is_back_end =
+        |process: &host::Process| process.command.contains("cc1plus") && process.command.contains("main.cpp");
+    host::signal(
+        eventually("cc1plus", || host::descendants(daemon.pid()).into_iter().find(is_back_end)).pid,
+        Signal::SIGKILL,
+    );
+    assert_has(&Said::after(run).json(), json!({"verdict": "AC", "compile": {"attempts": 2}}));
 }

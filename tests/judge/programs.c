@@ -92,6 +92,7 @@ PROGRAM(spins) { compute(20); }
 PROGRAM(spins_through_sigxcpu) { signal(SIGXCPU, SIG_IGN); compute(20); }
 PROGRAM(computes_for_400_ms) { compute(0.4); }
 PROGRAM(computes_in_three_children) { for (int i = 0; i < 3; i++) spawn(computes_for_400_ms); await_children(); }
+PROGRAM(computes_in_children_that_nobody_reaps) { signal(SIGCHLD, SIG_IGN); for (int i = 0; i < 4; i++) { spawn(computes_for_400_ms); await_children(); } }
 PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins); spins(); }
 PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 

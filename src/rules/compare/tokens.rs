@@ -51,15 +51,21 @@ fn show(piece: &[u8], from: usize, first_piece: bool) -> Option<String> {
 }
 
 fn close_enough(comparison: &Comparison, found: &[u8], expected: &[u8]) -> bool {
-    let (Some(found), Some(expected)) = (number(found), number(expected)) else {
+    // `inf`, `nan`, hexadecimal and what overflows are words like any other.
+    let finite = |token| parse::<f64>(token).filter(|number| number.is_finite());
+    let (Some(value), Some(wanted)) = (finite(found), finite(expected)) else {
         return false;
     };
-    let error = (found - expected).abs();
-    comparison.absolute_tolerance.is_some_and(|tolerance| error <= tolerance)
-        || comparison.relative_tolerance.is_some_and(|tolerance| error <= tolerance * expected.abs())
+    // Integers too large for a float still differ exactly. Decimals were rounded as they were read,
+    // which must not put 1.01 more than 0.01 from 1.
+    let (error, rounding) = match (parse::<i128>(found), parse::<i128>(expected)) {
+        (Some(found), Some(expected)) => (found.abs_diff(expected) as f64, 0.0),
+        _ => ((value - wanted).abs(), 2.0 * f64::EPSILON * value.abs().max(wanted.abs())),
+    };
+    let allowed = [comparison.absolute_tolerance, comparison.relative_tolerance.map(|share| share * wanted.abs())];
+    allowed.into_iter().flatten().any(|allowed| error <= allowed + rounding.min(allowed))
 }
 
-/// A finite decimal. `inf`, `nan`, hexadecimal and what overflows are words like any other.
-fn number(token: &[u8]) -> Option<f64> {
-    str::from_utf8(token).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
+fn parse<T: std::str::FromStr>(token: &[u8]) -> Option<T> {
+    str::from_utf8(token).ok()?.parse().ok()
 }

@@ -47,6 +47,8 @@ impl Setup {
     pub fn each_kind() -> impl Iterator<Item = Self> {
         [(false, false), (true, false), (false, true), (true, true)]
             .into_iter()
+            // The last differs only in having no cgroup, and under `cgroup` it has one.
+            .take(if under_cgroup() { 3 } else { 4 })
             .map(|(ordinary_user, no_isolation)| Self { ordinary_user, no_isolation, ..Self::default() })
     }
 
@@ -77,8 +79,11 @@ impl Setup {
     fn spawn(&self, folder: &Folder, cgroup: Option<&Cgroup>) -> Child {
         let procs = cgroup.map_or("/dev/null".into(), |cgroup| cgroup.0.join("cgroup.procs"));
         let mut command = Command::new("sh");
-        // It also inherits what it must not pass on: a descriptor, and an ignored signal.
-        command.args(["-c", r#"echo $$ >"$0"; trap "" USR1; exec "$@" 7</dev/null"#]).arg(procs).args(&self.through);
+        // It also inherits what it must not pass on: a descriptor, and ignored signals.
+        command
+            .args(["-c", r#"echo $$ >"$0"; exec env --ignore-signal=USR1,CHLD "$@" 7</dev/null"#])
+            .arg(procs)
+            .args(&self.through);
         if self.drops_root() {
             command
                 .args(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", &folder.join("judged")])

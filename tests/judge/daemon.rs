@@ -29,7 +29,7 @@ fn launcher_of(program: &Process) -> u32 {
 /// Lets a busy loop run into the hard RLIMIT_CPU, by stopping the launcher that would kill it first.
 pub fn judge_with_the_supervisor_stopped(daemon: &Daemon) -> Value {
     let problem = Folder::wanting_ok(1);
-    let run = daemon.begin(problem.path(), &problem.program("spins_through_sigxcpu"), "--cpu 1s");
+    let run = daemon.begin(problem.path(), &problem.program("spins_through_sigxcpu"), "--cpu 2s");
     let program = await_program(daemon.pid(), "spins_through_sigxcpu");
     let launcher = launcher_of(&program);
     host::signal(launcher, SIGSTOP);

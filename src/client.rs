@@ -1,7 +1,8 @@
 //! Talks to a daemon over its socket.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -17,7 +18,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::net::UnixStream;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::api::{Code, Diagnosis, Digests, EVENT_STREAM, Event, Fault, MOST_REQUEST};
+use crate::api::{Code, Digests, EVENT_STREAM, Event, Fault, MOST_REQUEST};
 use crate::model::{Digest, Report, Size};
 use crate::sys::at_socket_path;
 
@@ -35,10 +36,26 @@ impl Client {
         Self { socket }
     }
 
-    /// Sends those of the files that the daemon lacks.
-    pub async fn upload(&self, files: &BTreeMap<Digest, PathBuf>) -> Result<(), Fault> {
-        let offer = json(&Digests { digests: files.keys().copied().collect() })?;
-        let missing: Digests = self.parse(self.send(Method::POST, "/v1/missing-blobs", offer, None).await?).await?;
+    /// Makes a request that names these files by digest, having sent those that the daemon lacks.
+    pub async fn with_files<T>(
+        &self,
+        files: &BTreeMap<Digest, PathBuf>,
+        request: impl AsyncFn() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.upload(files).await?;
+        match request().await {
+            // A garbage collection came between the two.
+            Err(fault) if fault.code == Code::MissingBlob => {
+                self.upload(files).await?;
+                request().await
+            }
+            reply => reply,
+        }
+    }
+
+    async fn upload(&self, files: &BTreeMap<Digest, PathBuf>) -> Result<(), Fault> {
+        let missing: Digests =
+            self.post("/v1/missing-blobs", &Digests { digests: files.keys().copied().collect() }).await?;
         let wanted = missing.digests.iter().filter_map(|digest| files.get_key_value(digest));
         stream::iter(wanted)
             .map(Ok)
@@ -64,16 +81,34 @@ impl Client {
         Err(self.lost("the run ended without a report"))
     }
 
-    pub async fn report(&self, run: &str) -> Result<Report, Fault> {
-        self.parse(self.send(Method::GET, &run_route(run), Body::default(), None).await?).await
+    pub async fn get<T: DeserializeOwned>(&self, route: &str, query: &impl Serialize) -> Result<T, Fault> {
+        let query = serde_urlencoded::to_string(query).map_err(|error| Code::BadInput.fault(error))?;
+        self.parse(self.send(Method::GET, &format!("{route}?{query}"), Body::default(), None).await?).await
     }
 
-    pub async fn stdout(&self, run: &str) -> Result<impl AsyncBufRead + Unpin + use<>, Fault> {
-        Ok(reader(self.send(Method::GET, &format!("{}/stdout", run_route(run)), Body::default(), None).await?))
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, request: &impl Serialize) -> Result<T, Fault> {
+        self.parse(self.send(Method::POST, route, json(request)?, None).await?).await
     }
 
-    pub async fn doctor(&self) -> Result<Diagnosis, Fault> {
-        self.parse(self.send(Method::POST, "/v1/doctor", Body::default(), None).await?).await
+    pub async fn put<T: DeserializeOwned>(&self, route: &str, request: &impl Serialize) -> Result<T, Fault> {
+        self.parse(self.send(Method::PUT, route, json(request)?, None).await?).await
+    }
+
+    pub async fn bytes(&self, route: &str) -> Result<impl AsyncBufRead + Unpin + use<>, Fault> {
+        Ok(reader(self.send(Method::GET, route, Body::default(), None).await?))
+    }
+
+    pub async fn download(
+        &self,
+        route: &str,
+        mut file: &File,
+        unwritable: impl Fn(io::Error) -> Fault,
+    ) -> Result<(), Fault> {
+        let mut pieces = self.send(Method::GET, route, Body::default(), None).await?.into_data_stream();
+        while let Some(piece) = pieces.next().await {
+            file.write_all(&piece.map_err(|error| self.lost(error))?).map_err(&unwritable)?;
+        }
+        Ok(())
     }
 
     pub fn lost(&self, error: impl ToString) -> Fault {
@@ -133,8 +168,9 @@ impl Client {
     }
 }
 
-fn run_route(run: &str) -> String {
-    format!("/v1/runs/{}", utf8_percent_encode(run, NON_ALPHANUMERIC))
+/// Puts a name or an id in place of the `{}`.
+pub fn route(template: &str, segment: &str) -> String {
+    template.replace("{}", &utf8_percent_encode(segment, NON_ALPHANUMERIC).to_string())
 }
 
 fn json(value: &impl Serialize) -> Result<Body, Fault> {

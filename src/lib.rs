@@ -5,15 +5,16 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `model` | digests, limits, oracles, evidence and reports: data only |
+//! | `model` | digests, limits, oracles, evidence, reports and records: data only |
 //! | `sys` | raw system calls: the only `unsafe` |
-//! | `rules` | attribution and comparison: pure |
+//! | `rules` | attribution, comparison, acceptance and what changed: pure |
 //! | `config`, `api`, `import` | the config; wire types; problem folders |
 //! | `cgroup`, `sandbox` | delegation and counters; mounts, seccomp and init |
-//! | `store` | blobs and runs |
+//! | `store` | blobs, runs and the ledger's tables; backup, check and collection |
 //! | `exec` | one execution in, evidence out |
 //! | `judge` | toolchains, compiles, cases and slots |
-//! | `daemon` | the process: routes, signals and locks |
+//! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
+//! | `daemon` | the process: routes, callers, signals and locks |
 //! | `client`, `ctl` | the socket client; commands and rendering |
 
 mod api;
@@ -25,6 +26,7 @@ mod daemon;
 mod exec;
 mod import;
 mod judge;
+mod ledger;
 mod model;
 mod rules;
 mod sandbox;

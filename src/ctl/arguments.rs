@@ -1,18 +1,21 @@
 //! `judgectl`'s command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 
+use super::{budgets, problems, results, reviews};
+use crate::api::{Code, Fault};
 use crate::config::Flags;
-use crate::model::{Mode, Size, StatedLimits, WrittenTime};
+use crate::model::{Comparison, Mode, Size, StatedLimits, WrittenTime};
 
 /// Judges programs, and says why each one stopped.
 #[derive(Parser)]
 #[command(
     name = "judgectl",
     version,
-    after_help = "Exit status: 0 passed; 1 judged and not passed; 2 bad usage or input; 3 the judge failed."
+    after_help = "Exit status: 0 passed; 1 not passed, refused or stale; 2 bad usage or input; 3 the judge failed."
 )]
 pub struct Arguments {
     /// The daemon's socket [default: $JUDGED_SOCKET, then /run/judged.sock]
@@ -39,28 +42,99 @@ pub enum Command {
     /// Show a stored report, with the evidence in words
     Show {
         /// The id that `run` or `exec` printed
-        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        #[arg(value_parser = not_empty())]
+        run: String,
+        /// Print the source that it judged instead
+        #[arg(long)]
+        source: bool,
+    },
+    /// Execute a run's stored source and cases again, and compare the verdicts
+    Replay {
+        #[arg(value_parser = not_empty())]
         run: String,
     },
+    /// Store, list, show, compare and export the versions of problems
+    #[command(subcommand)]
+    Problem(problems::Command),
+    /// Confirm a candidate, with a stored problem's oracle and this daemon's environment
+    Review(reviews::Review),
+    /// List reviews
+    Reviews {
+        /// A stored problem [default: all]
+        problem: Option<PathBuf>,
+    },
+    /// Revoke a review, so that no result stands on it
+    Revoke {
+        #[arg(value_parser = not_empty())]
+        review: String,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
+    },
+    /// Record a run as a result, if it matches its review and the problem as it is now
+    Accept(results::Accept),
+    /// Show which results stand, which are stale, and why
+    Status(results::Results),
+    /// Execute the stale results again on the current version, and show the verdicts that flip
+    Rejudge(results::Rejudge),
+    /// Open, show, list and close attempt budgets
+    #[command(subcommand)]
+    Budget(budgets::Command),
+    /// Show the log of versions, reviews, accepts and refusals
+    History {
+        /// A stored problem [default: all]
+        problem: Option<PathBuf>,
+        /// Only the entries after this one
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        after: u32,
+    },
+    /// Copy the daemon's state, while it works, into a tar archive
+    Backup {
+        /// A new file
+        file: PathBuf,
+    },
+    /// Verify every blob, record and reference
+    Check,
+    /// Remove old runs that are no result, and old blobs that nothing refers to
+    Gc {
+        /// Such as 90d [default: the config's retention]
+        #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+        older_than: Option<WrittenTime>,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Show the roles that the daemon gives you
+    Whoami,
     /// Trip each limit with a probe, and say what this host enforces and how to mend the rest
     Doctor,
 }
 
 #[derive(Args)]
 pub struct Run {
-    /// The problem's folder. It must hold a slash: write ./sum, not sum
+    /// A stored problem's name, or with a slash in it a folder, such as ./sum
     pub problem: PathBuf,
     #[command(flatten)]
     pub candidate: Candidate,
     /// Stop at the first case that fails
     #[arg(long, help_heading = None)]
     pub fail_fast: bool,
+    /// Spend an attempt of this budget
+    #[arg(long, value_name = "ID", help_heading = None)]
+    pub budget: Option<String>,
+    #[command(flatten)]
+    pub compare: Compare,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[group(skip)]
+pub struct Compare {
     /// How to compare outputs, in place of the problem's own way
     #[arg(long, value_name = "lines|tokens|exact", help_heading = None)]
-    pub compare: Option<Mode>,
+    compare: Option<Mode>,
     /// With tokens: accept numbers within this absolute or relative error
     #[arg(long, value_name = "ERROR", allow_hyphen_values = true, help_heading = None)]
-    pub tolerance: Option<f64>,
+    tolerance: Option<f64>,
 }
 
 #[derive(Args)]
@@ -79,6 +153,12 @@ pub struct Candidate {
     /// The language [default: by the source's extension]
     #[arg(long, value_name = "ID")]
     pub lang: Option<String>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Args)]
+pub struct LimitFlags {
     /// CPU time of all its threads and processes, such as 300ms
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Limits")]
     cpu: Option<WrittenTime>,
@@ -99,8 +179,41 @@ pub struct Candidate {
     open_files: Option<u32>,
 }
 
-impl Candidate {
-    pub fn limits(&self) -> StatedLimits {
+pub fn not_empty() -> NonEmptyStringValueParser {
+    NonEmptyStringValueParser::new()
+}
+
+impl Command {
+    /// The argument that may be meant as a folder, though it has no slash.
+    pub fn problem(&self) -> Option<&Path> {
+        let problem = match self {
+            Self::Run(run) if run.budget.is_none() => &run.problem,
+            Self::Review(review) => &review.problem,
+            _ => return None,
+        };
+        Some(problem.as_path()).filter(|problem| !is_path(problem))
+    }
+}
+
+pub fn is_path(problem: &Path) -> bool {
+    problem.as_os_str().as_encoded_bytes().contains(&b'/')
+}
+
+impl Compare {
+    pub fn applied_to(&self, own: Comparison) -> Result<Comparison, Fault> {
+        let mut comparison = match self.compare {
+            Some(mode) if mode != own.mode => Comparison { mode, ..Comparison::default() },
+            _ => own,
+        };
+        if self.tolerance.is_some() {
+            (comparison.absolute_tolerance, comparison.relative_tolerance) = (self.tolerance, self.tolerance);
+        }
+        comparison.check().map(|()| comparison).map_err(|error| Code::BadInput.fault(error))
+    }
+}
+
+impl LimitFlags {
+    pub fn stated(&self) -> StatedLimits {
         StatedLimits {
             cpu: self.cpu,
             wall: self.wall,

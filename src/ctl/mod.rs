@@ -1,26 +1,29 @@
 //! `judgectl`: its commands, and its exit status.
 
 mod arguments;
+mod budgets;
+mod layout;
 mod local;
-mod render;
+mod problems;
+mod report;
 mod requests;
+mod results;
+mod reviews;
+mod runs;
+mod session;
 mod terminal;
+mod upkeep;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use serde::Serialize;
 
 use self::arguments::{Arguments, Command};
-use self::local::PrivateDaemon;
-use self::render::Progress;
-use self::requests::Files;
-use self::terminal::{Stream, notice};
-use crate::api::{Code, DEFAULT_SOCKET, Fault, Health};
-use crate::client::Client;
-use crate::config::Flags;
-use crate::model::{Report, Verdict};
+use self::session::{Session, print_json};
+use self::terminal::notice;
+use crate::api::{Code, CollectRequest, Fault};
+
+type Outcome = Result<Status, Fault>;
 
 #[derive(Clone, Copy)]
 enum Status {
@@ -28,6 +31,12 @@ enum Status {
     NotPassed = 1,
     BadInput = 2,
     JudgeFailed = 3,
+}
+
+impl Status {
+    fn passed_if(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::NotPassed }
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -40,91 +49,48 @@ pub fn main() -> ExitCode {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| Code::Internal.fault(error));
     let status = runtime.and_then(|runtime| runtime.block_on(perform(&arguments))).unwrap_or_else(|fault| {
+        let fault = match arguments.command.problem() {
+            Some(name) if fault.code == Code::NotFound => {
+                Code::BadInput.fault(format!("{fault}; for a folder, write ./{}", name.display()))
+            }
+            _ => fault,
+        };
         notice(&fault.detail);
         if arguments.json {
             print_json(&fault);
         }
-        if fault.status >= 500 || fault.code == Code::ToolchainMissing { Status::JudgeFailed } else { Status::BadInput }
+        match fault.code {
+            Code::BudgetSpent | Code::BudgetClosed => Status::NotPassed,
+            code if fault.status >= 500 || code == Code::ToolchainMissing => Status::JudgeFailed,
+            _ => Status::BadInput,
+        }
     });
     ExitCode::from(if terminal::output_was_lost() { Status::JudgeFailed } else { status } as u8)
 }
 
-async fn perform(arguments: &Arguments) -> Result<Status, Fault> {
-    let (json, mut files) = (arguments.json, Files::default());
+async fn perform(arguments: &Arguments) -> Outcome {
+    let open = || Session::open(arguments);
     match &arguments.command {
-        Command::Run(run) => {
-            let request = requests::run(run, &mut files)?;
-            let (client, _daemon) = connect(arguments)?;
-            client.upload(&files.paths).await?;
-            let mut progress = Progress::new(request.problem.cases.iter().map(|case| case.name.as_str()), !json);
-            let report = client.judge("/v1/runs", &request, |event| progress.show(event)).await?;
-            drop(progress);
-            present(json, &report, || Stream::Out.print(&render::conclusion(&report, Stream::Out)));
-            Ok(status(&report))
+        Command::Run(run) => runs::run(arguments, run).await,
+        Command::Exec(exec) => runs::exec(arguments, exec).await,
+        Command::Show { run, source: false } => runs::show(&open()?, run).await,
+        Command::Show { run, source: true } => runs::source(&open()?, run).await,
+        Command::Replay { run } => runs::replay(&open()?, run).await,
+        Command::Problem(command) => problems::perform(arguments, command).await,
+        Command::Review(review) => reviews::review(&open()?, review).await,
+        Command::Reviews { problem } => reviews::reviews(&open()?, problem).await,
+        Command::Revoke { review, note } => reviews::revoke(&open()?, review, note.clone()).await,
+        Command::Accept(accept) => results::accept(&open()?, accept).await,
+        Command::Status(selection) => results::status(&open()?, selection).await,
+        Command::Rejudge(rejudge) => results::rejudge(&open()?, rejudge).await,
+        Command::Budget(command) => budgets::perform(&open()?, command).await,
+        Command::History { problem, after } => upkeep::history(&open()?, problem, *after).await,
+        Command::Backup { file } => upkeep::backup(&open()?, file).await,
+        Command::Check => upkeep::check(&open()?).await,
+        &Command::Gc { older_than, dry_run } => {
+            upkeep::collect(&open()?, &CollectRequest { older_than, dry_run }).await
         }
-        Command::Exec(exec) => {
-            let request = requests::exec(exec, &mut files)?;
-            let (client, _daemon) = connect(arguments)?;
-            client.upload(&files.paths).await?;
-            let report = client.judge("/v1/executions", &request, drop).await?;
-            if !json && report.cases.iter().any(|case| case.stdout_digest.is_some()) {
-                terminal::relay(client.stdout(&report.run).await?).await.map_err(|error| client.lost(error))?;
-            }
-            present(json, &report, || Stream::Err.print(&render::lone_execution(&report, Stream::Err)));
-            Ok(status(&report))
-        }
-        Command::Show { run } => {
-            let (client, _daemon) = connect(arguments)?;
-            let report = client.report(run).await?;
-            present(json, &report, || Stream::Out.print(&render::stored(&report)));
-            Ok(status(&report))
-        }
-        Command::Doctor => {
-            let (client, _daemon) = connect(arguments)?;
-            let diagnosis = client.doctor().await?;
-            present(json, &diagnosis, || Stream::Out.print(&render::diagnosis(&diagnosis)));
-            let failed =
-                diagnosis.checks.iter().chain(&diagnosis.languages).any(|finding| finding.status == Health::Failed);
-            Ok(if failed { Status::NotPassed } else { Status::Passed })
-        }
+        Command::Whoami => upkeep::whoami(&open()?).await,
+        Command::Doctor => upkeep::doctor(&open()?).await,
     }
-}
-
-/// A private daemon stops when it is dropped.
-fn connect(arguments: &Arguments) -> Result<(Client, Option<PrivateDaemon>), Fault> {
-    match (arguments.local, &arguments.socket) {
-        (true, Some(_)) => Err(Code::BadInput.fault("pass either --socket or --local, not both")),
-        (true, None) => {
-            PrivateDaemon::start(&arguments.daemon).map(|(daemon, socket)| (Client::new(socket), Some(daemon)))
-        }
-        (false, _) if arguments.daemon != Flags::default() => Err(Code::BadInput.fault(
-            "--config, --state, --slots, --enforcement and --isolation set up a private daemon, so they need --local",
-        )),
-        (false, socket) => {
-            let from_env = || std::env::var_os("JUDGED_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from);
-            Ok((Client::new(socket.clone().or_else(from_env).unwrap_or_else(|| DEFAULT_SOCKET.into())), None))
-        }
-    }
-}
-
-fn status(report: &Report) -> Status {
-    match report.verdict {
-        Verdict::Accepted => Status::Passed,
-        Verdict::JudgeError => Status::JudgeFailed,
-        Verdict::WrongAnswer
-        | Verdict::TimeLimit
-        | Verdict::MemoryLimit
-        | Verdict::OutputLimit
-        | Verdict::RuntimeError
-        | Verdict::CompileError => Status::NotPassed,
-    }
-}
-
-fn present(json: bool, document: &impl Serialize, for_people: impl FnOnce()) {
-    if json { print_json(document) } else { for_people() }
-}
-
-fn print_json(document: &impl Serialize) {
-    let text = serde_json::to_string_pretty(document).expect("the API's types have only string keys");
-    Stream::Out.print(&(terminal::escape_in_json(&text) + "\n"));
 }

@@ -6,14 +6,13 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use super::arguments::{Candidate, Exec, Run};
+use super::arguments::{Candidate, Compare, Exec, Run, is_path};
 use super::terminal::notice;
 use crate::api::{
-    CaseContent, Code, Content, ExecRequest, Fault, MOST_BLOB, MOST_CASES, MOST_SOURCE, ProblemContent, RunRequest,
-    Source,
+    Code, Content, ExecRequest, Fault, MOST_BLOB, MOST_CASES, MOST_SOURCE, ProblemChoice, RunRequest, Source,
 };
 use crate::import;
-use crate::model::{Comparison, Digest, Size};
+use crate::model::{Case, Digest, Problem, Size};
 
 /// The files that a request names by digest.
 #[derive(Default)]
@@ -24,13 +23,38 @@ pub struct Files {
 }
 
 pub fn run(run: &Run, files: &mut Files) -> Result<RunRequest, Fault> {
-    let folder = &run.problem;
-    if !folder.as_os_str().as_encoded_bytes().contains(&b'/') {
-        let name = folder.display();
-        return Err(
-            Code::BadInput.fault(format!("there is no stored problem named {name}; for a folder, write ./{name}"))
-        );
+    let problem = match name(&run.problem)? {
+        Some(_) if run.compare != Compare::default() => {
+            return Err(Code::BadInput
+                .fault("a stored problem has its own comparison: --compare and --tolerance are for a folder"));
+        }
+        Some(name) => ProblemChoice::Stored(name),
+        None => {
+            let problem = problem(&run.problem, files)?;
+            ProblemChoice::Given(Problem { comparison: run.compare.applied_to(problem.comparison)?, ..problem }.into())
+        }
+    };
+    Ok(RunRequest {
+        problem,
+        source: source(&run.candidate, files)?,
+        language: run.candidate.lang.clone(),
+        limits: run.candidate.limits.stated(),
+        fail_fast: run.fail_fast,
+        budget: run.budget.clone(),
+    })
+}
+
+/// `None` if it is a folder's path.
+pub fn name(problem: &Path) -> Result<Option<String>, Fault> {
+    match problem.to_str() {
+        _ if is_path(problem) => Ok(None),
+        Some(name) => Ok(Some(name.to_owned())),
+        None => Err(Code::BadInput.fault(format!("the problem's name {} is not UTF-8", problem.display()))),
     }
+}
+
+/// All but its example solutions, which a run does not need.
+fn problem(folder: &Path, files: &mut Files) -> Result<Problem, Fault> {
     let problem = import::read(folder).map_err(|error| Code::BadInput.fault(error.trim_end()))?;
     problem.warnings.iter().for_each(|warning| notice(warning));
     if problem.cases.len() > MOST_CASES {
@@ -40,31 +64,20 @@ pub fn run(run: &Run, files: &mut Files) -> Result<RunRequest, Fault> {
             problem.cases.len()
         )));
     }
-    let mut comparison = match run.compare {
-        Some(mode) if mode != problem.comparison.mode => Comparison { mode, ..Comparison::default() },
-        _ => problem.comparison,
-    };
-    if run.tolerance.is_some() {
-        (comparison.absolute_tolerance, comparison.relative_tolerance) = (run.tolerance, run.tolerance);
-    }
-    comparison.check().map_err(|error| Code::BadInput.fault(error))?;
-
-    let source = source(&run.candidate, files)?;
     let mut cases = Vec::new();
     for case in problem.cases {
-        cases.push(CaseContent {
-            name: case.name,
-            input: files.add(&case.input, MOST_BLOB)?,
-            answer: files.add(&case.answer, MOST_BLOB)?,
-        });
+        let (input, answer) = (files.add(&case.input, MOST_BLOB)?, files.add(&case.answer, MOST_BLOB)?);
+        cases.push(Case { name: case.name, input, answer, sample: case.sample });
     }
-    Ok(RunRequest {
-        problem: ProblemContent { cases, comparison, limits: problem.limits },
-        source,
-        language: run.candidate.lang.clone(),
-        limits: run.candidate.limits(),
-        fail_fast: run.fail_fast,
-    })
+    Ok(Problem { comparison: problem.comparison, limits: problem.limits, cases, solutions: BTreeMap::new() })
+}
+
+pub fn whole_problem(folder: &Path, files: &mut Files) -> Result<Problem, Fault> {
+    let mut problem = problem(folder, files)?;
+    for (name, path) in import::solutions(folder).map_err(|error| Code::BadInput.fault(error))? {
+        problem.solutions.insert(name, files.add(&path, MOST_BLOB)?);
+    }
+    Ok(problem)
 }
 
 pub fn exec(exec: &Exec, files: &mut Files) -> Result<ExecRequest, Fault> {
@@ -72,17 +85,17 @@ pub fn exec(exec: &Exec, files: &mut Files) -> Result<ExecRequest, Fault> {
         source: source(&exec.candidate, files)?,
         language: exec.candidate.lang.clone(),
         stdin: exec.stdin.as_deref().map(|path| files.add_named(path, MOST_BLOB)).transpose()?,
-        limits: exec.candidate.limits(),
+        limits: exec.candidate.limits.stated(),
     })
 }
 
-fn source(candidate: &Candidate, files: &mut Files) -> Result<Source, Fault> {
+pub fn source(candidate: &Candidate, files: &mut Files) -> Result<Source, Fault> {
     let name = candidate.source.file_name().unwrap_or_default().to_string_lossy().into_owned();
     Ok(Source { name, content: files.add_named(&candidate.source, MOST_SOURCE)? })
 }
 
 impl Files {
-    fn add(&mut self, path: &Path, most: Size) -> Result<Content, Fault> {
+    fn add(&mut self, path: &Path, most: Size) -> Result<Digest, Fault> {
         let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
         if !metadata.is_file() {
             return Err(unreadable(path, "it is not a regular file"));
@@ -92,14 +105,14 @@ impl Files {
         }
         let digest = File::open(path).and_then(Digest::of_reader).map_err(|error| unreadable(path, error))?;
         self.paths.insert(digest, path.to_owned());
-        Ok(Content::Digest(digest))
+        Ok(digest)
     }
 
     /// What is named on the command line may also be a pipe, or `-` for stdin.
     fn add_named(&mut self, path: &Path, most: Size) -> Result<Content, Fault> {
         let stream: Box<dyn Read> = match path.to_str() {
             Some("-") => Box::new(io::stdin()),
-            _ if path.is_file() => return self.add(path, most),
+            _ if path.is_file() => return self.add(path, most).map(Content::Digest),
             _ => Box::new(File::open(path).map_err(|error| unreadable(path, error))?),
         };
         let mut copy = tempfile::tempfile().map_err(|error| unreadable(path, error))?;
@@ -108,7 +121,7 @@ impl Files {
         }
         let content = self.add(format!("/proc/self/fd/{}", copy.as_raw_fd()).as_ref(), most);
         self.copies.push(copy);
-        content
+        content.map(Content::Digest)
     }
 }
 

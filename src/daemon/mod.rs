@@ -1,10 +1,10 @@
 //! The daemon's life: it takes its state and socket, serves, and drains when told to stop.
 
+mod access;
 mod claims;
 mod private;
 mod reply;
 mod routes;
-mod submit;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -20,14 +20,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Level;
 
+use self::access::Peer;
 use self::claims::{Socket, StateLock};
+use crate::api::CollectRequest;
 use crate::config::{Config, Flags};
 use crate::judge::Judge;
+use crate::ledger::Ledger;
 use crate::sys::{Context, Result};
 
 const SYSTEM_CONFIG: &str = "/etc/judged/judged.toml";
 /// How long clients get to take their last replies, once all runs have ended.
 const FAREWELL: Duration = Duration::from_secs(2);
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// The judging daemon. Drive it with judgectl, or with HTTP on its socket.
 #[derive(Parser)]
@@ -69,12 +73,15 @@ pub fn main() -> ExitCode {
     };
     config.socket = socket.unwrap_or(config.socket);
     log_to_stderr(Level::INFO);
-    let announce = |judge: &Judge, socket: &Path| {
+    let ready = |Daemon { judge, work, stop }: &Daemon, socket: &Path| {
+        if judge.config.retention.is_some() {
+            work.spawn(collect_daily(judge.clone(), stop.drain.clone()));
+        }
         judge.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
         let (enforcement, isolation) = judge.modes();
         tracing::info!(?socket, %enforcement, %isolation, slots = judge.slots(), "ready");
     };
-    match StateLock::take(&config.state, None).and_then(|lock| serve(config, &lock, Stop::default(), announce)) {
+    match StateLock::take(&config.state, None).and_then(|lock| serve(config, &lock, Stop::default(), ready)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => fail(error.0, 3),
     }
@@ -86,7 +93,7 @@ fn log_to_stderr(level: Level) {
 }
 
 /// Returns once stopped, with every process, cgroup and temporary file gone.
-fn serve(mut config: Config, state: &StateLock, stop: Stop, ready: impl FnOnce(&Judge, &Path)) -> Result<()> {
+fn serve(mut config: Config, state: &StateLock, stop: Stop, ready: impl FnOnce(&Daemon, &Path)) -> Result<()> {
     config.state = state.folder().to_owned();
     stop_on_signals(stop.clone())?;
     // Its threads only pass messages; whatever takes time moves off them. Naming their number also
@@ -102,20 +109,29 @@ fn serve(mut config: Config, state: &StateLock, stop: Stop, ready: impl FnOnce(&
     })
 }
 
-async fn listen(judge: &Arc<Judge>, path: &Path, stop: Stop, ready: impl FnOnce(&Judge, &Path)) -> Result<()> {
+async fn listen(judge: &Arc<Judge>, path: &Path, stop: Stop, ready: impl FnOnce(&Daemon, &Path)) -> Result<()> {
     let (_socket, listener) = Socket::bind(path)?;
     let daemon = Arc::new(Daemon { judge: judge.clone(), work: TaskTracker::new(), stop });
-    let server = axum::serve(listener, routes::router(daemon.clone()))
+    let server = axum::serve(listener, routes::router(daemon.clone()).into_make_service_with_connect_info::<Peer>())
         .with_graceful_shutdown(daemon.stop.drain.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());
-    ready(judge, path);
+    ready(&daemon, path);
 
     daemon.stop.drain.cancelled().await;
-    tracing::info!(runs = daemon.work.len(), "stopping once the runs that were taken have ended");
+    tracing::info!("stopping once the runs that were taken have ended");
     daemon.work.close();
     daemon.work.wait().await;
     tokio::time::timeout(FAREWELL, server).await.ok();
     Ok(())
+}
+
+async fn collect_daily(judge: Arc<Judge>, stop: CancellationToken) {
+    let (ledger, mut days) = (Ledger::new(judge, nix::unistd::geteuid().as_raw(), &[]), tokio::time::interval(DAY));
+    while stop.run_until_cancelled(days.tick()).await.is_some() {
+        let request = CollectRequest { older_than: None, dry_run: false };
+        // A failure has been logged, and the next collection tries again.
+        tokio::task::block_in_place(|| ledger.collect(&request, &|| stop.is_cancelled())).ok();
+    }
 }
 
 /// The first SIGTERM or SIGINT drains, and a second cancels.

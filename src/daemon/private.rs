@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 use tracing::Level;
 
 use super::claims::StateLock;
-use super::{Arguments, Stop, log_to_stderr, serve};
+use super::{Arguments, Daemon, Stop, log_to_stderr, serve};
 use crate::api::{Code, Fault};
 use crate::config::Config;
-use crate::judge::Judge;
 use crate::sys::{self, frame};
 
 /// The argument that makes either binary a private daemon. `judged`'s own flags follow.
@@ -61,8 +60,8 @@ pub fn main() -> ExitCode {
     )
 }
 
-fn announce(judge: &Judge, socket: &Path) {
-    judge.notices().into_iter().for_each(|notice| tell(&Startup::Notice(notice)));
+fn announce(daemon: &Daemon, socket: &Path) {
+    daemon.judge.notices().into_iter().for_each(|notice| tell(&Startup::Notice(notice)));
     tell(&Startup::Ready(socket.to_owned()));
 }
 

@@ -1,11 +1,12 @@
 //! The edges of HTTP: JSON in, errors out, and work that lasts only while its client waits.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::str::FromStr;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{FromRequest, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
@@ -17,9 +18,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Daemon;
 use crate::api::{Code, EVENT_STREAM, Event, Fault, MOST_REQUEST};
-use crate::judge::Submission;
-use crate::model::Size;
-use crate::store;
+use crate::judge::Plan;
+use crate::ledger::Ledger;
+use crate::model::{Report, Right, Size};
+use crate::store::Admission;
 
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
@@ -28,10 +30,27 @@ impl IntoResponse for Fault {
     }
 }
 
-impl From<store::Error> for Fault {
-    fn from(error: store::Error) -> Self {
-        tracing::warn!(%error, "the store failed");
-        Code::Internal.fault(error)
+/// The part of a route's path that varies.
+pub struct Segment<T = String>(pub T);
+
+impl<T: FromStr<Err: ToString>, S: Send + Sync> FromRequestParts<S> for Segment<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Fault> {
+        let path = Path::<String>::from_request_parts(parts, state).await;
+        let text = path.map_err(|rejection| Code::MalformedRequest.fault(rejection.body_text()))?;
+        text.parse().map(Self).map_err(|error: T::Err| Code::MalformedRequest.fault(error))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| Code::MalformedRequest.fault(rejection.body_text()))
     }
 }
 
@@ -94,21 +113,43 @@ impl Daemon {
         Ok((self.work.spawn(work(cancel.clone())), cancel.drop_guard()))
     }
 
+    /// Judges, for a caller who may see all of the report.
+    pub(super) async fn report(&self, plan: Plan, admission: Admission) -> Result<Report, Fault> {
+        let judge = self.judge.clone();
+        let (report, _waiting) = self.start(|cancel| async move { judge.run(plan, admission, &cancel, drop).await })?;
+        Ok(report.await.map_err(|error| Code::Internal.fault(error))??)
+    }
+
     /// Answers with the report, or with events as they happen if the client accepts those.
-    pub(super) async fn judge(self: Arc<Self>, submission: Submission, headers: &HeaderMap) -> Result<Response, Fault> {
+    pub(super) async fn answer(
+        &self,
+        ledger: Ledger,
+        (plan, admission): (Plan, Admission),
+        headers: &HeaderMap,
+    ) -> Result<Response, Fault> {
         let streamed = headers
             .get(header::ACCEPT)
             .is_some_and(|accept| accept.to_str().is_ok_and(|accept| accept.contains(EVENT_STREAM)));
-        let (judge, plan) = (self.judge.clone(), self.judge.plan(submission).await?);
+        // Cases that may be hidden come only at the end. The time between them would tell what the
+        // program read, and a run that turns out JE must have told nothing.
+        let held_back = plan.submission.task.is_stored() && !ledger.may(Right::Inspect);
+        let judge = self.judge.clone();
         // Unbounded, so that a client that reads slowly holds up no slot. It never holds more than the report does.
         let (events, mut received) = mpsc::unbounded_channel();
         let (_, waiting) = self.start(|cancel| async move {
-            let report = judge.run(plan, &cancel, |event| drop(events.send(event))).await;
-            events
-                .send(
-                    report.map_or_else(|error| Event::Failed(error.into()), |report| Event::Finished(Box::new(report))),
-                )
-                .ok();
+            let send = |event| drop(events.send(event));
+            let progress = |event| {
+                if !(held_back && matches!(event, Event::Case(_))) {
+                    send(event);
+                }
+            };
+            match judge.run(plan, admission, &cancel, progress).await.map(|report| ledger.shown(report)) {
+                Ok(report) => {
+                    report.cases.iter().filter(|_| held_back).for_each(|case| send(Event::Case(case.clone())));
+                    send(Event::Finished(Box::new(report)));
+                }
+                Err(error) => send(Event::Failed(error.into())),
+            }
         })?;
         if streamed {
             let lines = stream::unfold((received, waiting), |(mut received, waiting)| async {

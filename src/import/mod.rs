@@ -1,15 +1,17 @@
-//! Reads problems from disk, on the client's side.
+//! Reads problems from disk and lays them out there, on the client's side.
 
+mod export;
 mod plain;
 
 use std::path::PathBuf;
 
-pub use plain::read;
+pub use export::layout;
+pub use plain::{read, solutions};
 
 use crate::model::{Comparison, StatedLimits};
 
 #[derive(Debug)]
-pub struct Problem {
+pub struct ProblemFiles {
     pub cases: Vec<CaseFiles>,
     pub comparison: Comparison,
     pub limits: StatedLimits,
@@ -22,4 +24,5 @@ pub struct CaseFiles {
     pub name: String,
     pub input: PathBuf,
     pub answer: PathBuf,
+    pub sample: bool,
 }

@@ -1,21 +1,27 @@
 //! The plain problem folder: `NAME.in` beside `NAME.ans` or `NAME.out`, and an optional `problem.toml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use walkdir::{DirEntry, WalkDir};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
-use super::{CaseFiles, Problem};
+use super::{CaseFiles, ProblemFiles};
 use crate::model::{Comparison, StatedLimits};
 
-#[derive(Default, Deserialize)]
+pub(super) const SETTINGS: &str = "problem.toml";
+pub(super) const SOLUTIONS: &str = "submissions";
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-struct Settings {
-    limits: StatedLimits,
-    comparison: Comparison,
+pub(super) struct Settings {
+    /// The names of the cases that are not hidden. By default, those in a folder `sample` or `samples`.
+    pub samples: Option<Vec<String>>,
+    pub limits: StatedLimits,
+    pub comparison: Comparison,
 }
 
 /// The files that share a stem.
@@ -25,19 +31,19 @@ struct Pair {
     answers: Vec<PathBuf>,
 }
 
-pub fn read(folder: &Path) -> Result<Problem, String> {
+pub fn read(folder: &Path) -> Result<ProblemFiles, String> {
     let metadata =
         fs::metadata(folder).map_err(|error| format!("cannot read the problem {}: {error}", folder.display()))?;
     if !metadata.is_dir() {
         return Err(format!("the problem {} is not a folder", folder.display()));
     }
     let (mut pairs, mut settings, mut warnings) = (BTreeMap::<PathBuf, Pair>::new(), Settings::default(), Vec::new());
-    for path in files(folder)? {
+    for path in files(folder, Some(SOLUTIONS))? {
         let relative = path.strip_prefix(folder).unwrap_or(&path);
         let stem = relative.with_extension("");
-        if relative.as_os_str().eq_ignore_ascii_case("problem.toml") {
+        if relative.as_os_str().eq_ignore_ascii_case(SETTINGS) {
             settings = read_settings(&path).map_err(|error| format!("in {}: {error}", path.display()))?;
-        } else if relative.file_name().is_some_and(|name| name.eq_ignore_ascii_case("problem.toml")) {
+        } else if relative.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SETTINGS)) {
             warnings.push(format!("{} is not at the top of the problem, so it does not apply", path.display()));
         } else if has_extension(&path, &["in"]) {
             pairs.entry(stem).or_default().inputs.push(path);
@@ -55,6 +61,9 @@ pub fn read(folder: &Path) -> Result<Problem, String> {
                     name: stem.to_string_lossy().into_owned(),
                     input: input.clone(),
                     answer: answer.clone(),
+                    sample: stem.parent().and_then(Path::file_name).is_some_and(|folder| {
+                        folder.eq_ignore_ascii_case("sample") || folder.eq_ignore_ascii_case("samples")
+                    }),
                 });
             }
             ([], answers) => warnings
@@ -78,17 +87,34 @@ pub fn read(folder: &Path) -> Result<Problem, String> {
         return Err(format!("{} has no cases: a case is NAME.in beside NAME.ans or NAME.out", folder.display()));
     }
     cases.sort_by_cached_key(|case| natural_key(&case.name));
-    Ok(Problem { cases, comparison: settings.comparison, limits: settings.limits, warnings })
+    if let Some(samples) = settings.samples {
+        let mut samples = BTreeSet::from_iter(samples);
+        cases.iter_mut().for_each(|case| case.sample = samples.remove(&case.name));
+        if let Some(name) = samples.first() {
+            let (path, example) = (folder.join(SETTINGS), &cases[0].name);
+            return Err(format!("in {}: the sample {name:?} is no case's name, as {example:?} is", path.display()));
+        }
+    }
+    Ok(ProblemFiles { cases, comparison: settings.comparison, limits: settings.limits, warnings })
 }
 
-fn files(folder: &Path) -> Result<Vec<PathBuf>, String> {
+/// The example solutions, by their paths below `submissions/`.
+pub fn solutions(folder: &Path) -> Result<BTreeMap<String, PathBuf>, String> {
+    let folder = folder.join(SOLUTIONS);
+    let named = |path: PathBuf| match path.strip_prefix(&folder).ok().and_then(Path::to_str) {
+        Some(name) => Ok((name.to_owned(), path)),
+        None => Err(format!("the name of {} is not UTF-8", path.display())),
+    };
+    if folder.is_dir() { files(&folder, None)?.into_iter().map(named).collect() } else { Ok(BTreeMap::new()) }
+}
+
+/// `skip` is a name to pass over at the top.
+fn files(folder: &Path, skip: Option<&str>) -> Result<Vec<PathBuf>, String> {
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder)
-        .follow_links(true)
-        .min_depth(1)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(|entry| !is_stray(entry))
+    for entry in
+        WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name().into_iter().filter_entry(|entry| {
+            !is_stray(entry.file_name()) && (entry.depth() > 1 || Some(entry.file_name()) != skip.map(OsStr::new))
+        })
     {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
@@ -96,7 +122,7 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>, String> {
             Err(error) => match error.path() {
                 // A dangling link. If it was meant as part of a case, reading it will say so.
                 Some(path) if path.is_symlink() && !path.exists() => {
-                    files.extend((!is_hidden(path)).then(|| path.to_owned()))
+                    files.extend((!path.file_name().is_some_and(is_stray)).then(|| path.to_owned()))
                 }
                 _ => return Err(format!("cannot read the problem: {error}")),
             },
@@ -105,14 +131,9 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>, String> {
     Ok(files)
 }
 
-fn is_stray(entry: &DirEntry) -> bool {
-    is_hidden(entry.path())
-        || entry.file_name() == "__MACOSX"
-        || (entry.depth() == 1 && entry.file_name() == "submissions")
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+/// What tools leave in a folder.
+pub(super) fn is_stray(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX" || name == "__pycache__"
 }
 
 fn has_extension(path: &Path, any_of: &[&str]) -> bool {
@@ -145,7 +166,7 @@ fn encoding_warning(path: &Path, is_input: bool) -> Option<String> {
 
 /// Orders runs of digits by their value, so that 2 comes before 10. The order is part of the
 /// oracle's digest, which is why it is spelled out here and not left to a library's next version.
-fn natural_key(name: &str) -> Vec<(u8, usize, Vec<u8>)> {
+pub(super) fn natural_key(name: &str) -> Vec<(u8, usize, Vec<u8>)> {
     let pieces = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
     pieces
         .map(|piece| match piece[0] {

@@ -95,7 +95,7 @@ impl Judge {
     }
 
     async fn check_language(&self, id: &str, cancel: &CancellationToken) -> Finding {
-        let toolchain = match self.toolchain(id).await {
+        let toolchain = match self.toolchain(id) {
             Ok(toolchain) => toolchain,
             Err(error) => {
                 return finding(

@@ -14,11 +14,11 @@ use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-pub use plan::{Plan, Submission, Task};
+pub use plan::{Plan, Submission, Task, Tools};
 pub use probe::{PROBE_ROLE, main as probe_main};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
 use self::host::Cgroups;
@@ -33,7 +33,7 @@ use crate::sys::{self, Context, Error, Result};
 
 pub struct Judge {
     pub store: Store,
-    config: Config,
+    pub config: Config,
     compile_limits: Limits,
     /// Holds each run's compiled program while the run lasts.
     temporary: PathBuf,
@@ -109,11 +109,12 @@ impl Judge {
     }
 
     /// The toolchain as it is on disk now.
-    async fn toolchain(&self, language: &str) -> Result<Arc<Toolchain>> {
-        let mut known = self.toolchains[language].lock().await;
-        let current = block_in_place(|| {
-            Toolchain::current(known.as_ref(), &self.config.languages[language], &self.store, &self.config.state)
-        });
-        Ok(known.insert(current.step(format_args!("use the {language} toolchain"))?).clone())
+    fn toolchain(&self, language: &str) -> Result<Arc<Toolchain>> {
+        block_in_place(|| {
+            let mut known = self.toolchains[language].lock().unwrap_or_else(PoisonError::into_inner);
+            let current =
+                Toolchain::current(known.as_ref(), &self.config.languages[language], &self.store, &self.config.state);
+            Ok(known.insert(current.step(format_args!("use the {language} toolchain"))?).clone())
+        })
     }
 }

@@ -1,11 +1,16 @@
 //! Turns a submission into a plan, or says why it cannot be judged.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::toolchain::Toolchain;
 use super::{Judge, host};
 use crate::api::{Code, Fault};
-use crate::model::{Candidate, Digest, Limits, Oracle, SourceFile, StatedLimits, check_file_name};
+use crate::model::{
+    Candidate, Case, CaseReport, Digest, Enforcement, Environment, Isolation, Limits, Oracle, SourceFile, StatedLimits,
+    check_file_name,
+};
+use crate::store::Hold;
 
 /// Every digest in it is of a stored blob.
 pub struct Submission {
@@ -14,30 +19,68 @@ pub struct Submission {
     pub language: Option<String>,
     pub limits: StatedLimits,
     pub task: Task,
+    /// On those of its blobs that the database may not refer to yet.
+    pub hold: Arc<Hold>,
 }
 
 pub enum Task {
     Judge {
         oracle: Oracle,
         fail_fast: bool,
+        /// The stored problem and version that the oracle is from.
+        stored: Option<(String, u32)>,
     },
     /// One execution, with no oracle.
-    Execute {
-        stdin: Option<Digest>,
-    },
+    Execute { stdin: Option<Digest> },
+}
+
+/// A language as this daemon had it at one moment. With limits, it makes an environment.
+pub struct Tools {
+    pub language: String,
+    pub(super) toolchain: Arc<Toolchain>,
+    modes: (Enforcement, Isolation),
+    compile_limits: Limits,
 }
 
 pub struct Plan {
-    pub(super) submission: Submission,
-    pub(super) language: String,
-    pub(super) toolchain: Arc<Toolchain>,
-    pub(super) limits: Limits,
+    pub submission: Submission,
+    pub tools: Tools,
+    pub limits: Limits,
     /// The name that the source is saved under.
     pub(super) file_name: String,
-    pub(super) candidate: Candidate,
+    pub candidate: Candidate,
+    /// Cases to carry over instead of executing them, by position.
+    pub reused: BTreeMap<usize, CaseReport>,
+}
+
+impl Submission {
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        let (cases, stdin) = match &self.task {
+            Task::Judge { oracle, .. } => (&oracle.cases[..], None),
+            Task::Execute { stdin } => (&[][..], *stdin),
+        };
+        cases.iter().flat_map(Case::blobs).chain(stdin).chain([self.source])
+    }
+}
+
+impl Tools {
+    pub fn environment(&self, limits: Limits) -> Environment {
+        let Toolchain { language, identity, .. } = &*self.toolchain;
+        Environment::new(self.modes, (limits, self.compile_limits), language.clone(), identity.clone())
+    }
+}
+
+impl Plan {
+    pub fn environment(&self) -> Environment {
+        self.tools.environment(self.limits)
+    }
 }
 
 impl Task {
+    pub fn is_stored(&self) -> bool {
+        matches!(self, Self::Judge { stored: Some(_), .. })
+    }
+
     pub(super) fn oracle(&self) -> Option<&Oracle> {
         match self {
             Self::Judge { oracle, .. } => Some(oracle),
@@ -51,16 +94,24 @@ impl Task {
 }
 
 impl Judge {
-    pub async fn plan(&self, submission: Submission) -> Result<Plan, Fault> {
+    /// It looks at the toolchain's files, and may write to the store.
+    pub fn tools(&self, language: &str) -> Result<Tools, Fault> {
+        let (id, _) = self.config.language(Some(language), "").map_err(|error| Code::UnknownLanguage.fault(error))?;
+        let toolchain = self.toolchain(id).map_err(|error| Code::ToolchainMissing.fault(error))?;
+        Ok(Tools { language: id.clone(), toolchain, modes: self.modes(), compile_limits: self.compile_limits })
+    }
+
+    /// Fills in what `stated` leaves out from the language, and then from the config.
+    pub fn limits(&self, language: Option<&str>, stated: StatedLimits) -> Result<Limits, Fault> {
+        let pids = language.and_then(|id| self.config.languages.get(id)?.pids);
+        let limits = stated.or(StatedLimits { pids, ..StatedLimits::default() }).or(self.config.limits);
+        limits.resolve().map_err(|error| Code::InvalidLimit.fault(error))
+    }
+
+    pub fn plan(&self, submission: Submission) -> Result<Plan, Fault> {
         let chosen = self.config.language(submission.language.as_deref(), &submission.name);
         let (id, language) = chosen.map_err(|error| Code::UnknownLanguage.fault(error))?;
-        let allowance = StatedLimits { pids: language.pids, ..StatedLimits::default() };
-        let limits = submission
-            .limits
-            .or(allowance)
-            .or(self.config.limits)
-            .resolve()
-            .map_err(|error| Code::InvalidLimit.fault(error))?;
+        let limits = self.limits(Some(id), submission.limits)?;
         // The kernel would refuse a runtime a heap or stack of that size, which would look like RE.
         if limits.memory > host::memory() {
             return Err(Code::InvalidLimit.fault(format!(
@@ -79,14 +130,13 @@ impl Judge {
         check_file_name(&file_name).map_err(|error| Code::InvalidSource.fault(error))?;
         let file = SourceFile { name: language.keep_name.then(|| file_name.clone()), content: submission.source };
 
-        let toolchain = self.toolchain(id).await.map_err(|error| Code::ToolchainMissing.fault(error))?;
         Ok(Plan {
             submission,
-            language: id.clone(),
-            toolchain,
+            tools: self.tools(id)?,
             limits,
             file_name,
             candidate: Candidate { files: vec![file] },
+            reused: BTreeMap::new(),
         })
     }
 }

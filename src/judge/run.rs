@@ -7,16 +7,15 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::execute::Executed;
 use super::program::{Built, Program};
 use super::toolchain::Toolchain;
 use super::{Judge, Plan, Task, host};
 use crate::api::Event;
-use crate::model::{Binding, Case, CaseReport, Comparison, CompileReport, Digest, Environment, Report, Verdict};
+use crate::model::{Binding, Case, CaseReport, Comparison, CompileReport, Digest, Report, Verdict};
 use crate::rules::{compare, overall};
-use crate::store::{self, Record};
+use crate::store::{self, Admission, Hold, Record};
 use crate::sys::{Context, Error, Result};
 
 /// How much of stderr is kept for a failed case, and for a lone execution.
@@ -39,6 +38,7 @@ struct Shared {
     judge: Arc<Judge>,
     toolchain: Arc<Toolchain>,
     program: Program,
+    hold: Arc<Hold>,
     cancel: CancellationToken,
 }
 
@@ -47,20 +47,27 @@ impl Judge {
     pub async fn run(
         self: &Arc<Self>,
         mut plan: Plan,
+        admission: Admission,
         cancel: &CancellationToken,
         progress: impl Fn(Event),
     ) -> std::result::Result<Report, store::Error> {
-        let _turn = cancel.run_until_cancelled(self.turns.acquire()).await;
-        let id = Uuid::now_v7().simple().to_string();
+        let turn = cancel.run_until_cancelled(self.turns.acquire()).await;
         let mut retries = self.config.retries;
         let findings = loop {
-            progress(Event::Started { run: id.clone(), total: plan.submission.task.total(), limits: plan.limits });
+            progress(Event::Started {
+                run: admission.run.clone(),
+                total: plan.submission.task.total(),
+                limits: plan.limits,
+            });
             let mut findings = Findings::default();
             findings.error = self.attempt(&plan, &mut findings, cancel, &progress).await.err();
             // The digest has to name the toolchain that judged, from the first execution to the last.
-            match self.toolchain(&plan.language).await {
-                Ok(now) if now.is_same_as(&plan.toolchain) => break findings,
-                Ok(now) if retries > 0 => (plan.toolchain, retries) = (now, retries - 1),
+            match self.toolchain(&plan.tools.language) {
+                Ok(now) if now.is_same_as(&plan.tools.toolchain) => break findings,
+                Ok(now) if retries > 0 => {
+                    (plan.tools.toolchain, retries) = (now, retries - 1);
+                    plan.reused.clear();
+                }
                 Ok(_) => {
                     break Findings {
                         error: Some(Error("the toolchain kept changing during the run".into())),
@@ -70,7 +77,8 @@ impl Judge {
                 Err(error) => break Findings { error: Some(error), ..Findings::default() },
             }
         };
-        block_in_place(|| self.record(id, plan, findings))
+        let abandoned = turn.is_some() && cancel.is_cancelled();
+        block_in_place(|| self.record(&admission, plan, findings, abandoned))
     }
 
     async fn attempt(
@@ -80,39 +88,53 @@ impl Judge {
         cancel: &CancellationToken,
         progress: &impl Fn(Event),
     ) -> Result<()> {
-        let source = self.store.blobs.path(plan.submission.source);
+        let verified = block_in_place(|| plan.submission.blobs().try_for_each(|blob| self.store.blobs.verify(blob)));
+        verified.map_err(|error| Error(error.to_string()))?;
+        let (source, toolchain) = (self.store.blobs.path(plan.submission.source), &plan.tools.toolchain);
         let Built { compile, program } =
-            self.build(&plan.toolchain, (&plan.file_name, &source), &plan.limits, cancel).await?;
+            self.build(toolchain, (&plan.file_name, &source), &plan.limits, cancel).await?;
         findings.compile = compile;
         let Some(program) = program else {
             let judge_failed = findings
                 .compile
                 .as_ref()
                 .is_some_and(|compile| compile.execution.failure() == Some(Verdict::JudgeError));
-            return if judge_failed { Ok(()) } else { self.prove(&plan.toolchain, cancel).await };
+            return if judge_failed { Ok(()) } else { self.prove(toolchain, cancel).await };
         };
 
         let shared = Arc::new(Shared {
             judge: self.clone(),
-            toolchain: plan.toolchain.clone(),
+            toolchain: toolchain.clone(),
             program,
+            hold: plan.submission.hold.clone(),
             cancel: cancel.child_token(),
         });
         let mut keep = |case: CaseReport| {
-            progress(Event::Case(Box::new(case.clone())));
+            progress(Event::Case(case.clone().into()));
             findings.cases.push(case);
         };
         let (oracle, fail_fast) = match &plan.submission.task {
-            Task::Judge { oracle, fail_fast } => (oracle, *fail_fast),
+            Task::Judge { oracle, fail_fast, .. } => (oracle, *fail_fast),
             Task::Execute { stdin } => {
                 keep(shared.execute_alone(*stdin).await);
                 return Ok(());
             }
         };
         // Each is a task of its own, since comparing blocks. The reports still come in order.
-        let start = |case: Case| tokio::spawn(shared.clone().judge_case(case, oracle.comparison));
-        let not_stopped = |_: &Case| std::future::ready(!shared.cancel.is_cancelled());
-        let mut reports = stream::iter(oracle.cases.clone()).take_while(not_stopped).map(start).buffered(self.slots());
+        let start = |(index, case): (usize, Case)| {
+            let reused = plan.reused.get(&index).cloned();
+            let (shared, comparison) = (shared.clone(), oracle.comparison);
+            tokio::spawn(async move {
+                let report = match reused {
+                    Some(report) => report,
+                    None => shared.judge_case(&case, comparison).await,
+                };
+                CaseReport { name: case.name, sample: case.sample, ..report }
+            })
+        };
+        let not_stopped = |_: &(usize, Case)| std::future::ready(!shared.cancel.is_cancelled());
+        let cases = stream::iter(oracle.cases.clone().into_iter().enumerate());
+        let mut reports = cases.take_while(not_stopped).map(start).buffered(self.slots());
         let mut failed_fast = false;
         while let Some(report) = reports.next().await {
             let report = report.step("judge a case")?;
@@ -131,8 +153,16 @@ impl Judge {
         Ok(())
     }
 
-    fn record(&self, run: String, plan: Plan, findings: Findings) -> std::result::Result<Report, store::Error> {
-        let Plan { submission, language, toolchain, limits, candidate, .. } = plan;
+    /// `abandoned` is whether it was cancelled after it started. Otherwise a JE costs no attempt.
+    fn record(
+        &self,
+        admission: &Admission,
+        plan: Plan,
+        findings: Findings,
+        abandoned: bool,
+    ) -> std::result::Result<Report, store::Error> {
+        let environment = plan.environment();
+        let Plan { submission, tools, limits, candidate, .. } = plan;
         let Findings { compile, cases, error } = findings;
         let compiled = compile.iter().map(|compile| &compile.execution);
         let judge_failure = compiled
@@ -147,56 +177,47 @@ impl Judge {
         };
 
         let oracle = submission.task.oracle();
-        let environment = Environment::new(
-            self.modes(),
-            (limits, self.compile_limits),
-            toolchain.language.clone(),
-            toolchain.identity.clone(),
-        );
+        let (input, stored) = match &submission.task {
+            Task::Execute { stdin } => (*stdin, None),
+            Task::Judge { stored, .. } => (None, stored.clone()),
+        };
+        let (problem, version) = stored.unzip();
         let report = Report {
-            run,
+            run: admission.run.clone(),
             verdict,
             passed: cases.iter().filter(|case| case.verdict == Verdict::Accepted).count(),
             total: submission.task.total(),
-            binding: Binding {
-                candidate: candidate.digest(),
-                oracle: oracle.map(|oracle| oracle.digest()),
-                environment: environment.digest(),
-            },
+            binding: Binding::of(&candidate, oracle, &environment),
+            problem,
+            version,
+            budget: admission.budget.clone(),
             enforcement: environment.enforcement,
             isolation: environment.isolation,
             source: submission.name,
-            language,
-            toolchain: toolchain.identity.clone(),
+            language: tools.language,
+            toolchain: environment.toolchain.clone(),
             limits,
             comparison: oracle.map(|oracle| oracle.comparison),
             compile,
-            cases,
+            cases: cases.into_iter().map(Into::into).collect(),
             error,
             provenance: host::provenance(),
         };
-        let input = match submission.task {
-            Task::Execute { stdin } => stdin,
-            Task::Judge { .. } => None,
-        };
-        self.store.add_run(&Record {
-            report: &report,
-            candidate: &candidate,
-            oracle,
-            input,
-            environment: &environment,
-        })?;
+        let costs_attempt = abandoned || verdict != Verdict::JudgeError;
+        let record =
+            Record { report: &report, candidate: &candidate, oracle, input, environment: &environment, costs_attempt };
+        self.store.write(|tables| tables.add_run(admission, &record))?;
         tracing::info!(run = report.run, %verdict, passed = report.passed, total = report.total, language = report.language, "judged");
         Ok(report)
     }
 }
 
 impl Shared {
-    async fn judge_case(self: Arc<Self>, case: Case, comparison: Comparison) -> CaseReport {
+    async fn judge_case(&self, case: &Case, comparison: Comparison) -> CaseReport {
         let answer = self.judge.store.blobs.path(case.answer);
         let check =
             |output: &File, clean| if clean { compare(&comparison, output, File::open(&answer)?) } else { Ok(None) };
-        let (mut report, difference) = self.execute(case.name, Some(case.input), CASE_STDERR, check).await;
+        let (mut report, difference) = self.execute(case.name.clone(), Some(case.input), CASE_STDERR, check).await;
         report.difference = difference.flatten();
         if report.difference.is_some() {
             report.verdict = Verdict::WrongAnswer;
@@ -212,7 +233,7 @@ impl Shared {
             output.rewind()?;
             Ok((
                 String::from_utf8_lossy(&start).into_owned(),
-                self.judge.store.blobs.add(output).map_err(io::Error::other)?,
+                self.judge.store.blobs.add(output, &self.hold).map_err(io::Error::other)?,
             ))
         };
         let (mut report, output) = self.execute("exec".to_owned(), stdin, LONE_STDERR, keep).await;
@@ -249,6 +270,8 @@ impl Shared {
                 stderr: Some(stderr),
                 stdout: None,
                 stdout_digest: None,
+                sample: false,
+                reused_from: None,
             },
             inspected,
         )

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, OracleDigest, Step, words};
+use super::{
+    CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, Oracle, OracleDigest, Step, words,
+};
 
 /// Raised by any change to `sandbox` or `exec` that can change a verdict.
 const SANDBOX_REVISION: u32 = 1;
@@ -45,6 +47,12 @@ pub struct Binding {
     pub environment: EnvironmentDigest,
 }
 
+impl Binding {
+    pub fn of(candidate: &Candidate, oracle: Option<&Oracle>, environment: &Environment) -> Self {
+        Self { candidate: candidate.digest(), oracle: oracle.map(Oracle::digest), environment: environment.digest() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceFile {
     /// Only where the language cares.
@@ -58,6 +66,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// The blob of its first file, which every candidate has.
+    pub fn source(&self) -> Digest {
+        self.files[0].content
+    }
+
     pub fn digest(&self) -> CandidateDigest {
         let mut encoding = Encoding::new("judged.candidate.1");
         for file in &self.files {
@@ -149,7 +162,7 @@ fn encode_step(encoding: &mut Encoding, step: &Step, limits: &Limits) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Case, Comparison, Mode, Oracle, StatedLimits};
+    use super::super::{Case, Comparison, Mode, StatedLimits};
     use super::*;
 
     // The expected digests were computed from docs/digests.md by a separate program.
@@ -169,8 +182,8 @@ mod tests {
 
     #[test]
     fn oracle_digests_match_the_golden_vectors() {
-        let case = Case { name: "1".into(), input: Digest::of(b"2 3\n"), answer: Digest::of(b"5\n") };
-        let digest = |comparison| Oracle { comparison, cases: vec![case.clone()] }.digest().to_string();
+        let case = Case { name: "1".into(), input: Digest::of(b"2 3\n"), answer: Digest::of(b"5\n"), sample: true };
+        let digest = |comparison| Oracle::new(comparison, vec![case.clone()]).digest().to_string();
         assert_eq!(
             digest(Comparison::default()),
             "sha256:c7494552bbf7927ce0c36ead7f3dd5416b0f07673ea3fb0e29da0eabb1abc87e"

@@ -29,6 +29,30 @@ impl Limits {
     pub fn cpu_backstop_secs(&self) -> u64 {
         self.cpu.micros().div_ceil(1_000_000) + 2
     }
+
+    /// Whether it allows no more of anything than `most` does.
+    pub fn is_within(&self, most: &Self) -> bool {
+        let Self { cpu, wall, memory, output, pids, open_files } = *self;
+        cpu <= most.cpu
+            && wall <= most.wall
+            && memory <= most.memory
+            && output <= most.output
+            && pids <= most.pids
+            && open_files <= most.open_files
+    }
+}
+
+impl From<Limits> for StatedLimits {
+    fn from(limits: Limits) -> Self {
+        Self {
+            cpu: Some(WrittenTime(limits.cpu)),
+            wall: Some(WrittenTime(limits.wall)),
+            memory: Some(limits.memory),
+            output: Some(limits.output),
+            pids: Some(limits.pids),
+            open_files: Some(limits.open_files),
+        }
+    }
 }
 
 /// Limits as one source states them. What it leaves out comes from the next source.
@@ -66,6 +90,18 @@ impl StatedLimits {
             pids: self.pids.or(fallback.pids),
             open_files: self.open_files.or(fallback.open_files),
         }
+    }
+
+    /// Each limit's key, and its value as a flag would take it.
+    pub fn written(&self) -> [(&'static str, Option<String>); 6] {
+        [
+            ("cpu", self.cpu.map(|time| time.to_string())),
+            ("wall", self.wall.map(|time| time.to_string())),
+            ("memory", self.memory.map(Size::written)),
+            ("output", self.output.map(Size::written)),
+            ("pids", self.pids.map(|count| count.to_string())),
+            ("open_files", self.open_files.map(|count| count.to_string())),
+        ]
     }
 
     /// Fills in what no source stated, and checks that each limit can be enforced.

@@ -1,21 +1,27 @@
-//! The nouns of judging: digests, limits, oracles, evidence, verdicts and reports. Data only.
+//! The nouns of judging: digests, limits, oracles, evidence, reports and the ledger's records. Data only.
 
 mod binding;
 mod digest;
 mod evidence;
 mod language;
+mod ledger;
 mod limits;
 mod oracle;
+mod problem;
 mod report;
+mod role;
 mod units;
 
 pub use binding::*;
 pub use digest::*;
 pub use evidence::*;
 pub use language::*;
+pub use ledger::*;
 pub use limits::*;
 pub use oracle::*;
+pub use problem::*;
 pub use report::*;
+pub use role::*;
 pub use units::*;
 
 /// Gives an enum one spelling per variant, shared by JSON, TOML, flags, logs and digests.

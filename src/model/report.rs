@@ -53,6 +53,64 @@ pub struct CaseReport {
     /// For a lone execution: the digest of its whole output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stdout_digest: Option<Digest>,
+    /// Whether those who only submit may see all this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sample: bool,
+    /// The run that executed it, if a rejudge carried it over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<String>,
+}
+
+/// A case as a caller gets to see it. The store has them all whole.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum ShownCase {
+    Whole(Box<CaseReport>),
+    Withheld {
+        name: String,
+        verdict: Verdict,
+        cause: Cause,
+        /// Always true.
+        withheld: bool,
+    },
+}
+
+impl ShownCase {
+    pub fn whole(&self) -> Option<&CaseReport> {
+        match self {
+            Self::Whole(case) => Some(case),
+            Self::Withheld { .. } => None,
+        }
+    }
+
+    pub fn withheld(self) -> Self {
+        match self {
+            Self::Whole(case) => {
+                Self::Withheld { name: case.name, verdict: case.verdict, cause: case.execution.cause, withheld: true }
+            }
+            withheld @ Self::Withheld { .. } => withheld,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Whole(case) => &case.name,
+            Self::Withheld { name, .. } => name,
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Whole(case) => case.verdict,
+            Self::Withheld { verdict, .. } => *verdict,
+        }
+    }
+}
+
+impl From<CaseReport> for ShownCase {
+    fn from(case: CaseReport) -> Self {
+        Self::Whole(Box::new(case))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -81,6 +139,15 @@ pub struct Report {
     /// The oracle's cases. `cases` holds fewer after CE, a cancellation or `fail_fast`.
     pub total: usize,
     pub binding: Binding,
+    /// The stored problem that it was judged on, if it named one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// That problem's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+    /// The budget that it was admitted under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<String>,
     pub enforcement: Enforcement,
     pub isolation: Isolation,
     /// The name that the source was sent under.
@@ -92,9 +159,21 @@ pub struct Report {
     pub comparison: Option<Comparison>,
     /// Null for a language with no compile step.
     pub compile: Option<CompileReport>,
-    pub cases: Vec<CaseReport>,
+    pub cases: Vec<ShownCase>,
     /// With JE: what went wrong in the judge.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub provenance: Provenance,
+}
+
+impl Report {
+    /// Whether `fail_fast` left cases out.
+    pub fn was_cut_short(&self) -> bool {
+        self.cases.len() < self.total && !matches!(self.verdict, Verdict::CompileError | Verdict::JudgeError)
+    }
+
+    /// The whole output of a lone execution that ran.
+    pub fn stdout_digest(&self) -> Option<Digest> {
+        self.cases.first()?.whole()?.stdout_digest
+    }
 }

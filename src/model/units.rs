@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
 const SIZE_UNITS: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
-const TIME_UNITS: [(&str, u64); 4] = [("s", 1_000_000), ("ms", 1_000), ("min", 60_000_000), ("h", 3_600_000_000)];
+const TIME_UNITS: [(&str, u64); 5] =
+    [("s", 1_000_000), ("ms", 1_000), ("min", 60_000_000), ("h", 3_600_000_000), ("d", 86_400_000_000)];
 
 /// A number of bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -21,6 +22,12 @@ impl Size {
 
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
+    }
+
+    /// Exactly, as a flag would take it.
+    pub fn written(self) -> String {
+        let whole = SIZE_UNITS.iter().find(|(_, bytes)| self.0 >= *bytes && self.0.is_multiple_of(*bytes));
+        whole.map_or("0B".to_owned(), |(unit, bytes)| format!("{}{unit}", self.0 / bytes))
     }
 }
 
@@ -142,10 +149,19 @@ impl FromStr for WrittenTime {
     }
 }
 
+impl fmt::Display for WrittenTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (number, unit) = match self.0.micros() {
+            micros @ 1_000_000.. => (format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000), "s"),
+            micros => (format!("{}.{:03}", micros / 1_000, micros % 1_000), "ms"),
+        };
+        write!(f, "{}{unit}", number.trim_end_matches('0').trim_end_matches('.'))
+    }
+}
+
 impl Serialize for WrittenTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let micros = self.0.micros();
-        serializer.collect_str(&format_args!("{}.{:03}ms", micros / 1_000, micros % 1_000))
+        serializer.collect_str(self)
     }
 }
 
@@ -257,6 +273,12 @@ mod tests {
             let (time, written) = (Time(micros), WrittenTime(Time(micros)));
             prop_assert_eq!(serde_json::from_str::<Time>(&serde_json::to_string(&time)?)?, time);
             prop_assert_eq!(serde_json::from_str::<WrittenTime>(&serde_json::to_string(&written)?)?, written);
+        }
+
+        #[test]
+        fn what_is_written_reads_back(count in 0u64..3_000, shift in 0..33) {
+            let (size, time) = (Size(count << shift), WrittenTime(Time(count << shift)));
+            prop_assert_eq!((size.written().parse(), time.to_string().parse()), (Ok(size), Ok(time)));
         }
 
         #[test]

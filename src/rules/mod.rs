@@ -1,9 +1,14 @@
-//! The decisions: from evidence to a cause, from an output to a verdict. Pure, with no clock or file.
+//! The decisions: from evidence to a cause, from an output to a verdict, from a run to a result.
+//! Pure, with no clock or file.
 
+pub mod accept;
 mod attribute;
+pub mod changes;
 mod compare;
 mod explain;
+mod withhold;
 
 pub use attribute::{attribute, failure, overall};
 pub use compare::compare;
 pub use explain::explain;
+pub use withhold::withhold;

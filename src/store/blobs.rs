@@ -1,18 +1,31 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use tempfile::NamedTempFile;
+use walkdir::WalkDir;
 
-use super::Error;
+use super::holds::{Hold, Holds};
+use super::{Error, lock};
 use crate::model::{Digest, Hasher, Size};
+
+/// About 8 MiB of stamps. Past it they are forgotten, and blobs are hashed again.
+const MOST_STAMPS: usize = 100_000;
+
+/// The inode and the ctime, which any write changes.
+type Stamp = (u64, i64, i64);
 
 pub struct Blobs {
     folder: PathBuf,
-    temporary: PathBuf,
+    pub(super) temporary: PathBuf,
+    pub(super) holds: Holds,
+    /// The blobs that this daemon has seen to be whole and on disk.
+    sound: Mutex<HashMap<Digest, Stamp>>,
 }
 
 /// A blob on its way in. Dropping it leaves nothing behind.
@@ -24,8 +37,13 @@ pub struct NewBlob<'a> {
 
 impl Blobs {
     pub(super) fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
-        let blobs = Self { folder, temporary };
-        DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder).map_err(|source| blobs.error(source))?;
+        let blobs = Self { folder, temporary, holds: Holds::default(), sound: Mutex::default() };
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder)?;
+            // A killed daemon may have made a shelf, and not synced its name.
+            File::open(&blobs.folder)?.sync_all()
+        };
+        open().map_err(|source| blobs.error(source))?;
         Ok(blobs)
     }
 
@@ -34,8 +52,7 @@ impl Blobs {
     }
 
     pub fn path(&self, digest: Digest) -> PathBuf {
-        let hex = digest.hex();
-        self.folder.join(&hex[..2]).join(&hex[2..])
+        self.shelf(digest).join(&digest.hex()[2..])
     }
 
     /// `None` if it is not stored.
@@ -43,20 +60,92 @@ impl Blobs {
         fs::metadata(self.path(digest)).ok().map(|metadata| Size(metadata.len()))
     }
 
+    pub fn hold(&self) -> Hold {
+        self.holds.hold()
+    }
+
+    /// A damaged answer would give a wrong verdict, so a blob is hashed before its first use, and
+    /// again whenever its file has changed.
+    pub fn verify(&self, digest: Digest) -> Result<(), Error> {
+        let now = fs::metadata(self.path(digest)).ok().map(|metadata| stamp(&metadata));
+        if now.is_some() && lock(&self.sound).get(&digest) == now.as_ref() {
+            return Ok(());
+        }
+        let file = self.hash_again(digest)?;
+        // Whoever gave it its name may not have synced that.
+        File::open(self.shelf(digest))
+            .and_then(|shelf| shelf.sync_all())
+            .map(|()| self.remember(digest, &file))
+            .map_err(|source| self.error(source))
+    }
+
+    pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
+        self.verify(digest)?;
+        File::open(self.path(digest)).map_err(|source| self.error(source))
+    }
+
+    /// For what is small, like a source.
+    pub fn read(&self, digest: Digest) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        self.open_verified(digest)?.read_to_end(&mut bytes).map_err(|source| self.error(source))?;
+        Ok(bytes)
+    }
+
     pub fn start(&self) -> Result<NewBlob<'_>, Error> {
         let file = NamedTempFile::new_in(&self.temporary).map_err(|source| self.error(source))?;
         Ok(NewBlob { blobs: self, file, hasher: Hasher::default() })
     }
 
-    pub fn add(&self, mut content: impl io::Read) -> Result<Digest, Error> {
+    pub fn add(&self, mut content: impl Read, hold: &Hold) -> Result<Digest, Error> {
         let mut blob = self.start()?;
         io::copy(&mut content, &mut blob).map_err(|source| self.error(source))?;
-        blob.keep()
+        blob.keep(hold)
     }
 
     pub fn error(&self, source: io::Error) -> Error {
         Error::Blob { folder: self.folder.clone(), source }
     }
+
+    /// Reads all of it, whatever is known of it, and gives the file's state from before that.
+    pub(super) fn hash_again(&self, digest: Digest) -> Result<Metadata, Error> {
+        let hashed = File::open(self.path(digest)).and_then(|file| Ok((file.metadata()?, Digest::of_reader(file)?)));
+        match hashed {
+            Ok((file, found)) if found == digest => Ok(file),
+            Err(source) if source.kind() != io::ErrorKind::NotFound => Err(self.error(source)),
+            _ => {
+                lock(&self.sound).remove(&digest);
+                Err(Error::Unsound(digest))
+            }
+        }
+    }
+
+    /// Every file whose name is a blob's.
+    pub(super) fn all(&self) -> impl Iterator<Item = Result<Digest, Error>> {
+        let digest = |path: &Path| {
+            let name = path.strip_prefix(&self.folder).ok()?.to_str()?.replace('/', "");
+            format!("sha256:{name}").parse().ok().filter(|&digest| self.path(digest) == path)
+        };
+        let files = WalkDir::new(&self.folder).min_depth(2).max_depth(2).into_iter();
+        files.filter_map(move |file| {
+            file.map(|file| digest(file.path())).map_err(|error| self.error(error.into())).transpose()
+        })
+    }
+
+    fn shelf(&self, digest: Digest) -> PathBuf {
+        self.folder.join(&digest.hex()[..2])
+    }
+
+    fn remember(&self, digest: Digest, file: &Metadata) {
+        let mut sound = lock(&self.sound);
+        if sound.len() >= MOST_STAMPS {
+            sound.clear();
+        }
+        sound.insert(digest, stamp(file));
+    }
+}
+
+fn stamp(file: &Metadata) -> Stamp {
+    (file.ino(), file.ctime(), file.ctime_nsec())
 }
 
 impl NewBlob<'_> {
@@ -65,25 +154,29 @@ impl NewBlob<'_> {
     }
 
     /// The content is synced before it gets its name, so a crash cannot leave a name on other content.
-    pub fn keep(self) -> Result<Digest, Error> {
+    /// It replaces a blob that is there: that mends damage, and the time taken does not tell whether one was.
+    pub fn keep(self, hold: &Hold) -> Result<Digest, Error> {
+        static SHELVING: Mutex<()> = Mutex::new(());
         let (digest, blobs) = (self.digest(), self.blobs);
-        if blobs.size(digest).is_some() {
-            return Ok(digest);
-        }
-        let path = blobs.path(digest);
-        let shelf = path.parent().unwrap_or(&blobs.folder);
+        hold.add(digest);
+        let shelf = blobs.shelf(digest);
         let keep = || {
             // Readable by a slot's uid, for /dev/stdin. The store's folder keeps everyone else out.
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
             self.file.as_file().sync_all()?;
+            // Nobody may find a new shelf before its name is synced.
+            let shelving = lock(&SHELVING);
             if !shelf.exists() {
-                fs::create_dir_all(shelf)?;
+                fs::create_dir_all(&shelf)?;
                 File::open(&blobs.folder)?.sync_all()?;
             }
-            self.file.persist(&path)?;
-            File::open(shelf)?.sync_all()
+            drop(shelving);
+            let file = self.file.persist(blobs.path(digest))?;
+            File::open(&shelf)?.sync_all()?;
+            file.metadata()
         };
-        keep().map(|()| digest).map_err(|source| blobs.error(source))
+        blobs.remember(digest, &keep().map_err(|source| blobs.error(source))?);
+        Ok(digest)
     }
 }
 

@@ -1,25 +1,44 @@
-//! What a daemon keeps: runs in SQLite, and contents in a store addressed by digest.
+//! What a daemon keeps: runs and the ledger in SQLite, and contents in a store addressed by digest.
 
+mod backup;
 mod blobs;
+mod budgets;
+mod check;
+mod collect;
+mod holds;
+mod problems;
+mod readers;
+mod reviews;
+mod runs;
+mod tables;
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use blobs::Blobs;
-use rusqlite::{Connection, OptionalExtension, params};
+pub use blobs::{Blobs, NewBlob};
+pub use holds::Hold;
+pub use problems::Current;
+pub use runs::{Admission, Record, StoredRun};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+pub use tables::Tables;
 
-use crate::model::{Candidate, Digest, Environment, Oracle, Report};
+use self::readers::Readers;
+use crate::model::Digest;
 
 /// Each step takes the schema up one version. A released step is never edited.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("1.sql"))];
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql"))];
+const DATABASE: &str = "judged.db";
+const BLOBS: &str = "blobs";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot open the database: {0}")]
-    Open(std::io::Error),
+    Open(io::Error),
     #[error("cannot use the database: {0}")]
     Database(#[from] rusqlite::Error),
     #[error("cannot upgrade the database: {0}")]
@@ -28,103 +47,96 @@ pub enum Error {
     TooNew(u32),
     #[error("a stored record is damaged: {0}")]
     Record(#[from] serde_json::Error),
-    #[error("cannot write to the blob store {}: {source}", .folder.display())]
-    Blob { folder: PathBuf, source: std::io::Error },
+    #[error("the database lacks {0}: run `judgectl check`")]
+    Dangling(String),
+    #[error("cannot use the blob store {}: {source}", .folder.display())]
+    Blob { folder: PathBuf, source: io::Error },
+    #[error("the blob {0} is missing or damaged: send its content again")]
+    Unsound(Digest),
+    #[error("cannot write the backup: {0}")]
+    Backup(io::Error),
 }
 
-/// A finished run, and what its digests were taken over.
-pub struct Record<'a> {
-    pub report: &'a Report,
-    pub candidate: &'a Candidate,
-    pub oracle: Option<&'a Oracle>,
-    pub input: Option<Digest>,
-    pub environment: &'a Environment,
+impl Error {
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Database(error) => error.sqlite_error().is_some_and(|error| {
+                // The second is how a log's index fails to grow.
+                error.code == rusqlite::ErrorCode::DiskFull
+                    || error.extended_code == rusqlite::ffi::SQLITE_IOERR_SHMSIZE
+            }),
+            Self::Open(source) | Self::Blob { source, .. } | Self::Backup(source) => {
+                matches!(source.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+            }
+            Self::Migration(_) | Self::TooNew(_) | Self::Record(_) | Self::Dangling(_) | Self::Unsound(_) => false,
+        }
+    }
 }
 
 /// Its methods block.
 pub struct Store {
     pub blobs: Blobs,
-    database: Mutex<Connection>,
+    live: runs::Live,
+    /// A backup or a check must not lose blobs to a garbage collection.
+    upkeep: Mutex<()>,
+    readers: Readers,
+    /// Last, since only a writer that closes last folds the log into the database.
+    writer: Mutex<Connection>,
 }
 
 impl Store {
     /// `temporary` must be on the same file system as `state`.
     pub fn open(state: &Path, temporary: &Path) -> Result<Self, Error> {
         // SQLite would make it readable to all. Its journal takes the same mode.
-        let path = state.join("judged.db");
+        let path = state.join(DATABASE);
         OpenOptions::new().create(true).append(true).mode(0o600).open(&path).map_err(Error::Open)?;
-        let mut database = Connection::open(path)?;
-        // Before anything writes: a newer version's database is left as it is.
+        // A killed daemon may have written a commit and not synced it. From now on it will be relied on.
+        let log = File::open(state.join(format!("{DATABASE}-wal"))).ok();
+        log.iter().try_for_each(File::sync_all).map_err(Error::Open)?;
+
+        let mut database = Connection::open(&path)?;
+        // Before anything writes: a newer version's database is left as it is, and so is its log.
         let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if version as usize > MIGRATIONS.len() {
+            database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, log.is_some())?;
             return Err(Error::TooNew(version));
         }
         database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        database.set_prepared_statement_cache_capacity(tables::STATEMENTS);
         Migrations::from_slice(MIGRATIONS).to_latest(&mut database)?;
-        Ok(Self { blobs: Blobs::open(state.join("blobs"), temporary.to_owned())?, database: Mutex::new(database) })
-    }
-
-    /// It is on disk when this returns.
-    pub fn add_run(&self, record: &Record<'_>) -> Result<(), Error> {
-        let Record { report, candidate, oracle, input, environment } = record;
-        let binding = &report.binding;
-        let digests = (
-            binding.candidate.to_string(),
-            binding.oracle.map(|digest| digest.to_string()),
-            binding.environment.to_string(),
-        );
-        let mut database = self.database();
-        let transaction = database.transaction()?;
-        let add = |table: &str, digest: &str, manifest: String| {
-            transaction.execute(&format!("INSERT OR IGNORE INTO {table} VALUES (?, ?)"), params![digest, manifest])
-        };
-        add("candidates", &digests.0, serde_json::to_string(candidate)?)?;
-        if let Some(digest) = &digests.1 {
-            add("oracles", digest, serde_json::to_string(oracle)?)?;
+        let blobs = Blobs::open(state.join(BLOBS), temporary.to_owned())?;
+        // What is synced below counts only if the folders above it are on disk too.
+        for folder in state.ancestors().take(2).filter_map(|folder| File::open(folder).ok()) {
+            folder.sync_all().map_err(Error::Open)?;
         }
-        add("environments", &digests.2, serde_json::to_string(environment)?)?;
-        transaction.execute(
-            "INSERT INTO runs (id, finished, verdict, candidate, oracle, input, environment, report) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                report.run,
-                report.provenance.finished,
-                report.verdict.to_string(),
-                digests.0,
-                digests.1,
-                input.map(|digest| digest.to_string()),
-                digests.2,
-                serde_json::to_string(report)?,
-            ],
-        )?;
-        Ok(transaction.commit()?)
+        Ok(Self {
+            blobs,
+            live: runs::Live::default(),
+            upkeep: Mutex::default(),
+            readers: Readers::open(path)?,
+            writer: Mutex::new(database),
+        })
     }
 
-    pub fn run(&self, id: &str) -> Result<Option<Report>, Error> {
-        let report: Option<String> =
-            self.database().query_row("SELECT report FROM runs WHERE id = ?", [id], |row| row.get(0)).optional()?;
-        Ok(report.as_deref().map(serde_json::from_str).transpose()?)
+    /// One transaction, and the only one that writes. It is on disk when this returns, or undone on an error.
+    pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
+        let mut writer = lock(&self.writer);
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
+        let outcome = work(&Tables { database: &transaction, live: &self.live })?;
+        transaction.commit().map_err(Error::from)?;
+        Ok(outcome)
     }
 
-    pub fn file_digest(&self, path: &Path, stamp: &str) -> Result<Option<Digest>, Error> {
-        let database = self.database();
-        let mut query = database.prepare_cached("SELECT digest FROM file_digests WHERE path = ? AND stamp = ?")?;
-        let digest: Option<String> =
-            query.query_row(params![path.as_os_str().as_encoded_bytes(), stamp], |row| row.get(0)).optional()?;
-        Ok(digest.and_then(|digest| digest.parse().ok()))
+    /// Sees the database as it was at one moment, and holds up no writer. Readers are few, so `work`
+    /// may write but must not read again.
+    pub fn read<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
+        let reader = self.readers.take();
+        let transaction = reader.unchecked_transaction().map_err(Error::from)?;
+        work(&Tables { database: &transaction, live: &self.live })
     }
+}
 
-    pub fn add_file_digests(&self, files: &[(&Path, &str, Digest)]) -> Result<(), Error> {
-        let mut database = self.database();
-        let transaction = database.transaction()?;
-        for (path, stamp, digest) in files {
-            let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO file_digests VALUES (?, ?, ?)")?;
-            insert.execute(params![path.as_os_str().as_encoded_bytes(), stamp, digest.to_string()])?;
-        }
-        Ok(transaction.commit()?)
-    }
-
-    fn database(&self) -> MutexGuard<'_, Connection> {
-        // A transaction rolls back as its thread unwinds, so the connection is still sound.
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// A transaction rolls back as its thread unwinds, and no other lock here guards a change in several steps.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

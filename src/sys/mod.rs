@@ -41,6 +41,24 @@ pub fn hide_inherited_descriptors() -> io::Result<()> {
     Ok(())
 }
 
+/// The supplementary groups that a Unix socket's peer had when it connected.
+pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<u32>> {
+    let (fd, mut length) = (socket.as_fd().as_raw_fd(), 0);
+    loop {
+        let mut groups = vec![0; length as usize / size_of::<libc::gid_t>()];
+        // SAFETY: the kernel writes at most `length` bytes to `groups`, which has that many. If they
+        // are too few it writes none, and puts the number that it needs in `length`.
+        let result = unsafe {
+            libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERGROUPS, groups.as_mut_ptr().cast(), &raw mut length)
+        };
+        match nix::errno::Errno::result(result) {
+            Ok(_) => return Ok(groups),
+            Err(nix::errno::Errno::ERANGE) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
 /// Binds or connects to a Unix socket, even where its path is longer than `sun_path` holds.
 pub fn at_socket_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {

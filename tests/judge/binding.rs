@@ -62,7 +62,7 @@ fn daemons_agree_unless_their_isolation_differs() {
 }
 
 /// A toolchain outside /usr, which is a shell script and a library of one file.
-fn toy_toolchain() -> (Folder, String) {
+pub fn toy_toolchain() -> (Folder, String) {
     let home = Folder::with(&[("lib/word", "ok"), ("unrelated", "1")]);
     home.write_executable("bin/toy", "#!/bin/sh\nword=$(cat ${0%/bin/toy}/lib/word)\n. \"$1\"\n");
     let config = format!(
@@ -117,9 +117,7 @@ fn a_run_starts_again_if_its_toolchain_changes_midway() {
     let (daemon, problem) = (Daemon::with_config(config), Folder::wanting_ok(1));
     let source = problem.write("a.toy", "[ $word = no ] || sleep 40; echo $word");
     let run = daemon.begin(problem.path(), &source, "");
-    let sleeper = crate::support::eventually("sleep", || {
-        host::descendants(daemon.pid()).into_iter().find(|process| process.command == "sleep 40 ")
-    });
+    let sleeper = host::await_command(daemon.pid(), "sleep 40 ");
     home.write("lib/word", "no");
     host::signal(sleeper.pid, nix::sys::signal::SIGTERM);
     let report = Said::after(run).json();

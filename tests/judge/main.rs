@@ -3,14 +3,23 @@
 //! Daemons run under `watchdog`, or under `cgroup` when `scripts/kernel-tests` sets
 //! `JUDGED_TEST_CGROUP`. The tests of `kernel` are ignored until it does.
 
+mod accept;
 mod bad_input;
 mod binding;
+mod budgets;
 mod causes;
 mod commands;
+mod crashes;
 mod daemon;
 mod fixture;
 mod kernel;
 mod languages;
 mod leftovers;
+mod problems;
 mod protocol;
+mod rejudge;
+mod roles;
+mod sequences;
+mod staleness;
 mod support;
+mod upkeep;

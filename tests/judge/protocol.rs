@@ -113,19 +113,20 @@ fn an_oversized_body_is_refused_whether_or_not_it_is_announced() {
 }
 
 #[test]
-fn the_openapi_document_lists_every_route_and_resolves_its_references() {
+fn the_openapi_document_lists_the_routes_of_the_docs_and_resolves_its_references() {
     let response = Daemon::start().http("GET /v1/openapi.json", "");
     let document = response.json();
-    let routes = [
-        "/v1/blobs/{digest}",
-        "/v1/doctor",
-        "/v1/executions",
-        "/v1/missing-blobs",
-        "/v1/runs",
-        "/v1/runs/{run}",
-        "/v1/runs/{run}/stdout",
-    ];
-    assert_eq!(document["paths"].as_object().unwrap().keys().collect::<Vec<_>>(), routes);
+    let mut described = Vec::new();
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        described
+            .extend(methods.as_object().unwrap().keys().map(|method| format!("{} {route}", method.to_uppercase())));
+    }
+    let rows =
+        include_str!("../../docs/protocol.md").lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let mut documented: Vec<_> = rows.filter(|cell| cell.contains(" /v1/")).collect();
+    documented.sort();
+    described.sort();
+    assert_eq!(described, documented);
     for reference in response.body.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }

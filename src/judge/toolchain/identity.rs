@@ -66,8 +66,17 @@ impl Scan {
 
     pub fn digest(&self, cache: &Store) -> Result<Digest> {
         let (mut files, mut learned) = (Vec::new(), Vec::new());
-        for Entry { path, label, stamp, settled } in &self.0 {
-            let digest = match cache.file_digest(path, stamp).step("look up a toolchain file")? {
+        // Through the writer, since the caller may be holding a reader.
+        let known: Vec<_> = cache
+            .write(|tables| {
+                self.0
+                    .iter()
+                    .map(|entry| tables.file_digest(&entry.path, &entry.stamp))
+                    .collect::<std::result::Result<_, _>>()
+            })
+            .step("look up a toolchain's files")?;
+        for (Entry { path, label, stamp, settled }, known) in self.0.iter().zip(known) {
+            let digest = match known {
                 Some(digest) => digest,
                 None => {
                     let digest = File::open(path).and_then(Digest::of_reader).on("read", path)?;
@@ -77,7 +86,10 @@ impl Scan {
             };
             files.push((label, digest));
         }
-        cache.add_file_digests(&learned).step("remember a toolchain's files")?;
+        // It only saves time. On a full disk, the toolchain must not seem to be gone.
+        if let Err(error) = cache.write(|tables| tables.add_file_digests(&learned)) {
+            tracing::warn!(%error, "cannot remember a toolchain's files");
+        }
         files.sort();
         files.dedup();
         let mut encoding = Encoding::new("judged.toolchain.1");

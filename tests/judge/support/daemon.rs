@@ -13,8 +13,14 @@ use super::{Folder, JUDGED, Said, entries, eventually, host, judgectl, under_cgr
 
 const NOBODY: u32 = 65_534;
 
-/// Its sources are executables, so that a test of a limit waits for no compiler.
-const BINARY_LANGUAGE: &str = r#"
+/// With these a test waits for no compiler: the sources of `binary` are executables.
+const LANGUAGES: &str = r#"
+[languages.sh]
+extensions = ["sh"]
+source = "main.sh"
+requires = []
+run.command = ["/bin/sh", "{program}/{source}"]
+
 [languages.binary]
 extensions = ["bin"]
 source = "main.bin"
@@ -32,6 +38,8 @@ pub struct Setup {
     pub config: String,
     /// A command that the daemon is started through.
     pub through: Vec<String>,
+    /// A new folder if `None`.
+    pub state: Option<String>,
 }
 
 pub struct Daemon {
@@ -56,14 +64,11 @@ impl Setup {
         host::share_cpus();
         let (folder, cgroup) = (Folder::new(), Cgroup::new());
         assert!(cgroup.is_some() || !under_cgroup(), "the tests were given no cgroup to divide");
-        folder.write("judged.toml", format!("{}\n{BINARY_LANGUAGE}", self.config));
         fs::create_dir(folder.join("home")).unwrap();
         if self.drops_root() {
             std::os::unix::fs::chown(folder.join("home"), Some(NOBODY), Some(NOBODY)).unwrap();
             // The checkout may be in a folder that only root can enter.
-            fs::hard_link(JUDGED, folder.join("judged")).unwrap_or_else(|_| {
-                assert!(Command::new("cp").args([JUDGED, folder.path()]).status().unwrap().success())
-            });
+            folder.link(JUDGED, "judged");
             // Under `watchdog` the user gets no cgroup, which tests that case too.
             cgroup.iter().filter(|_| under_cgroup()).for_each(|cgroup| cgroup.hand_to(NOBODY));
         }
@@ -72,11 +77,16 @@ impl Setup {
         daemon
     }
 
+    fn state(&self, folder: &Folder) -> String {
+        self.state.clone().unwrap_or_else(|| folder.join("home/state"))
+    }
+
     fn drops_root(&self) -> bool {
         self.ordinary_user && nix::unistd::geteuid().is_root()
     }
 
     fn spawn(&self, folder: &Folder, cgroup: Option<&Cgroup>) -> Child {
+        folder.write("judged.toml", format!("{}\n{LANGUAGES}", self.config));
         let procs = cgroup.map_or("/dev/null".into(), |cgroup| cgroup.0.join("cgroup.procs"));
         let mut command = Command::new("sh");
         // It also inherits what it must not pass on: a descriptor, and ignored signals.
@@ -97,7 +107,7 @@ impl Setup {
             "--socket",
             &folder.join("home/socket"),
             "--state",
-            &folder.join("home/state"),
+            &self.state(folder),
         ]);
         command.args(["--slots", &self.slots.unwrap_or(2).to_string()]);
         command.args(["--enforcement", if under_cgroup() { "cgroup" } else { "watchdog" }]);
@@ -124,7 +134,13 @@ impl Daemon {
     }
 
     pub fn state(&self) -> PathBuf {
-        self.folder.join("home/state").into()
+        self.setup.state(&self.folder).into()
+    }
+
+    /// Where the blob with this content is.
+    pub fn blob(&self, content: &str) -> PathBuf {
+        let hex = crate::binding::sha256(content.as_bytes());
+        self.state().join(format!("blobs/{}/{}", &hex[..2], &hex[2..]))
     }
 
     pub fn log(&self) -> String {
@@ -173,6 +189,12 @@ impl Daemon {
     /// Waits for the daemon to exit, and gives its status.
     pub fn wait(&mut self) -> Option<i32> {
         eventually("the daemon to exit", || self.process.try_wait().unwrap()).code()
+    }
+
+    pub fn restart(&mut self) {
+        host::signal(self.pid(), Signal::SIGTERM);
+        assert_eq!(self.wait(), Some(0));
+        self.start_again();
     }
 
     /// Starts it again on the same state, once it has exited.

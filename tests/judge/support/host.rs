@@ -45,8 +45,12 @@ pub fn descendants(root: u32) -> Vec<Process> {
 
 /// The program of this name, once it is running below `root`.
 pub fn await_program(root: u32, name: &str) -> Process {
-    let file = format!("/{name}.bin ");
-    super::eventually(name, || descendants(root).into_iter().find(|process| process.command.ends_with(&file)))
+    await_command(root, &format!("/{name}.bin "))
+}
+
+/// Likewise, by the end of its command line.
+pub fn await_command(root: u32, end: &str) -> Process {
+    super::eventually(end, || descendants(root).into_iter().find(|process| process.command.ends_with(end)))
 }
 
 pub fn signal(pid: u32, signal: Signal) {

@@ -1,7 +1,9 @@
 //! Starts daemons, lays out problems, and reads what `judgectl` says.
 
+pub mod bank;
 mod cgroup;
 mod daemon;
+pub mod disk;
 pub mod host;
 mod http;
 
@@ -81,6 +83,13 @@ impl Folder {
         let path = self.write(name, content);
         fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
         path
+    }
+
+    /// Gives a binary a second name here.
+    pub fn link(&self, binary: &str, name: &str) {
+        fs::hard_link(binary, self.join(name)).unwrap_or_else(|_| {
+            assert!(Command::new("cp").args([binary, &self.join(name)]).status().unwrap().success())
+        });
     }
 
     /// One of the programs of `programs.c`, as a source in the tests' own language, `binary`.

@@ -1,9 +1,17 @@
 //! What crosses the socket, beside the reports of `model` (docs/protocol.md).
 
-use serde::{Deserialize, Serialize};
+mod ledger;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use ledger::*;
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
 
-use crate::model::{CaseReport, Comparison, Digest, Enforcement, Isolation, Limits, Report, Size, StatedLimits, words};
+use crate::model::{
+    Case, Comparison, Digest, Enforcement, Isolation, Limits, Problem, Report, ShownCase, Size, StatedLimits, words,
+};
 
 pub const DEFAULT_SOCKET: &str = "/run/judged.sock";
 /// Ask for this in `Accept` to get a run as a stream of `Event`s.
@@ -14,6 +22,7 @@ pub const MOST_BLOB: Size = Size::mib(1024);
 pub const MOST_SOURCE: Size = Size::mib(4);
 pub const MOST_CASES: usize = 100_000;
 pub const MOST_NAME: usize = 1024;
+pub const MOST_NOTE: usize = 16 << 10;
 
 /// Bytes, given in place or by the digest of a blob that the daemon has.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -37,6 +46,9 @@ pub struct CaseContent {
     pub name: String,
     pub input: Content,
     pub answer: Content,
+    /// In a stored problem: those who only submit may see it.
+    #[serde(default)]
+    pub sample: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -47,12 +59,61 @@ pub struct ProblemContent {
     pub comparison: Comparison,
     #[serde(default)]
     pub limits: StatedLimits,
+    /// Example solutions by path, such as `accepted/a.py`. A run makes no use of them.
+    #[serde(default)]
+    pub solutions: BTreeMap<String, Content>,
+}
+
+impl From<Problem> for ProblemContent {
+    fn from(Problem { comparison, limits, cases, solutions }: Problem) -> Self {
+        let case = |Case { name, input, answer, sample }| CaseContent {
+            name,
+            input: Content::Digest(input),
+            answer: Content::Digest(answer),
+            sample,
+        };
+        let solutions = solutions.into_iter().map(|(path, content)| (path, Content::Digest(content))).collect();
+        Self { cases: cases.into_iter().map(case).collect(), comparison, limits, solutions }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum ProblemChoice {
+    /// The current version of the stored problem with this name.
+    Stored(String),
+    Given(ProblemContent),
+}
+
+/// An untagged enum would say only that nothing matched, and not which field is wrong.
+impl<'de> Deserialize<'de> for ProblemChoice {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> de::Visitor<'de> for Either {
+            type Value = ProblemChoice;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a stored problem's name, or an object with cases")
+            }
+
+            fn visit_str<E>(self, name: &str) -> Result<ProblemChoice, E> {
+                Ok(ProblemChoice::Stored(name.to_owned()))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<ProblemChoice, A::Error> {
+                ProblemContent::deserialize(de::value::MapAccessDeserializer::new(map)).map(ProblemChoice::Given)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunRequest {
-    pub problem: ProblemContent,
+    pub problem: ProblemChoice,
     pub source: Source,
     pub language: Option<String>,
     /// These override the problem's.
@@ -61,6 +122,8 @@ pub struct RunRequest {
     /// Stop at the first case that fails.
     #[serde(default)]
     pub fail_fast: bool,
+    /// The budget to spend an attempt from. The problem must be its stored problem.
+    pub budget: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -90,7 +153,7 @@ pub enum Event {
         total: usize,
         limits: Limits,
     },
-    Case(Box<CaseReport>),
+    Case(ShownCase),
     Finished(Box<Report>),
     Failed(Fault),
 }
@@ -110,6 +173,16 @@ words! {
         MethodNotAllowed = "method_not_allowed",
         /// The language's toolchain is missing from the host, or cannot be used.
         ToolchainMissing = "toolchain_missing",
+        /// Of a problem, result or candidate.
+        InvalidName = "invalid_name",
+        /// The caller's roles do not allow it.
+        Forbidden = "forbidden",
+        BudgetRequired = "budget_required",
+        BudgetSpent = "budget_spent",
+        BudgetClosed = "budget_closed",
+        /// The version that a review names is not the current one.
+        VersionNotCurrent = "version_not_current",
+        DiskFull = "disk_full",
         Stopping = "stopping",
         Internal = "internal",
         /// From `judgectl` alone: a bad command line, or a file that it cannot use.
@@ -133,18 +206,22 @@ impl Code {
     pub fn fault(self, detail: impl ToString) -> Fault {
         let status = match self {
             Self::MalformedRequest | Self::BadInput => 400,
+            Self::Forbidden | Self::BudgetRequired => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
+            Self::BudgetSpent | Self::BudgetClosed | Self::VersionNotCurrent => 409,
             Self::TooLarge => 413,
             Self::InvalidLimit
             | Self::InvalidProblem
             | Self::InvalidSource
+            | Self::InvalidName
             | Self::UnknownLanguage
             | Self::MissingBlob
             | Self::DigestMismatch
             | Self::ToolchainMissing => 422,
             Self::Internal => 500,
             Self::Stopping | Self::NoDaemon => 503,
+            Self::DiskFull => 507,
         };
         Fault { code: self, status, detail: detail.to_string() }
     }

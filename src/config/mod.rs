@@ -1,15 +1,18 @@
 //! The daemon's config: the compiled-in defaults, then the operator's file, then flags.
 
+mod roles;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use roles::{Roles, uid_of};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::model::{Isolation, Language, Size, StatedLimits, UidRange, words};
+use crate::model::{Isolation, Language, Size, StatedLimits, UidRange, WrittenTime, words};
 
-const DEFAULTS: [&str; 2] = [include_str!("../config/judged.toml"), include_str!("../config/languages.toml")];
+const DEFAULTS: [&str; 2] = [include_str!("../../config/judged.toml"), include_str!("../../config/languages.toml")];
 
 words! {
     /// The enforcement to ask the host for.
@@ -30,7 +33,9 @@ pub struct Config {
     pub slots: Option<u16>,
     pub memory_budget: Option<Size>,
     pub retries: u8,
+    pub retention: Option<WrittenTime>,
     pub uids: UidRange,
+    pub roles: Roles,
     pub limits: StatedLimits,
     pub compile_limits: StatedLimits,
     pub languages: BTreeMap<String, Language>,
@@ -117,6 +122,7 @@ impl Config {
         if self.uids.first == 0 || self.uids.count == 0 || self.uids.first.checked_add(self.uids.count).is_none() {
             return Err("uids: must hold at least one uid, and neither 0 nor 4294967295".into());
         }
+        self.roles.check()?;
         let mut claims = BTreeMap::new();
         for (id, language) in &self.languages {
             check_language(language).map_err(|error| format!("languages.{id}: {error}"))?;
@@ -195,6 +201,13 @@ mod tests {
             ("[languages.go]\nextensions = ['py']", "go and python both claim"),
             ("[languages.new]\nsource = 'a'", "languages.new: missing field"),
             ("slots = ", "line 1"),
+            ("retention = 30", "retention: the time \"30\" needs its unit"),
+            ("roles.author = ['no such']", "roles.author[0]: there is no user \"no such\""),
+            ("roles.review = ['root', '@no such']", "roles.review[1]: there is no group \"no such\""),
+            ("roles.accept = [-1]", "there is no user \"-1\""),
+            ("roles.admin = 'root'", "roles.admin: invalid type"),
+            ("roles.authors = []", "unknown field `authors`"),
+            ("roles.require_budget = ['admin']", "not admin"),
         ] {
             let error = Config::layered(&[text]).unwrap_err();
             assert!(error.contains(message), "{error}");

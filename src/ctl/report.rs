@@ -1,11 +1,12 @@
-//! Reports and diagnoses, for a person.
+//! Reports, for a person.
 
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::terminal::{Stream, escape, escape_lines};
-use crate::api::{Diagnosis, Event, Finding, Health};
-use crate::model::{CaseReport, Cause, Difference, Execution, Limits, Report, Verdict};
+use super::layout::{self, fact, indent, verdict};
+use super::terminal::{Stream, escape, escape_lines, notice};
+use crate::api::Event;
+use crate::model::{CaseReport, Cause, Difference, Execution, Limits, Report, ShownCase, Verdict};
 
 /// How much of stderr a failed case shows during a run. `show` has all that was kept.
 const STDERR_LINES: usize = 8;
@@ -30,17 +31,16 @@ impl Progress {
         match event {
             Event::Started { total, limits, .. } => {
                 if self.limits.replace(limits).is_some() {
-                    self.bar.suspend(|| super::notice("the toolchain changed during the run, so it starts again"));
+                    self.bar.suspend(|| notice("the toolchain changed during the run, so it starts again"));
                 }
                 self.bar.set_length(total as u64);
                 self.bar.set_position(0);
             }
-            Event::Case(case) => {
+            Event::Case(shown) => {
+                // A stored problem's names are not known beforehand.
+                self.width = self.width.max(name_width([shown.name()].into_iter()));
                 if let Some(limits) = self.limits.filter(|_| self.print_cases) {
-                    self.bar.suspend(|| {
-                        Stream::Out
-                            .print(&(case_line(&case, &limits, self.width) + &case_details(&case, Some(STDERR_LINES))))
-                    });
+                    self.bar.suspend(|| Stream::Out.print(&case(&shown, &limits, self.width, Some(STDERR_LINES))));
                 }
                 self.bar.inc(1);
             }
@@ -68,7 +68,7 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
             }
         }
         _ if report.binding.oracle.is_none() => {
-            report.cases.iter().map(|case| escape(&case.execution.explanation)).collect()
+            report.cases.iter().filter_map(ShownCase::whole).map(|case| escape(&case.execution.explanation)).collect()
         }
         _ if report.cases.len() < report.total => {
             format!("{} of {} passed, {} not run", report.passed, report.total, report.total - report.cases.len())
@@ -80,26 +80,18 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
     text +=
         &if unjudged { format!("{summary}\n") } else { format!("{}  {summary}\n", verdict(report.verdict, stream)) };
 
-    let setting = format!(
-        "{}, enforcement {}, isolation {}",
-        escape(&report.toolchain.version),
-        report.enforcement,
-        report.isolation
-    );
-    let facts = [
-        ("run", Some(report.run.clone())),
-        ("candidate", Some(report.binding.candidate.to_string())),
-        ("oracle", report.binding.oracle.map(|digest| digest.to_string())),
-        ("environment", Some(report.binding.environment.to_string())),
-        ("", Some(setting)),
-    ];
-    text.extend(facts.into_iter().filter_map(|(label, value)| Some(fact(label, &value?, stream))));
-    text
+    text += &fact("run", &report.run, stream);
+    let stored = report.problem.as_ref().zip(report.version);
+    text.extend(stored.map(|(problem, version)| fact("problem", &format!("{problem}, version {version}"), stream)));
+    text.extend(report.budget.as_ref().map(|budget| fact("budget", budget, stream)));
+    let setting =
+        format!("{}, enforcement {}, isolation {}", report.toolchain.version, report.enforcement, report.isolation);
+    text + &layout::binding(&report.binding, stream) + &fact("", &setting, stream)
 }
 
 /// What follows a lone execution's own output.
 pub fn lone_execution(report: &Report, stream: Stream) -> String {
-    let cases = report.cases.iter().map(|case| {
+    let cases = report.cases.iter().filter_map(ShownCase::whole).map(|case| {
         indent(case.stderr.as_deref().unwrap_or_default(), "") + &usage(&case.execution, &report.limits) + "\n"
     });
     cases.collect::<String>() + &conclusion(report, stream)
@@ -114,65 +106,42 @@ pub fn stored(report: &Report) -> String {
             text += &indent(&compile.message, "    | ");
         }
     }
-    let width = name_width(report.cases.iter().map(|case| case.name.as_str()));
-    for case in &report.cases {
-        text += &(case_line(case, &report.limits, width) + &case_details(case, None) + &evidence(&case.execution));
-        text += &indent(case.stdout.as_deref().unwrap_or_default(), "    stdout | ");
+    let width = name_width(report.cases.iter().map(ShownCase::name));
+    for shown in &report.cases {
+        text += &case(shown, &report.limits, width, None);
+        if let Some(case) = shown.whole() {
+            text += &(evidence(&case.execution) + &indent(case.stdout.as_deref().unwrap_or_default(), "    stdout | "));
+        }
     }
     let Limits { cpu, wall, memory, output, pids, open_files } = report.limits;
     let (origin, stream) = (&report.provenance, Stream::Out);
     text += &conclusion(report, stream);
-    text += &fact("source", &escape(&format!("{} ({})", report.source, report.language)), stream);
+    text += &fact("source", &format!("{} ({})", report.source, report.language), stream);
     text += &fact(
         "limits",
         &format!("cpu {cpu}, wall {wall}, memory {memory}, output {output}, {pids} pids, {open_files} open files"),
         stream,
     );
-    text.extend(report.comparison.map(|comparison| {
-        let tolerances = [("absolute", comparison.absolute_tolerance), ("relative", comparison.relative_tolerance)];
-        let tolerances: String =
-            tolerances.iter().filter_map(|(kind, error)| Some(format!(", {kind} tolerance {}", (*error)?))).collect();
-        fact("comparison", &format!("{}{tolerances}", comparison.mode), stream)
-    }));
+    text.extend(report.comparison.map(|comparison| fact("comparison", &layout::comparison(&comparison), stream)));
     text + &fact(
         "finished",
-        &escape(&format!("{} on {}, Linux {}, judged {}", origin.finished, origin.host, origin.kernel, origin.judged)),
+        &format!("{} on {}, Linux {}, judged {}", origin.finished, origin.host, origin.kernel, origin.judged),
         stream,
     )
 }
 
-pub fn diagnosis(diagnosis: &Diagnosis) -> String {
-    let line = |finding: &Finding| {
-        let style = match finding.status {
-            Health::Ok => Stream::Out.style().green(),
-            Health::Warning => Stream::Out.style().yellow(),
-            Health::Failed => Stream::Out.style().red().bold(),
-        };
-        let advice =
-            finding.advice.as_ref().map(|advice| format!("{:21}To mend it: {advice}\n", "")).unwrap_or_default();
-        format!(
-            "{:7}  {:11} {}\n{advice}",
-            style.apply_to(finding.status),
-            escape(&finding.name),
-            escape_lines(&finding.detail)
-        )
-    };
-    let [checks, languages] =
-        [&diagnosis.checks, &diagnosis.languages].map(|findings| findings.iter().map(line).collect::<String>());
-    format!(
-        "enforcement {}, isolation {}, slots {}\n\n{checks}\n{languages}",
-        diagnosis.enforcement, diagnosis.isolation, diagnosis.slots
-    )
-}
-
-fn case_line(case: &CaseReport, limits: &Limits, width: usize) -> String {
-    let name = escape(&case.name);
-    format!(
-        "{}  {}  {}\n",
-        pad_str(&name, width, Alignment::Left, None),
-        verdict(case.verdict, Stream::Out),
-        usage(&case.execution, limits)
-    )
+/// One line, and what `case_details` makes of it.
+fn case(case: &ShownCase, limits: &Limits, width: usize, brief: Option<usize>) -> String {
+    let name = escape(case.name());
+    let start = format!("{}  {}", pad_str(&name, width, Alignment::Left, None), verdict(case.verdict(), Stream::Out));
+    match case {
+        ShownCase::Whole(case) => {
+            let reused =
+                case.reused_from.as_ref().map(|run| format!("   reused from {}", escape(run))).unwrap_or_default();
+            format!("{start}  {}{reused}\n{}", usage(&case.execution, limits), case_details(case, brief))
+        }
+        ShownCase::Withheld { cause, .. } => format!("{start}  hidden; cause {cause}\n"),
+    }
 }
 
 fn usage(execution: &Execution, limits: &Limits) -> String {
@@ -219,24 +188,6 @@ fn evidence(execution: &Execution) -> String {
         (execution.attempts > 1).then(|| format!("attempt {}", execution.attempts)),
     ];
     format!("    cause {}: {}\n", execution.cause, facts.into_iter().flatten().collect::<Vec<_>>().join("; "))
-}
-
-fn verdict(verdict: Verdict, stream: Stream) -> String {
-    let style = match verdict {
-        Verdict::Accepted => stream.style().green(),
-        Verdict::JudgeError => stream.style().magenta(),
-        Verdict::TimeLimit | Verdict::MemoryLimit | Verdict::OutputLimit => stream.style().yellow(),
-        Verdict::WrongAnswer | Verdict::RuntimeError | Verdict::CompileError => stream.style().red(),
-    };
-    format!("{:3}", style.bold().apply_to(verdict))
-}
-
-fn fact(label: &str, value: &str, stream: Stream) -> String {
-    format!("{}\n", stream.style().dim().apply_to(format!("{label:12} {value}")))
-}
-
-fn indent(text: &str, prefix: &str) -> String {
-    escape_lines(text).lines().map(|line| format!("{prefix}{line}\n")).collect()
 }
 
 fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {

@@ -1,0 +1,93 @@
+//! `judgectl budget`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::arguments::not_empty;
+use super::layout::{self, Cell, Table, count, fact, line};
+use super::session::Session;
+use super::terminal::Stream;
+use super::{Outcome, Status};
+use crate::api::{Balance, Balances, BudgetRequest, OfProblem};
+use crate::client::route;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Allow a number of runs on a problem's current oracle and limits
+    Open {
+        /// A stored problem
+        problem: PathBuf,
+        #[arg(long, value_name = "N")]
+        attempts: u32,
+        /// The only user who may spend it [default: anyone who knows its id]
+        #[arg(long = "for", value_name = "USER")]
+        holder: Option<String>,
+    },
+    /// Show a budget's attempts, and how many are left
+    Show {
+        #[arg(value_parser = not_empty())]
+        budget: String,
+    },
+    /// List budgets
+    List {
+        /// A stored problem [default: all]
+        problem: Option<PathBuf>,
+    },
+    /// Close a budget for good
+    Close {
+        #[arg(value_parser = not_empty())]
+        budget: String,
+    },
+}
+
+pub async fn perform(session: &Session, command: &Command) -> Outcome {
+    let client = &session.client;
+    let balance: Balance = match command {
+        Command::Open { problem, attempts, holder } => {
+            let (problem, _) = session.stored(problem).await?;
+            client.post("/v1/budgets", &BudgetRequest { problem, attempts: *attempts, holder: holder.clone() }).await?
+        }
+        Command::Show { budget } => client.get(&route("/v1/budgets/{}", budget), &()).await?,
+        Command::Close { budget } => client.post(&route("/v1/budgets/{}/close", budget), &()).await?,
+        Command::List { problem } => {
+            let query = OfProblem { problem: session.maybe_stored(problem).await? };
+            session.present(&client.get("/v1/budgets", &query).await?, table);
+            return Ok(Status::Passed);
+        }
+    };
+    session.present(&balance, detail);
+    Ok(Status::Passed)
+}
+
+fn table(balances: &Balances) -> String {
+    let mut table = Table::new("BUDGET PROBLEM ATTEMPTS");
+    for balance in &balances.budgets {
+        table.row([&balance.budget.budget, &balance.budget.problem, &summary(balance)].map(Into::into), &[]);
+    }
+    table.or("there are no budgets")
+}
+
+fn detail(balance: &Balance) -> String {
+    let (budget, stream, mut attempts) = (&balance.budget, Stream::Out, Table::new("ATTEMPT VERDICT RUN"));
+    for (attempt, number) in balance.spent.iter().zip(1u32..) {
+        attempts.row([number.to_string().into(), Cell::verdict(attempt.verdict), (&attempt.run).into()], &[]);
+    }
+    line(&format!("{}: {}", budget.problem, summary(balance)))
+        + &fact("budget", &budget.budget, stream)
+        + &fact("oracle", &budget.oracle.to_string(), stream)
+        + &fact("limits", &layout::limits(&budget.limits).unwrap_or_default(), stream)
+        + &fact("for", &budget.holder.map_or("anyone who knows its id".to_owned(), |uid| format!("uid {uid}")), stream)
+        + &fact("opened", &format!("by {}", budget.opened), stream)
+        + &attempts.or("no attempt has been made")
+}
+
+fn summary(Balance { budget, spent, running, left, passed }: &Balance) -> String {
+    let parts = [
+        Some(format!("{} of {} spent", spent.len(), count(budget.attempts as usize, "attempt"))),
+        (*running > 0).then(|| format!("{running} running")),
+        passed.then(|| "passed".to_owned()),
+        Some(budget.closed.as_ref().map_or(format!("{left} left"), |why| format!("closed: {why}"))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,107 @@
+//! The shapes that output for people comes in. Each escapes the text that it is given.
+
+use console::{Alignment, StyledObject, measure_text_width, pad_str};
+
+use super::terminal::{Stream, escape, escape_lines};
+use crate::model::{Binding, Comparison, StatedLimits, Verdict};
+
+/// Columns as wide as their widest cells, with room below each row for lines about it.
+pub struct Table {
+    rows: Vec<(Vec<String>, String)>,
+}
+
+/// Text that is safe to print.
+pub struct Cell(String);
+
+impl<T: AsRef<str>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self(escape(text.as_ref()))
+    }
+}
+
+impl Cell {
+    /// For the judge's own words alone.
+    pub fn styled(word: StyledObject<impl std::fmt::Display>) -> Self {
+        Self(word.to_string())
+    }
+
+    pub fn verdict(it: Verdict) -> Self {
+        Self(verdict(it, Stream::Out))
+    }
+}
+
+impl Table {
+    /// The headings are one to a word.
+    pub fn new(headings: &str) -> Self {
+        let headings = headings.split(' ').map(|word| Stream::Out.style().dim().apply_to(word).to_string());
+        Self { rows: vec![(headings.collect(), String::new())] }
+    }
+
+    pub fn row<const N: usize>(&mut self, cells: [Cell; N], below: &[String]) {
+        self.rows.push((cells.map(|cell| cell.0).into(), list(below)));
+    }
+
+    /// `empty` stands for a table with no rows.
+    pub fn or(self, empty: &str) -> String {
+        if self.rows.len() == 1 {
+            return format!("{empty}\n");
+        }
+        let width = |column: usize| self.rows.iter().map(|(cells, _)| measure_text_width(&cells[column])).max();
+        let widths: Vec<_> = (0..self.rows[0].0.len()).filter_map(width).collect();
+        let line = |(cells, below): &(Vec<String>, String)| {
+            let cells = cells.iter().zip(&widths).map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None));
+            format!("{}\n{below}", cells.collect::<Vec<_>>().join("  ").trim_end())
+        };
+        self.rows.iter().map(line).collect()
+    }
+}
+
+pub fn line(text: &str) -> String {
+    escape(text) + "\n"
+}
+
+pub fn list(items: &[String]) -> String {
+    items.iter().map(|item| format!("    {}", line(item))).collect()
+}
+
+pub fn indent(text: &str, prefix: &str) -> String {
+    escape_lines(text).lines().map(|line| format!("{prefix}{line}\n")).collect()
+}
+
+pub fn fact(label: &str, value: &str, stream: Stream) -> String {
+    format!("{}\n", stream.style().dim().apply_to(format!("{label:12} {}", escape(value))))
+}
+
+pub fn binding(binding: &Binding, stream: Stream) -> String {
+    let oracle = binding.oracle.map(|digest| fact("oracle", &digest.to_string(), stream));
+    fact("candidate", &binding.candidate.to_string(), stream)
+        + &oracle.unwrap_or_default()
+        + &fact("environment", &binding.environment.to_string(), stream)
+}
+
+pub fn verdict(verdict: Verdict, stream: Stream) -> String {
+    let style = match verdict {
+        Verdict::Accepted => stream.style().green(),
+        Verdict::JudgeError => stream.style().magenta(),
+        Verdict::TimeLimit | Verdict::MemoryLimit | Verdict::OutputLimit => stream.style().yellow(),
+        Verdict::WrongAnswer | Verdict::RuntimeError | Verdict::CompileError => stream.style().red(),
+    };
+    format!("{:3}", style.bold().apply_to(verdict))
+}
+
+pub fn comparison(comparison: &Comparison) -> String {
+    let tolerances = [("absolute", comparison.absolute_tolerance), ("relative", comparison.relative_tolerance)];
+    let tolerances = tolerances.iter().filter_map(|(kind, error)| Some(format!(", {kind} tolerance {}", (*error)?)));
+    comparison.mode.to_string() + &tolerances.collect::<String>()
+}
+
+/// `None` if it states none.
+pub fn limits(limits: &StatedLimits) -> Option<String> {
+    let stated: Vec<_> =
+        limits.written().into_iter().filter_map(|(key, value)| Some(format!("{key} {}", value?))).collect();
+    (!stated.is_empty()).then(|| stated.join(", "))
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,183 @@
+//! `judgectl problem`: stores, lists, shows, compares and exports versions.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::arguments::{Arguments, Compare, LimitFlags, not_empty};
+use super::layout::{self, Table, count, fact, line, list};
+use super::requests::{self, Files};
+use super::session::Session;
+use super::terminal::{Stream, notice};
+use super::{Outcome, Status};
+use crate::api::{
+    AddOutcome, Added, AtVersion, Between, Code, Fault, ProblemContent, ProblemDetail, ProblemDiff, Problems,
+};
+use crate::client::route;
+use crate::import;
+use crate::model::{Digest, Problem, Version};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store a folder as the problem's current version
+    Add {
+        #[arg(value_parser = not_empty())]
+        name: String,
+        /// The problem's folder
+        path: PathBuf,
+        #[command(flatten)]
+        compare: Compare,
+        #[command(flatten)]
+        limits: LimitFlags,
+    },
+    /// List the stored problems
+    List,
+    /// Show what a version holds, and list the others
+    Show(Chosen),
+    /// Say in words what differs between two versions
+    Diff {
+        #[arg(value_parser = not_empty())]
+        name: String,
+        /// [default: the version that was current before]
+        from: Option<u32>,
+        /// [default: the current version]
+        to: Option<u32>,
+    },
+    /// Write a version out as a problem folder
+    Export {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// A folder that is new or empty
+        folder: PathBuf,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Chosen {
+    #[arg(value_parser = not_empty())]
+    name: String,
+    /// [default: the current one]
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
+}
+
+pub async fn perform(arguments: &Arguments, command: &Command) -> Outcome {
+    let open = || Session::open(arguments);
+    match command {
+        Command::Add { name, path, compare, limits } => {
+            let mut files = Files::default();
+            let mut problem = requests::whole_problem(path, &mut files)?;
+            (problem.comparison, problem.limits) =
+                (compare.applied_to(problem.comparison)?, limits.stated().or(problem.limits));
+            let (session, content) = (open()?, ProblemContent::from(problem.clone()));
+            let put = async || session.client.put(&route("/v1/problems/{}", name), &content).await;
+            session.present(&session.client.with_files(&files.paths, put).await?, |added| addition(added, &problem));
+        }
+        Command::List => {
+            let session = open()?;
+            let problems: Problems = session.client.get("/v1/problems", &()).await?;
+            session.present(&problems, |problems| versions(&problems.problems));
+        }
+        Command::Show(chosen) => {
+            let session = open()?;
+            session.present(&fetch(&session, chosen).await?, detail);
+        }
+        Command::Diff { name, from, to } => {
+            let (session, between) = (open()?, Between { from: *from, to: *to });
+            let diff: ProblemDiff = session.client.get(&route("/v1/problems/{}/diff", name), &between).await?;
+            session.present(&diff, |ProblemDiff { problem, from, to, changes }| {
+                let summary = count(changes.len(), "change");
+                line(&format!("{problem}, from version {from} to {to}: {summary}")) + &list(changes)
+            });
+        }
+        Command::Export { chosen, folder } => {
+            let session = open()?;
+            let ProblemDetail { version: Version { problem, version, oracle, .. }, holds, .. } =
+                fetch(&session, chosen).await?;
+            export(&session, &holds, folder).await?;
+            let exported =
+                json!({"problem": problem, "version": version, "oracle": oracle, "path": folder.to_string_lossy()});
+            session.present(&exported, |_| line(&format!("{problem}, version {version}, is in {}", folder.display())));
+        }
+    }
+    Ok(Status::Passed)
+}
+
+async fn fetch(session: &Session, chosen: &Chosen) -> Result<ProblemDetail, Fault> {
+    session.client.get(&route("/v1/problems/{}", &chosen.name), &AtVersion { version: chosen.version }).await
+}
+
+/// The folder appears whole or not at all.
+async fn export(session: &Session, problem: &Problem, folder: &Path) -> Result<(), Fault> {
+    let unwritable = |error: io::Error| Code::BadInput.fault(format!("cannot export to {}: {error}", folder.display()));
+    if fs::read_dir(folder).map_or(folder.exists(), |mut entries| entries.next().is_some()) {
+        return Err(unwritable(io::Error::other("it exists, and is not an empty folder")));
+    }
+    let layout = import::layout(problem).map_err(|error| Code::InvalidProblem.fault(error))?;
+    if layout.numbered {
+        notice("the cases are numbered, since files could not keep both their names and their order");
+    }
+    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(unwritable)?;
+    let parent = folder.parent().unwrap_or(&folder);
+    let draft = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(unwritable)?;
+    fs::write(draft.path().join(layout.settings.0), layout.settings.1).map_err(unwritable)?;
+    for (path, digest) in layout.blobs {
+        let path = draft.path().join(path);
+        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&path));
+        session.client.download(&format!("/v1/blobs/{digest}"), &file.map_err(unwritable)?, unwritable).await?;
+        if File::open(&path).and_then(Digest::of_reader).map_err(unwritable)? != digest {
+            return Err(Code::Internal.fault(format!("the blob {digest} arrived damaged: run `judgectl check`")));
+        }
+    }
+    fs::rename(draft.path(), &folder).map_err(unwritable)
+}
+
+fn addition(added: &Added, problem: &Problem) -> String {
+    let Version { problem: name, version, oracle, .. } = &added.version;
+    let outcome = match added.outcome {
+        AddOutcome::Added => format!("{name}: added version {version}, with {}", contents(problem)),
+        AddOutcome::Unchanged => format!("{name}: unchanged, at version {version}"),
+        AddOutcome::Restored => format!("{name}: version {version} is current again"),
+    };
+    let closed: Vec<_> = added.closed_budgets.iter().map(|budget| format!("this closed the budget {budget}")).collect();
+    line(&outcome) + &list(&added.changes) + &list(&closed) + &fact("oracle", &oracle.to_string(), Stream::Out)
+}
+
+fn contents(problem: &Problem) -> String {
+    let (cases, solutions) = (count(problem.cases.len(), "case"), count(problem.solutions.len(), "example solution"));
+    format!("{cases} ({} hidden) and {solutions}", problem.cases.iter().filter(|case| !case.sample).count())
+}
+
+fn versions(versions: &[Version]) -> String {
+    let mut table = Table::new("PROBLEM VERSION CASES ORACLE ADDED");
+    for Version { problem, version, oracle, total, added, .. } in versions {
+        let cells = [problem.clone(), version.to_string(), total.to_string(), short(oracle), format!("by {added}")];
+        table.row(cells.map(Into::into), &[]);
+    }
+    table.or("there are no stored problems")
+}
+
+fn detail(detail: &ProblemDetail) -> String {
+    let (ProblemDetail { version, holds, current, .. }, stream) = (detail, Stream::Out);
+    let standing = if version.version == *current { "current".to_owned() } else { format!("{current} is current") };
+    let mut files = Table::new("KIND NAME CONTENT ANSWER");
+    for case in &holds.cases {
+        let kind = if case.sample { "sample" } else { "hidden" };
+        files.row([kind, &case.name, &short(case.input), &short(case.answer)].map(Into::into), &[]);
+    }
+    for (path, content) in &holds.solutions {
+        files.row(["solution", path, &short(content), ""].map(Into::into), &[]);
+    }
+    line(&format!("{}, version {} ({standing}): {}", version.problem, version.version, contents(holds)))
+        + &fact("oracle", &version.oracle.to_string(), stream)
+        + &fact("comparison", &layout::comparison(&holds.comparison), stream)
+        + &fact("limits", &layout::limits(&holds.limits).unwrap_or("the daemon's defaults".to_owned()), stream)
+        + &format!("\n{}\n{}", files.or(""), versions(&detail.versions))
+}
+
+fn short(digest: impl ToString) -> String {
+    format!("{:.19}…", digest.to_string())
+}

@@ -1,0 +1,219 @@
+//! `judgectl accept`, `status` and `rejudge`.
+
+use std::path::PathBuf;
+
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::arguments::not_empty;
+use super::layout::{self, Cell, Table, count, line, list};
+use super::session::Session;
+use super::terminal::{Stream, notice};
+use super::{Outcome, Status};
+use crate::api::{AcceptOutcome, Acceptance, Fault, RejudgeRequest, Rejudged, Selection, Standing, Standings, State};
+use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, Verdict};
+use crate::rules::accept::{Claim, StatedBinding};
+
+/// Enough to keep the slots busy, and few enough for others' runs to get their turn.
+const REJUDGES_AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Accept {
+    /// Your own id for the result
+    result: String,
+    #[arg(long, value_parser = not_empty())]
+    review: String,
+    #[arg(long, value_parser = not_empty())]
+    run: String,
+    /// Refuse unless this is the run's verdict
+    #[arg(long, value_name = "V")]
+    verdict: Option<Verdict>,
+    /// Refuse unless this is the digest of the run's candidate
+    #[arg(long, value_name = "DIGEST")]
+    candidate: Option<CandidateDigest>,
+    /// Likewise, of its oracle
+    #[arg(long, value_name = "DIGEST")]
+    oracle: Option<OracleDigest>,
+    /// Likewise, of its environment
+    #[arg(long, value_name = "DIGEST")]
+    environment: Option<EnvironmentDigest>,
+}
+
+#[derive(clap::Args)]
+pub struct Results {
+    /// A stored problem [default: all]
+    pub problem: Option<PathBuf>,
+    /// Only this result. It may be repeated
+    #[arg(long = "result", value_name = "ID")]
+    results: Vec<String>,
+    /// Only the newest result of each name, and of each unnamed candidate
+    #[arg(long, conflicts_with = "results")]
+    latest: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Rejudge {
+    #[command(flatten)]
+    pub selection: Results,
+    /// The valid results too, as with --result
+    #[arg(long)]
+    all: bool,
+    /// Only results with this verdict
+    #[arg(long, value_name = "V")]
+    verdict: Option<Verdict>,
+    /// Carry over the cases whose whole binding is unchanged, and mark them
+    #[arg(long)]
+    reuse: bool,
+    /// List what would be executed
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Rejudgement {
+    dry_run: bool,
+    results: Vec<Rejudged>,
+    /// Those that could not be rejudged. They stop none of the others.
+    errors: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    result: String,
+    #[serde(flatten)]
+    fault: Fault,
+}
+
+pub async fn accept(session: &Session, accept: &Accept) -> Outcome {
+    let Accept { result, review, run, verdict, candidate, oracle, environment } = accept;
+    let binding = StatedBinding { candidate: *candidate, oracle: *oracle, environment: *environment };
+    let claim = Claim { result: result.clone(), review: review.clone(), run: run.clone(), verdict: *verdict, binding };
+    let acceptance: Acceptance = session.client.post("/v1/accept", &claim).await?;
+    session.present(&acceptance, |Acceptance { outcome, why, state, kept }| {
+        let reasons = why.reasons.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let summary = match kept.as_ref().zip(*state) {
+            None => format!("{result}: {reasons}"),
+            Some((kept, _)) if *outcome == AcceptOutcome::Accepted => {
+                format!("{result}: {} for {} on {}, version {}", kept.verdict, name(kept), kept.problem, kept.version)
+            }
+            Some((kept, state)) => {
+                format!("{result}: {} was accepted by {}, and is {state}", kept.verdict, kept.accepted)
+            }
+        };
+        line(&format!("{outcome} {summary}")) + &list(&why.details)
+    });
+    Ok(Status::passed_if(acceptance.state == Some(State::Valid)))
+}
+
+pub async fn status(session: &Session, selection: &Results) -> Outcome {
+    let standings = Standings { results: select(session, selection).await? };
+    let stale = standings.results.iter().filter(|standing| standing.state == State::Stale).count();
+    session.present(&standings, |Standings { results }| {
+        let mut table = Table::new("RESULT STATE VERDICT PROBLEM CANDIDATE");
+        for Standing { result, state, why, limits } in results {
+            let style =
+                if *state == State::Valid { Stream::Out.style().green() } else { Stream::Out.style().red().bold() };
+            let own_limits = layout::limits(limits).map(|limits| format!(", with {limits}")).unwrap_or_default();
+            let (state, verdict) = (Cell::styled(style.apply_to(state)), Cell::verdict(result.verdict));
+            let candidate = name(result) + &own_limits;
+            table.row(
+                [(&result.result).into(), state, verdict, (&result.problem).into(), candidate.into()],
+                &why.details,
+            );
+        }
+        table.or("there are no results") + &line(&format!("{} valid, {stale} stale", results.len() - stale))
+    });
+    Ok(Status::passed_if(stale == 0))
+}
+
+pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> Outcome {
+    let &Rejudge { ref selection, all, verdict, reuse, dry_run } = rejudge;
+    let mut chosen = select(session, selection).await?;
+    chosen.retain(|standing| all || !selection.results.is_empty() || standing.state == State::Stale);
+    chosen.retain(|standing| verdict.is_none_or(|verdict| verdict == standing.result.verdict));
+
+    let style =
+        ProgressStyle::with_template("{bar:30} {pos}/{len} results, {eta} left").expect("the template is valid");
+    let bar = ProgressBar::new(chosen.len() as u64).with_style(style);
+    let one = async |standing: Standing| {
+        let request = RejudgeRequest { result: standing.result.result, reuse, dry_run };
+        session.client.post("/v1/rejudge", &request).await.map_err(|fault| Failure { result: request.result, fault })
+    };
+    let mut replies = stream::iter(chosen).map(one).buffered(REJUDGES_AT_ONCE);
+    let mut done = Rejudgement { dry_run, results: Vec::new(), errors: Vec::new() };
+    while let Some(reply) = replies.next().await {
+        match reply {
+            Ok(rejudged) => done.results.push(rejudged),
+            // It would be the same for every other.
+            Err(Failure { fault, .. }) if fault.code == crate::api::Code::Forbidden => return Err(fault),
+            Err(failure) => {
+                bar.suspend(|| notice(&format!("cannot rejudge {}: {}", failure.result, failure.fault)));
+                done.errors.push(failure);
+            }
+        }
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+    session.present(&done, if dry_run { planned } else { rejudged });
+    let failed = !done.errors.is_empty() || done.results.iter().any(|it| it.new_verdict == Some(Verdict::JudgeError));
+    Ok(if failed { Status::JudgeFailed } else { Status::passed_if(!done.results.iter().any(|it| it.flipped)) })
+}
+
+async fn select(session: &Session, selection: &Results) -> Result<Vec<Standing>, Fault> {
+    let problem = session.maybe_stored(&selection.problem).await?;
+    let ids = selection.results.iter().cloned().map(Some).chain(selection.results.is_empty().then_some(None));
+    let mut results = Vec::new();
+    for result in ids {
+        let query = Selection { problem: problem.clone(), result, latest: selection.latest };
+        results.extend(session.client.get::<Standings>("/v1/results", &query).await?.results);
+    }
+    Ok(results)
+}
+
+fn planned(done: &Rejudgement) -> String {
+    let mut table = Table::new("RESULT VERDICT PROBLEM CANDIDATE CASES");
+    for it @ Rejudged { standing: Standing { result, why, .. }, .. } in &done.results {
+        let (id, problem, verdict) = (&result.result, &result.problem, Cell::verdict(result.verdict));
+        table.row([id.into(), verdict, problem.into(), name(result).into(), cases(it).into()], &why.details);
+    }
+    table.or("no result is selected")
+        + &line(&format!("a dry run: would rejudge {}", count(done.results.len(), "result")))
+}
+
+/// Those that flipped come last, where they are seen.
+fn rejudged(done: &Rejudgement) -> String {
+    let table = |flipped: bool| {
+        let mut table = Table::new("RESULT WAS NOW PROBLEM CANDIDATE CASES RUN");
+        for it in done.results.iter().filter(|it| it.flipped == flipped) {
+            let Rejudged { standing: Standing { result, why, .. }, new_run, new_verdict, error, .. } = it;
+            let (was, now) = (Cell::verdict(result.verdict), new_verdict.map_or("".into(), Cell::verdict));
+            let [id, problem, name, cases, run] =
+                [&result.result, &result.problem, &name(result), &cases(it), &new_run.clone().unwrap_or_default()]
+                    .map(Cell::from);
+            table.row([id, was, now, problem, name, cases, run], if flipped { &why.details } else { error.as_slice() });
+        }
+        table.or("none")
+    };
+    if done.results.is_empty() {
+        return line("nothing was rejudged");
+    }
+    let flipped = done.results.iter().filter(|it| it.flipped).count();
+    format!(
+        "not flipped:\n{}\nflipped:\n{}\n{flipped} of {} flipped. No result has changed: a new binding needs a review, and its run an accept\n",
+        table(false),
+        table(true),
+        count(done.results.len(), "verdict")
+    )
+}
+
+fn cases(rejudged: &Rejudged) -> String {
+    match rejudged.reused {
+        0 => rejudged.total.to_string(),
+        reused => format!("{} ({reused} reused)", rejudged.total),
+    }
+}
+
+fn name(result: &Accepted) -> String {
+    result.name.clone().unwrap_or_else(|| format!("unnamed {:.19}…", result.binding.candidate.to_string()))
+}

@@ -1,0 +1,95 @@
+//! The commands that execute programs, and show their reports.
+
+use super::arguments::{Arguments, Exec, Run};
+use super::layout::{line, list};
+use super::report::{self, Progress};
+use super::requests::{self, Files};
+use super::session::Session;
+use super::terminal::{self, Stream};
+use super::{Outcome, Status};
+use crate::api::{Code, ProblemChoice, Replayed};
+use crate::client::{Client, route};
+use crate::model::{Report, Verdict};
+
+pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
+    let mut files = Files::default();
+    let request = requests::run(run, &mut files)?;
+    let session = Session::open(arguments)?;
+    let cases = match &request.problem {
+        ProblemChoice::Given(problem) => &problem.cases[..],
+        ProblemChoice::Stored(_) => &[],
+    };
+    let judge = async || {
+        let mut progress = Progress::new(cases.iter().map(|case| case.name.as_str()), !session.json);
+        session.client.judge("/v1/runs", &request, |event| progress.show(event)).await
+    };
+    let report = session.client.with_files(&files.paths, judge).await?;
+    session.present(&report, |report| report::conclusion(report, Stream::Out));
+    Ok(status(&report))
+}
+
+pub async fn exec(arguments: &Arguments, exec: &Exec) -> Outcome {
+    let mut files = Files::default();
+    let request = requests::exec(exec, &mut files)?;
+    let session = Session::open(arguments)?;
+    let client = &session.client;
+    let report = client.with_files(&files.paths, async || client.judge("/v1/executions", &request, drop).await).await?;
+    if session.json {
+        super::print_json(&report);
+    } else {
+        if report.stdout_digest().is_some() {
+            relay(client, &route("/v1/runs/{}/stdout", &report.run)).await?;
+        }
+        Stream::Err.print(&report::lone_execution(&report, Stream::Err));
+    }
+    Ok(status(&report))
+}
+
+pub async fn show(session: &Session, run: &str) -> Outcome {
+    let report: Report = session.client.get(&route("/v1/runs/{}", run), &()).await?;
+    session.present(&report, report::stored);
+    Ok(status(&report))
+}
+
+pub async fn source(session: &Session, run: &str) -> Outcome {
+    if session.json {
+        return Err(Code::BadInput.fault("--source prints the source's own bytes, so it cannot go with --json"));
+    }
+    relay(&session.client, &route("/v1/runs/{}/source", run)).await
+}
+
+pub async fn replay(session: &Session, run: &str) -> Outcome {
+    let replayed: Replayed = session.client.post(&route("/v1/runs/{}/replay", run), &()).await?;
+    session.present(&replayed, |Replayed { original, same, differences, changes, report }| {
+        let mut text = report::conclusion(report, Stream::Out);
+        text += &line(&format!("{} the run {original}", if *same { "the same as" } else { "does not confirm" }));
+        text += &list(differences);
+        if !changes.is_empty() {
+            text += &(line("it was not judged under the same binding") + &list(changes));
+        }
+        text
+    });
+    Ok(if replayed.report.verdict == Verdict::JudgeError {
+        Status::JudgeFailed
+    } else {
+        Status::passed_if(replayed.same)
+    })
+}
+
+async fn relay(client: &Client, route: &str) -> Outcome {
+    terminal::relay(client.bytes(route).await?).await.map_err(|error| client.lost(error))?;
+    Ok(Status::Passed)
+}
+
+fn status(report: &Report) -> Status {
+    match report.verdict {
+        Verdict::Accepted => Status::Passed,
+        Verdict::JudgeError => Status::JudgeFailed,
+        Verdict::WrongAnswer
+        | Verdict::TimeLimit
+        | Verdict::MemoryLimit
+        | Verdict::OutputLimit
+        | Verdict::RuntimeError
+        | Verdict::CompileError => Status::NotPassed,
+    }
+}

@@ -1,0 +1,144 @@
+//! Attempt budgets: opened by an author, spent by runs, and closed by any change to what they are pinned to.
+
+use super::{Ledger, check_stored, current, new_id};
+use crate::api::{Balance, Balances, BudgetRequest, Code, Fault};
+use crate::config::uid_of;
+use crate::model::{Act, Budget, Happening, Problem, Right, StatedLimits, Verdict};
+use crate::rules::changes;
+use crate::store::{Admission, Tables};
+
+const MOST_ATTEMPTS: u32 = 10_000;
+
+impl Ledger {
+    pub fn open_budget(&self, request: BudgetRequest) -> Result<Balance, Fault> {
+        let BudgetRequest { problem: name, attempts, holder } = request;
+        if !(1..=MOST_ATTEMPTS).contains(&attempts) {
+            return Err(Code::InvalidLimit.fault(format!("a budget has 1 to {MOST_ATTEMPTS} attempts, not {attempts}")));
+        }
+        let holder = holder.map(|user| uid_of(&user)).transpose().map_err(|error| Code::InvalidName.fault(error))?;
+        let (id, opened) = (new_id(), self.act());
+        self.store().write(|tables| {
+            let problem = current(tables, &name)?.problem;
+            let number = tables.log(&opened, Some(&name), Happening::BudgetOpened { budget: id.clone(), attempts })?;
+            let (oracle, limits) = (problem.oracle().digest(), self.pinned_limits(&problem)?);
+            let budget = Budget { budget: id, problem: name, oracle, limits, attempts, holder, opened, closed: None };
+            tables.add_budget(number, &budget)?;
+            self.balance(tables, budget, &problem)
+        })
+    }
+
+    /// Closing it again changes nothing.
+    pub fn close_budget(&self, id: &str) -> Result<Balance, Fault> {
+        let act = self.act();
+        self.store().write(|tables| {
+            let budget = find(tables, id)?;
+            match budget.closed {
+                None => close(tables, &act, &budget, format!("it was closed by {act}")),
+                Some(_) => Ok(()),
+            }
+        })?;
+        self.budget(id)
+    }
+
+    pub fn budget(&self, id: &str) -> Result<Balance, Fault> {
+        let balance = self.store().read(|tables| self.present_balance(tables, find(tables, id)?))?;
+        if !self.can_spend(&balance.budget) && !self.may(Right::Audit) {
+            return Err(self.forbid(Right::Audit, "seeing another's budget", Some(&balance.budget.problem)));
+        }
+        Ok(balance)
+    }
+
+    pub fn budgets(&self, problem: Option<&str>) -> Result<Balances, Fault> {
+        self.store().read(|tables| {
+            check_stored(tables, problem)?;
+            let balances = tables.budgets(problem)?.into_iter().map(|budget| self.present_balance(tables, budget));
+            Ok(Balances { budgets: balances.collect::<Result<_, _>>()? })
+        })
+    }
+
+    /// Takes an attempt for a run of `problem`. Counting and taking are one step, as no two writers overlap.
+    pub(super) fn spend(&self, id: &str, name: &str, problem: &Problem) -> Result<Admission, Fault> {
+        let taken = self.store().write(|tables| {
+            let budget = find(tables, id)?;
+            if budget.problem != name {
+                return Err(Code::InvalidProblem.fault(format!("the budget is for {:?}, not {name:?}", budget.problem)));
+            }
+            let Balance { budget, left, running, .. } = self.balance(tables, budget, problem)?;
+            Ok(match &budget.closed {
+                _ if !self.can_spend(&budget) => {
+                    Err(Code::Forbidden.fault(format!("the budget {id} is another user's")))
+                }
+                Some(why) => Err(Code::BudgetClosed.fault(format!("the budget {id} is closed: {why}"))),
+                None if left == 0 => {
+                    let held =
+                        if running > 0 { format!("; runs that are still going hold {running}") } else { String::new() };
+                    Err(Code::BudgetSpent
+                        .fault(format!("the budget {id} has no attempt left of its {}{held}", budget.attempts)))
+                }
+                None => Ok(self.store().admit(self.uid, Some(budget.budget))),
+            })
+        })?;
+        taken.map_err(|fault| self.deny(Some(name), fault))
+    }
+
+    /// For good, so that reverting the change does not open them again. Gives their ids.
+    pub(super) fn close_moved_budgets(
+        &self,
+        tables: &Tables<'_>,
+        act: &Act,
+        name: &str,
+        problem: &Problem,
+    ) -> Result<Vec<String>, Fault> {
+        let mut closed = Vec::new();
+        for budget in tables.budgets(Some(name))?.into_iter().filter(|budget| budget.closed.is_none()) {
+            if let Some(why) = self.moved(&budget, problem)? {
+                close(tables, act, &budget, why)?;
+                closed.push(budget.budget);
+            }
+        }
+        Ok(closed)
+    }
+
+    fn can_spend(&self, budget: &Budget) -> bool {
+        budget.holder.is_none_or(|holder| holder == self.uid)
+    }
+
+    fn present_balance(&self, tables: &Tables<'_>, budget: Budget) -> Result<Balance, Fault> {
+        let problem = current(tables, &budget.problem)?.problem;
+        self.balance(tables, budget, &problem)
+    }
+
+    fn balance(&self, tables: &Tables<'_>, mut budget: Budget, problem: &Problem) -> Result<Balance, Fault> {
+        // The config's default limits can change with no new version.
+        if budget.closed.is_none() {
+            budget.closed = self.moved(&budget, problem)?;
+        }
+        let (spent, running) = (tables.attempts(&budget.budget)?, tables.running(&budget.budget)?);
+        let left =
+            if budget.closed.is_some() { 0 } else { (budget.attempts as usize).saturating_sub(spent.len() + running) };
+        let passed = spent.iter().any(|attempt| attempt.verdict == Verdict::Accepted);
+        Ok(Balance { budget, spent, running, left, passed })
+    }
+
+    fn moved(&self, budget: &Budget, problem: &Problem) -> Result<Option<String>, Fault> {
+        let mut changes = changes::of_limits(&budget.limits, &self.pinned_limits(problem)?);
+        if problem.oracle().digest() != budget.oracle {
+            changes.insert(0, "the oracle changed".to_owned());
+        }
+        Ok((!changes.is_empty()).then(|| changes.join(", ")))
+    }
+
+    fn pinned_limits(&self, problem: &Problem) -> Result<StatedLimits, Fault> {
+        Ok(StatedLimits { pids: problem.limits.pids, ..self.judge.limits(None, problem.limits)?.into() })
+    }
+}
+
+fn find(tables: &Tables<'_>, id: &str) -> Result<Budget, Fault> {
+    tables.budget(id)?.ok_or_else(|| Code::NotFound.fault(format!("there is no budget {id:?}")))
+}
+
+fn close(tables: &Tables<'_>, act: &Act, budget: &Budget, detail: String) -> Result<(), Fault> {
+    tables.close_budget(&budget.budget, &detail)?;
+    tables.log(act, Some(&budget.problem), Happening::BudgetClosed { budget: budget.budget.clone(), detail })?;
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! What differs between two oracles, environments, problems or runs, in words.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::fmt::Display;
+
+use crate::model::{Case, Comparison, Environment, Oracle, Problem, Report, StatedLimits};
+
+pub fn of_problem(old: &Problem, new: &Problem) -> Vec<String> {
+    let mut changes = of_oracle(&old.oracle(), &new.oracle());
+    let was_sample: HashMap<_, _> = old.cases.iter().map(|case| (&case.name, case.sample)).collect();
+    for case in new.cases.iter().filter(|case| was_sample.get(&case.name) == Some(&!case.sample)) {
+        changes.push(format!("case {}: now {}", case.name, if case.sample { "a sample" } else { "hidden" }));
+    }
+    changes.extend(of_limits(&old.limits, &new.limits));
+    for path in old.solutions.keys().chain(new.solutions.keys()).collect::<BTreeSet<_>>() {
+        let change = match (old.solutions.get(path), new.solutions.get(path)) {
+            (old, new) if old == new => continue,
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        changes.push(format!("solution {path}: {change}"));
+    }
+    changes
+}
+
+pub fn of_oracle(old: &Oracle, new: &Oracle) -> Vec<String> {
+    let mut changes = of_cases(&old.cases, &new.cases);
+    changes.extend(moved("comparison", old.comparison.mode, new.comparison.mode));
+    let tolerances = |it: &Comparison| [it.absolute_tolerance, it.relative_tolerance].map(or_unset);
+    let names = ["absolute tolerance", "relative tolerance"];
+    for ((name, old), new) in names.into_iter().zip(tolerances(&old.comparison)).zip(tolerances(&new.comparison)) {
+        changes.extend(moved(name, old, new));
+    }
+    changes.extend(moved("the judge's comparison revision", old.revision, new.revision));
+    changes
+}
+
+pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
+    let mut changes = of_limits(&old.limits.into(), &new.limits.into());
+    if old.toolchain.digest != new.toolchain.digest {
+        changes.push(of_toolchain(&old.toolchain.version, &new.toolchain.version));
+    }
+    let (before, after) = (&old.language, &new.language);
+    if before.compile.is_some() && after.compile.is_some() {
+        let limits = of_limits(&old.compile_limits.into(), &new.compile_limits.into());
+        changes.extend(limits.into_iter().map(|change| format!("compile {change}")));
+    }
+    for (part, differs) in [
+        ("source name", before.source != after.source),
+        ("compile step", before.compile != after.compile),
+        ("run step", before.run != after.run),
+        ("heap setting", before.heap != after.heap),
+    ] {
+        changes.extend(differs.then(|| format!("the language's {part} changed")));
+    }
+    changes.extend(moved("enforcement", old.enforcement, new.enforcement));
+    changes.extend(moved("isolation", old.isolation, new.isolation));
+    changes.extend(moved("architecture", &old.architecture, &new.architecture));
+    changes.extend(moved("the judge's sandbox revision", old.sandbox_revision, new.sandbox_revision));
+    changes.extend(moved("the judge's attribution revision", old.attribution_revision, new.attribution_revision));
+    changes
+}
+
+pub fn of_limits(old: &StatedLimits, new: &StatedLimits) -> Vec<String> {
+    let pairs = old.written().into_iter().zip(new.written());
+    pairs.filter_map(|((name, old), (_, new))| moved(name, or_unset(old), or_unset(new))).collect()
+}
+
+/// How two runs of one oracle came out differently. Time and memory always differ, and do not count.
+pub fn of_outcome(old: &Report, new: &Report) -> Vec<String> {
+    let mut changes: Vec<_> = moved("verdict", old.verdict, new.verdict).into_iter().collect();
+    let verdict = |run: &Report, index: usize| {
+        run.cases.get(index).map_or("not run".to_owned(), |case| case.verdict().to_string())
+    };
+    let longer = if old.cases.len() > new.cases.len() { old } else { new };
+    for (index, case) in longer.cases.iter().enumerate() {
+        changes.extend(moved(&format!("case {}:", case.name()), verdict(old, index), verdict(new, index)));
+    }
+    changes.extend((old.stdout_digest() != new.stdout_digest()).then(|| "the output changed".to_owned()));
+    changes
+}
+
+fn of_toolchain(old: &str, new: &str) -> String {
+    match (old.rsplit_once(' '), new.rsplit_once(' ')) {
+        _ if old == new => format!("{old}: its files changed").trim_start_matches(": ").to_owned(),
+        (Some((before, _)), Some((after, number))) if before == after => format!("{old} → {number}"),
+        _ => format!("{old} → {new}"),
+    }
+}
+
+/// Cases are paired by name, and those that are left by content.
+fn of_cases(old: &[Case], new: &[Case]) -> Vec<String> {
+    let mut origins = vec![None; new.len()];
+    let mut paired = vec![false; old.len()];
+    pair(old, new, &mut origins, &mut paired, |case| &case.name);
+    pair(old, new, &mut origins, &mut paired, Case::blobs);
+
+    let mut changes = Vec::new();
+    for (case, origin) in new.iter().zip(&origins) {
+        let change = match origin.map(|index| &old[index]) {
+            None => "added".to_owned(),
+            Some(was) if was.name != case.name => format!("renamed from {}", was.name),
+            Some(was) => match (was.input != case.input, was.answer != case.answer) {
+                (true, true) => "input and answer changed".to_owned(),
+                (true, false) => "input changed".to_owned(),
+                (false, true) => "answer changed".to_owned(),
+                (false, false) => continue,
+            },
+        };
+        changes.push(format!("case {}: {change}", case.name));
+    }
+    let removed = old.iter().zip(paired).filter(|(_, paired)| !paired);
+    changes.extend(removed.map(|(case, _)| format!("case {}: removed", case.name)));
+    if !origins.iter().flatten().is_sorted() {
+        changes.push("the order of the cases changed".to_owned());
+    }
+    changes
+}
+
+fn pair<'a, K: Ord>(
+    old: &'a [Case],
+    new: &'a [Case],
+    origins: &mut [Option<usize>],
+    paired: &mut [bool],
+    key: impl Fn(&'a Case) -> K,
+) {
+    let mut waiting = BTreeMap::<K, VecDeque<usize>>::new();
+    for (index, case) in old.iter().enumerate().filter(|(index, _)| !paired[*index]) {
+        waiting.entry(key(case)).or_default().push_back(index);
+    }
+    for (case, origin) in new.iter().zip(origins).filter(|(_, origin)| origin.is_none()) {
+        *origin = waiting.get_mut(&key(case)).and_then(VecDeque::pop_front).inspect(|&index| paired[index] = true);
+    }
+}
+
+fn moved<T: PartialEq + Display>(name: &str, old: T, new: T) -> Option<String> {
+    (old != new).then(|| format!("{name} {old} → {new}"))
+}
+
+fn or_unset(value: Option<impl Display>) -> String {
+    value.map_or("unset".to_owned(), |value| value.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Digest, Mode};
+
+    /// Each word is a case: its name, its input and its answer, a character each.
+    fn problem(cases: &str) -> Problem {
+        let case = |word: &str| Case {
+            name: word[..1].to_owned(),
+            input: Digest::of(&word.as_bytes()[1..2]),
+            answer: Digest::of(&word.as_bytes()[2..3]),
+            sample: word.ends_with('!'),
+        };
+        let cases = cases.split_whitespace().map(case).collect();
+        Problem {
+            comparison: Comparison::default(),
+            limits: StatedLimits::default(),
+            cases,
+            solutions: BTreeMap::new(),
+        }
+    }
+
+    #[test]
+    fn changes_to_cases_are_named_one_by_one() {
+        for (new, words) in [
+            ("1aa 7bb", &[][..]),
+            ("1aa 7bx", &["case 7: answer changed"]),
+            ("1xa 7xx", &["case 1: input changed", "case 7: input and answer changed"]),
+            ("1aa 2cc", &["case 2: added", "case 7: removed"]),
+            ("1aa 8bb", &["case 8: renamed from 7"]),
+            ("7bb 9aa", &["case 9: renamed from 1", "the order of the cases changed"]),
+            ("1aa! 7bb", &["case 1: now a sample"]),
+        ] {
+            assert_eq!(of_problem(&problem("1aa 7bb"), &problem(new)), words, "{new}");
+        }
+    }
+
+    #[test]
+    fn limits_and_versions_show_both_values_exactly() {
+        let limits = |text| toml::from_str(text).unwrap();
+        assert_eq!(
+            of_limits(
+                &limits("cpu = '1s'\nwall = '1.0001s'\nmemory = '128MiB'\noutput = 8192"),
+                &limits("cpu = '2s'\nwall = '300ms'\npids = 3\noutput = 8193")
+            ),
+            ["cpu 1s → 2s", "wall 1.0001s → 300ms", "memory 128MiB → unset", "output 8KiB → 8193B", "pids unset → 3"]
+        );
+        assert_eq!(of_toolchain("g++ 12.2", "g++ 13.1"), "g++ 12.2 → 13.1");
+        assert_eq!(of_toolchain("g++ 12.2", "g++ 12.2"), "g++ 12.2: its files changed");
+        assert_eq!(of_toolchain("g++ 12.2", "clang 14"), "g++ 12.2 → clang 14");
+    }
+
+    fn problems() -> impl Strategy<Value = Problem> {
+        ("([12][ab][ab]!? ){0,2}", any::<[bool; 3]>()).prop_map(|(cases, [tokens, limit, solution])| {
+            let mut problem = problem(&cases);
+            problem.cases.dedup_by(|a, b| a.name == b.name);
+            problem.comparison.mode = if tokens { Mode::Tokens } else { Mode::Lines };
+            problem.limits.pids = limit.then_some(1);
+            problem.solutions.extend(solution.then(|| ("a".to_owned(), Digest::of(b""))));
+            problem
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5_000, ..crate::seeded() })]
+
+        #[test]
+        fn there_are_words_whenever_a_digest_moves(old in problems(), new in problems()) {
+            prop_assert_eq!(of_problem(&old, &new).is_empty(), old.digest() == new.digest());
+            let (old, new) = (old.oracle(), new.oracle());
+            prop_assert!(old.digest() == new.digest() || !of_oracle(&old, &new).is_empty());
+        }
+    }
+}

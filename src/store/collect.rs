@@ -1,0 +1,121 @@
+//! Garbage collection: old runs that are no result, and old blobs that nothing refers to.
+
+use std::collections::HashSet;
+use std::fs;
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::tables::record;
+use super::{Error, Store, Tables, lock};
+use crate::model::{Candidate, Case, Digest, Garbage, Oracle, Problem};
+
+/// How many rows go in one transaction. Other writers get their turn in between.
+const BATCH: u32 = 1_000;
+/// Holds for a row of `runs` that is garbage at the cutoff `?1`.
+const EXPIRED: &str = "(finished <= ?1 AND NOT EXISTS (SELECT 1 FROM results WHERE run = runs.id))";
+/// A cutoff before every run.
+pub(super) const NEVER: &str = "";
+const MANIFESTS: [(&str, &str); 3] =
+    [("candidates", "candidate"), ("oracles", "oracle"), ("environments", "environment")];
+
+impl Store {
+    /// Removes the garbage from before `cutoff`, or only counts it. It stops early once `stop` says so.
+    pub fn collect(&self, cutoff: Timestamp, dry_run: bool, stop: &dyn Fn() -> bool) -> Result<Garbage, Error> {
+        let _alone = lock(&self.upkeep);
+        let (written, mut garbage) = (format!("{cutoff:.3}"), Garbage::default());
+        let mut removed = Ok(());
+        if dry_run {
+            let sql = format!("SELECT count(*) FROM runs WHERE {EXPIRED}");
+            let counted = self.read(|tables| tables.rows(&sql, [&written], |row| Ok(row.get::<_, u32>(0)?)))?;
+            garbage.runs = counted[0] as usize;
+        } else {
+            // On a full disk this can fail. The sweep then still frees what it can.
+            removed = self.remove_rows(&written, &mut garbage, stop);
+        }
+
+        let sweep = self.blobs.holds.sweep();
+        let needed = self.read(|tables| tables.needed_blobs(if dry_run { &written } else { NEVER }))?;
+        for digest in self.blobs.all().take_while(|_| !stop()) {
+            let digest = digest?;
+            let remove = || {
+                let path = self.blobs.path(digest);
+                let file = fs::symlink_metadata(&path)?;
+                if Timestamp::try_from(file.modified()?).is_ok_and(|stored| stored <= cutoff) {
+                    if !dry_run {
+                        fs::remove_file(path)?;
+                    }
+                    garbage.blobs += 1;
+                    garbage.blob_bytes.0 += file.len();
+                }
+                Ok(())
+            };
+            if !needed.contains(&digest) {
+                sweep.unless_spared(digest, remove).transpose().map_err(|source| self.blobs.error(source))?;
+            }
+        }
+        removed.map(|()| garbage)
+    }
+
+    fn remove_rows(&self, cutoff: &str, garbage: &mut Garbage, stop: &dyn Fn() -> bool) -> Result<(), Error> {
+        self.remove_where("runs", EXPIRED, cutoff, stop, |count| garbage.runs += count)?;
+        for (table, column) in MANIFESTS {
+            self.remove_where(table, &format!("NOT {}", in_use(table, column)), NEVER, stop, drop)?;
+        }
+        self.write(|tables| tables.execute("DELETE FROM uploads WHERE at <= ?", [cutoff])).map(drop)
+    }
+
+    /// The search for rows holds up no writer. Each is tested again as it is removed.
+    fn remove_where(
+        &self,
+        table: &str,
+        condition: &str,
+        cutoff: &str,
+        stop: &dyn Fn() -> bool,
+        mut count: impl FnMut(usize),
+    ) -> Result<(), Error> {
+        let find = format!("SELECT rowid FROM {table} WHERE {condition}");
+        let rows = self.read(|tables| tables.rows(&find, [cutoff], |row| Ok(row.get::<_, i64>(0)?)))?;
+        let remove = format!("DELETE FROM {table} WHERE {condition} AND rowid = ?2");
+        for batch in rows.chunks(BATCH as usize).take_while(|_| !stop()) {
+            count(self.write(|tables| {
+                batch.iter().map(|row| tables.execute(&remove, params![cutoff, row])).sum::<Result<_, _>>()
+            })?);
+            // The lock is not fair, and would go straight back to this thread.
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(())
+    }
+}
+
+/// Holds for a manifest that a review refers to, or a run that outlasts the cutoff `?1`.
+fn in_use(table: &str, column: &str) -> String {
+    format!(
+        "(EXISTS (SELECT 1 FROM reviews WHERE {column} = {table}.digest)
+          OR EXISTS (SELECT 1 FROM runs WHERE {column} = {table}.digest AND (?1 = '{NEVER}' OR NOT {EXPIRED})))"
+    )
+}
+
+impl Tables<'_> {
+    /// The blobs of every version and review, and of the runs that outlast `cutoff`.
+    pub(super) fn needed_blobs(&self, cutoff: &str) -> Result<HashSet<Digest>, Error> {
+        let mut needed = HashSet::new();
+        self.each("SELECT manifest FROM versions", [], |row| {
+            record(row, 0).map(|problem: Problem| needed.extend(problem.blobs()))
+        })?;
+        let manifests = |table, column| format!("SELECT manifest FROM {table} WHERE {}", in_use(table, column));
+        self.each(&manifests("candidates", "candidate"), [cutoff], |row| {
+            record(row, 0).map(|candidate: Candidate| needed.extend(candidate.files.iter().map(|file| file.content)))
+        })?;
+        self.each(&manifests("oracles", "oracle"), [cutoff], |row| {
+            record(row, 0).map(|oracle: Oracle| needed.extend(oracle.cases.iter().flat_map(Case::blobs)))
+        })?;
+        let lone = format!(
+            "SELECT json_array(input, report ->> '$.cases[0].stdout_digest') FROM runs WHERE oracle IS NULL AND NOT {EXPIRED}"
+        );
+        self.each(&lone, [cutoff], |row| {
+            record(row, 0).map(|ends: [Option<Digest>; 2]| needed.extend(ends.into_iter().flatten()))
+        })?;
+        Ok(needed)
+    }
+}

@@ -3,14 +3,14 @@
 //! Problems, reviews and results go in through the socket. The runs would take hours that way, so
 //! they are copies of a real one, written straight to the database; `check` then has to pass.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+mod support;
 
-use rusqlite::Connection;
+use std::process::ExitCode;
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use tempfile::TempDir;
+
+use self::support::{Connection, Daemon};
 
 const PROBLEMS: [usize; 2] = [100, 10_000];
 const CASES: usize = 3;
@@ -30,57 +30,28 @@ run.command = ["/bin/sh", "{program}/{source}"]
 "#;
 
 struct Store {
-    daemon: Child,
-    connection: BufReader<UnixStream>,
+    client: Connection,
+    daemon: Daemon,
     /// For each problem, a review and a run that match.
     pairs: Vec<(Value, String)>,
-    folder: TempDir,
 }
 
 impl Store {
     fn start() -> Self {
-        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        std::fs::write(folder.path().join("config"), CONFIG).unwrap();
-        let mut daemon = Command::new(env!("CARGO_BIN_EXE_judged"))
-            .args(["--config=config", "--socket=socket", "--state=state", "--enforcement=auto"])
-            .current_dir(&folder)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut log = BufReader::new(daemon.stderr.take().unwrap()).lines().map(Result::unwrap);
-        assert!(log.any(|line| line.contains("ready")), "the daemon did not start");
-        std::thread::spawn(move || log.for_each(drop));
-        let connection = BufReader::new(UnixStream::connect(folder.path().join("socket")).unwrap());
-        Self { daemon, connection, pairs: Vec::new(), folder }
-    }
-
-    /// Gives the reply, and the time until its last byte.
-    fn timed(&mut self, line: &str, body: &Value) -> (Value, Duration) {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let request = format!("{line} HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-        let started = Instant::now();
-        self.connection.get_mut().write_all(request.as_bytes()).unwrap();
-        let head: Vec<_> =
-            (&mut self.connection).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        let mut reply = vec![0; length.parse().unwrap()];
-        self.connection.read_exact(&mut reply).unwrap();
-        let time = started.elapsed();
-        assert!(head[0].contains("200"), "{line}: {}", String::from_utf8_lossy(&reply));
-        (serde_json::from_slice(&reply).unwrap(), time)
-    }
-
-    fn call(&mut self, line: &str, body: Value) -> Value {
-        self.timed(line, &body).0
+        // One store's connection is idle while the other is filled.
+        let daemon = Daemon::start(&format!("client_timeout = '1h'{CONFIG}"));
+        Self { client: daemon.connect(), daemon, pairs: Vec::new() }
     }
 
     fn add_problem(&mut self, problem: usize, answer: &str) {
         let case = |case: usize| json!({"name": case.to_string(), "input": {"text": format!("{}", problem + case)}, "answer": {"text": answer}});
-        self.call(&format!("PUT /v1/problems/p{problem}"), json!({"cases": (0..CASES).map(case).collect::<Vec<_>>()}));
+        self.client
+            .call(&format!("PUT /v1/problems/p{problem}"), json!({"cases": (0..CASES).map(case).collect::<Vec<_>>()}));
     }
 
     fn accept(&mut self, result: String, review: &Value, run: &str) -> Duration {
-        let (reply, time) = self.timed("POST /v1/accept", &json!({"result": result, "review": review, "run": run}));
+        let (reply, time) =
+            self.client.timed("POST /v1/accept", &json!({"result": result, "review": review, "run": run}));
         assert_eq!(reply["outcome"], "accepted", "{reply}");
         time
     }
@@ -94,12 +65,12 @@ impl Store {
             json!({"problem": format!("p{}", number % problems), "source": source})
         };
         let reviews: Vec<_> =
-            (0..problems * RESULTS).map(|number| store.call("POST /v1/reviews", request(number))).collect();
-        let mut report = store.call("POST /v1/runs", request(0));
+            (0..problems * RESULTS).map(|number| store.client.call("POST /v1/reviews", request(number))).collect();
+        let mut report = store.client.call("POST /v1/runs", request(0));
         assert_eq!(report["verdict"], "AC");
 
         let run = |number: usize| format!("{number:032x}");
-        let mut database = Connection::open(store.folder.path().join("state/judged.db")).unwrap();
+        let mut database = rusqlite::Connection::open(store.daemon.folder.path().join("state/judged.db")).unwrap();
         for turn in 0..RUNS {
             let transaction = database.transaction().unwrap();
             for number in turn * problems..(turn + 1) * problems {
@@ -120,9 +91,9 @@ impl Store {
         let unaccepted = |problem: usize| run(problem + reviews.len() * (1 + problem % (RUNS / RESULTS - 1)));
         store.pairs = (0..problems).map(|problem| (reviews[problem]["review"].clone(), unaccepted(problem))).collect();
 
-        let (found, time) = store.timed("POST /v1/check", &Value::Null);
+        let (found, time) = store.client.timed("POST /v1/check", &Value::Null);
         assert_eq!(found["faults"], json!([]));
-        let size = store.folder.path().join("state/judged.db").metadata().unwrap().len() >> 20;
+        let size = store.daemon.folder.path().join("state/judged.db").metadata().unwrap().len() >> 20;
         println!(
             "{problems} problems, {} runs, {} results: {size} MiB, checked in {time:.1?}",
             found["runs"], found["results"]
@@ -136,17 +107,9 @@ impl Store {
     }
 }
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.daemon.id().cast_signed()), nix::sys::signal::SIGTERM)
-            .ok();
-        self.daemon.wait().ok();
-    }
-}
-
 fn status(store: &mut Store, sample: usize) -> Duration {
     let problem = store.problem(sample);
-    let (reply, time) = store.timed(&format!("GET /v1/results?problem=p{problem}"), &Value::Null);
+    let (reply, time) = store.client.timed(&format!("GET /v1/results?problem=p{problem}"), &Value::Null);
     assert_eq!(reply["results"][RESULTS - 1]["state"], ["valid", "stale"][problem % 2]);
     time
 }

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
-use hyper::{Method, Request, header};
+use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -18,12 +18,15 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::net::UnixStream;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::api::{Code, Digests, EVENT_STREAM, Event, Fault, MOST_REQUEST};
+use crate::api::{Code, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, Receipt};
 use crate::model::{Digest, Report, Size};
 use crate::sys::at_socket_path;
 
 /// Each upload waits for the disk, so several go at once.
 const UPLOADS_AT_ONCE: usize = 16;
+/// How many of the daemon's restarts a run is followed through.
+const MOST_RESTARTS: usize = 10;
+const EVENTS: (&str, &str) = ("accept", EVENT_STREAM);
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -68,34 +71,62 @@ impl Client {
         &self,
         route: &str,
         request: &impl Serialize,
+        key: Option<&str>,
         mut progress: impl FnMut(Event),
     ) -> Result<Report, Fault> {
-        let mut lines = reader(self.send(Method::POST, route, json(request)?, Some(EVENT_STREAM)).await?).lines();
-        while let Some(line) = lines.next_line().await.map_err(|error| self.lost(error))? {
-            match serde_json::from_str(&line).map_err(|error| self.lost(error))? {
-                Event::Finished(report) => return Ok(*report),
-                Event::Failed(fault) => return Err(fault),
-                event => progress(event),
+        let response = self.submit(route, request, key).await?;
+        let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+        let run = location.and_then(|location| location.rsplit('/').next()).unwrap_or_default().to_owned();
+        match self.read_events(response.into_body(), &mut progress).await {
+            Err(fault) if fault.code == Code::NoDaemon => {
+                self.wait(&run, progress).await.map_err(|again| match again.code {
+                    Code::NoDaemon => Code::NoDaemon.fault(format!(
+                        "{fault}. The run is admitted, and is judged when the daemon is back: `judgectl wait {run}`"
+                    )),
+                    _ => again,
+                })
+            }
+            report => report,
+        }
+    }
+
+    /// Posts a request that has `detach`.
+    pub async fn detach(&self, route: &str, request: &impl Serialize, key: Option<&str>) -> Result<Receipt, Fault> {
+        self.parse(self.submit(route, request, key).await?.into_body()).await
+    }
+
+    /// Follows a run to its report. A socket that systemd holds takes connections while the daemon
+    /// restarts, so then the run is followed on. Any other refuses them at once.
+    pub async fn wait(&self, run: &str, mut progress: impl FnMut(Event)) -> Result<Report, Fault> {
+        let mut restarts = 0;
+        loop {
+            let sent = self.request(Method::GET, &route("/v1/runs/{}/wait", run), Body::default(), &[EVENTS]).await;
+            let report = match sent {
+                Ok(response) => self.read_events(response.into_body(), &mut progress).await,
+                Err(fault) => Err(fault),
+            };
+            match report {
+                Err(fault) if fault.code == Code::NoDaemon && restarts < MOST_RESTARTS => restarts += 1,
+                report => return report,
             }
         }
-        Err(self.lost("the run ended without a report"))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &str, query: &impl Serialize) -> Result<T, Fault> {
         let query = serde_urlencoded::to_string(query).map_err(|error| Code::BadInput.fault(error))?;
-        self.parse(self.send(Method::GET, &format!("{route}?{query}"), Body::default(), None).await?).await
+        self.parse(self.send(Method::GET, &format!("{route}?{query}"), Body::default()).await?).await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, route: &str, request: &impl Serialize) -> Result<T, Fault> {
-        self.parse(self.send(Method::POST, route, json(request)?, None).await?).await
+        self.parse(self.send(Method::POST, route, json(request)?).await?).await
     }
 
     pub async fn put<T: DeserializeOwned>(&self, route: &str, request: &impl Serialize) -> Result<T, Fault> {
-        self.parse(self.send(Method::PUT, route, json(request)?, None).await?).await
+        self.parse(self.send(Method::PUT, route, json(request)?).await?).await
     }
 
     pub async fn bytes(&self, route: &str) -> Result<impl AsyncBufRead + Unpin + use<>, Fault> {
-        Ok(reader(self.send(Method::GET, route, Body::default(), None).await?))
+        Ok(reader(self.send(Method::GET, route, Body::default()).await?))
     }
 
     pub async fn download(
@@ -104,7 +135,7 @@ impl Client {
         mut file: &File,
         unwritable: impl Fn(io::Error) -> Fault,
     ) -> Result<(), Fault> {
-        let mut pieces = self.send(Method::GET, route, Body::default(), None).await?.into_data_stream();
+        let mut pieces = self.send(Method::GET, route, Body::default()).await?.into_data_stream();
         while let Some(piece) = pieces.next().await {
             file.write_all(&piece.map_err(|error| self.lost(error))?).map_err(&unwritable)?;
         }
@@ -120,7 +151,7 @@ impl Client {
             .await
             .map_err(|error| Code::BadInput.fault(format!("cannot read {}: {error}", path.display())))?;
         let body = StreamBody::new(ReaderStream::with_capacity(file, 1 << 18).map_ok(Frame::data)).boxed_unsync();
-        match self.send(Method::PUT, &format!("/v1/blobs/{digest}"), body, None).await {
+        match self.send(Method::PUT, &format!("/v1/blobs/{digest}"), body).await {
             Err(fault) if fault.code == Code::DigestMismatch => {
                 Err(fault.code.fault(format!("{} changed while it was being read", path.display())))
             }
@@ -128,22 +159,57 @@ impl Client {
         }
     }
 
-    async fn send(&self, method: Method, route: &str, body: Body, accept: Option<&str>) -> Result<Incoming, Fault> {
+    /// A daemon that is stopping has admitted nothing, so its successor is asked.
+    async fn submit(
+        &self,
+        route: &str,
+        request: &impl Serialize,
+        key: Option<&str>,
+    ) -> Result<Response<Incoming>, Fault> {
+        let headers: Vec<_> = [EVENTS].into_iter().chain(key.map(|key| (IDEMPOTENCY_KEY, key))).collect();
+        match self.request(Method::POST, route, json(request)?, &headers).await {
+            Err(fault) if fault.code == Code::Stopping => {
+                self.request(Method::POST, route, json(request)?, &headers).await
+            }
+            response => response,
+        }
+    }
+
+    async fn read_events(&self, body: Incoming, progress: &mut impl FnMut(Event)) -> Result<Report, Fault> {
+        let mut lines = reader(body).lines();
+        while let Some(line) = lines.next_line().await.map_err(|error| self.lost(error))? {
+            match serde_json::from_str(&line).map_err(|error| self.lost(error))? {
+                Event::Finished(report) => return Ok(*report),
+                Event::Failed(fault) => return Err(fault),
+                event => progress(event),
+            }
+        }
+        Err(self.lost("the run ended without a report"))
+    }
+
+    async fn send(&self, method: Method, route: &str, body: Body) -> Result<Incoming, Fault> {
+        self.request(method, route, body, &[]).await.map(Response::into_body)
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        route: &str,
+        body: Body,
+        headers: &[(&str, &str)],
+    ) -> Result<Response<Incoming>, Fault> {
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(self.connect()?))
             .await
             .map_err(|error| self.lost(error))?;
         tokio::spawn(connection);
         let request = Request::builder().method(method).uri(route).header(header::HOST, "judged");
-        let request = request
-            .header(header::ACCEPT, accept.unwrap_or("*/*"))
+        let request = headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, value.as_bytes()))
             .body(body)
             .map_err(|error| Code::BadInput.fault(error))?;
         let response = sender.send_request(request).await.map_err(|error| self.lost(error))?;
-        if response.status().is_success() {
-            Ok(response.into_body())
-        } else {
-            Err(self.parse(response.into_body()).await?)
-        }
+        if response.status().is_success() { Ok(response) } else { Err(self.parse(response.into_body()).await?) }
     }
 
     fn connect(&self) -> Result<UnixStream, Fault> {
@@ -151,7 +217,9 @@ impl Client {
         connected.and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream))).map_err(
             |error| {
                 let advice = match error.kind() {
-                    io::ErrorKind::PermissionDenied => "Join the socket's group",
+                    io::ErrorKind::PermissionDenied => {
+                        "Join the socket's group, which is judged for the packaged service"
+                    }
                     _ => "Start judged, and name its socket with --socket or JUDGED_SOCKET",
                 };
                 Code::NoDaemon.fault(format!(

@@ -6,15 +6,16 @@
 //! | module | its job |
 //! |---|---|
 //! | `model` | digests, limits, oracles, evidence, reports and records: data only |
+//! | `messages` | the journal's message ids |
 //! | `sys` | raw system calls: the only `unsafe` |
 //! | `rules` | attribution, comparison, acceptance and what changed: pure |
 //! | `config`, `api`, `import` | the config; wire types; problem folders |
 //! | `cgroup`, `sandbox` | delegation and counters; mounts, seccomp and init |
 //! | `store` | blobs, runs and the ledger's tables; backup, check and collection |
 //! | `exec` | one execution in, evidence out |
-//! | `judge` | toolchains, compiles, cases and slots |
+//! | `judge` | the queue, toolchains, compiles, cases, slots and metrics |
 //! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
-//! | `daemon` | the process: routes, callers, signals and locks |
+//! | `daemon` | the process: connections, routes, callers, signals, systemd and logs |
 //! | `client`, `ctl` | the socket client; commands and rendering |
 
 mod api;
@@ -27,6 +28,7 @@ mod exec;
 mod import;
 mod judge;
 mod ledger;
+mod messages;
 mod model;
 mod rules;
 mod sandbox;

@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::Source;
 use crate::model::{
     Accepted, Attempt, Budget, Digest, Entry, Problem, Reason, Report, Review, Role, StatedLimits, Verdict, Version,
-    WrittenTime, words,
+    WrittenTime, whole, words,
 };
 
 words! {
@@ -94,6 +94,7 @@ pub struct OfProblem {
 pub struct ReviewRequest {
     pub problem: String,
     /// The version that the reviewer looked at. The review fails unless it is the current one.
+    #[serde(default, deserialize_with = "whole")]
     pub version: Option<u32>,
     pub source: Source,
     pub language: Option<String>,
@@ -182,7 +183,7 @@ pub struct Acceptance {
 pub struct Selection {
     pub problem: Option<String>,
     pub result: Option<String>,
-    /// Only the newest result of each name, and of each unnamed candidate.
+    /// Only one result of each name or unnamed candidate: the newest valid one, or else the newest.
     #[serde(default)]
     pub latest: bool,
 }
@@ -237,6 +238,7 @@ pub struct Replayed {
 #[serde(deny_unknown_fields)]
 pub struct BudgetRequest {
     pub problem: String,
+    #[serde(deserialize_with = "whole")]
     pub attempts: u32,
     /// The only user, by name or uid, who may spend it. By default, anyone who knows its id.
     pub holder: Option<String>,
@@ -268,6 +270,7 @@ pub struct Page {
     pub problem: Option<String>,
     /// Only entries with a higher number.
     #[serde(default)]
+    #[param(value_type = u64, maximum = 4_294_967_295u32)]
     pub after: u32,
 }
 

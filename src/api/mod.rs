@@ -1,16 +1,21 @@
 //! What crosses the socket, beside the reports of `model` (docs/protocol.md).
 
 mod ledger;
+mod queue;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 pub use ledger::*;
+pub use queue::*;
 use serde::{Deserialize, Deserializer, Serialize, de};
-use utoipa::ToSchema;
+use utoipa::openapi::schema::AdditionalProperties;
+use utoipa::openapi::{Object, OneOf, RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use crate::model::{
-    Case, Comparison, Digest, Enforcement, Isolation, Limits, Problem, Report, ShownCase, Size, StatedLimits, words,
+    Case, Comparison, Digest, Enforcement, Isolation, Limits, Priority, Problem, Report, ShownCase, Size, StatedLimits,
+    words,
 };
 
 pub const DEFAULT_SOCKET: &str = "/run/judged.sock";
@@ -25,12 +30,27 @@ pub const MOST_NAME: usize = 1024;
 pub const MOST_NOTE: usize = 16 << 10;
 
 /// Bytes, given in place or by the digest of a blob that the daemon has.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Text(String),
     Digest(Digest),
 }
+
+/// A derived schema would allow other keys beside the one.
+impl PartialSchema for Content {
+    fn schema() -> RefOr<Schema> {
+        let only = |key, value| {
+            Object::builder()
+                .property(key, value)
+                .required(key)
+                .additional_properties(Some(AdditionalProperties::FreeForm(false)))
+        };
+        OneOf::builder().item(only("text", String::schema())).item(only("digest", Digest::schema())).into()
+    }
+}
+
+impl ToSchema for Content {}
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -124,6 +144,11 @@ pub struct RunRequest {
     pub fail_fast: bool,
     /// The budget to spend an attempt from. The problem must be its stored problem.
     pub budget: Option<String>,
+    #[serde(default)]
+    pub priority: Priority,
+    /// Answer with the run's id as soon as it is admitted.
+    #[serde(default)]
+    pub detach: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -135,6 +160,11 @@ pub struct ExecRequest {
     pub stdin: Option<Content>,
     #[serde(default)]
     pub limits: StatedLimits,
+    #[serde(default)]
+    pub priority: Priority,
+    /// Answer with the run's id as soon as it is admitted.
+    #[serde(default)]
+    pub detach: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -183,6 +213,13 @@ words! {
         /// The version that a review names is not the current one.
         VersionNotCurrent = "version_not_current",
         DiskFull = "disk_full",
+        /// The idempotency key belongs to another request.
+        KeyReused = "key_reused",
+        /// The request's body stopped coming.
+        TooSlow = "too_slow",
+        QueueFull = "queue_full",
+        /// The caller has too many connections open.
+        Busy = "busy",
         Stopping = "stopping",
         Internal = "internal",
         /// From `judgectl` alone: a bad command line, or a file that it cannot use.
@@ -209,7 +246,8 @@ impl Code {
             Self::Forbidden | Self::BudgetRequired => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
-            Self::BudgetSpent | Self::BudgetClosed | Self::VersionNotCurrent => 409,
+            Self::BudgetSpent | Self::BudgetClosed | Self::VersionNotCurrent | Self::KeyReused => 409,
+            Self::TooSlow => 408,
             Self::TooLarge => 413,
             Self::InvalidLimit
             | Self::InvalidProblem
@@ -220,7 +258,7 @@ impl Code {
             | Self::DigestMismatch
             | Self::ToolchainMissing => 422,
             Self::Internal => 500,
-            Self::Stopping | Self::NoDaemon => 503,
+            Self::QueueFull | Self::Busy | Self::Stopping | Self::NoDaemon => 503,
             Self::DiskFull => 507,
         };
         Fault { code: self, status, detail: detail.to_string() }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::delegation::{check_delegated, own_cgroup};
 use super::{destroy, write};
 use crate::model::Enforcement;
-use crate::sys::{Context, Error, Result};
+use crate::sys::{Context, Error, Result, procfs};
 
 const PREFIX: &str = "judged-";
 
@@ -45,6 +45,11 @@ impl Tree {
         &self.path
     }
 
+    /// Removed cgroups below it that the kernel has yet to free.
+    pub fn dying_cgroups(&self) -> Option<u64> {
+        procfs::number(&procfs::read(self.path.join("cgroup.stat"))?, "nr_dying_descendants")
+    }
+
     fn create(own: PathBuf) -> Result<Self> {
         loop {
             let path = own.join(format!("{PREFIX}{}", Uuid::new_v4().simple()));
@@ -72,15 +77,18 @@ impl Tree {
             }
             result => result.on("enable the memory and pids controllers of", &self.own)?,
         }
-        write(&self.path.join("cgroup.subtree_control"), "+memory +pids")
+        write(&self.path.join("cgroup.subtree_control"), "+memory +pids")?;
+        // Where `cpu` is delegated too, each execution gets an equal share, however many threads it starts.
+        [&self.own, &self.path].iter().try_for_each(|path| write(&path.join("cgroup.subtree_control"), "+cpu")).ok();
+        Ok(())
     }
 
     fn move_out(&self) -> Result<()> {
         let procs = self.own.join("cgroup.procs");
         write(&procs, "0").or_else(|_| {
             // The kernel refuses this while another daemon below the same cgroup still uses them.
-            write(&self.path.join("cgroup.subtree_control"), "-memory -pids")?;
-            write(&self.own.join("cgroup.subtree_control"), "-memory -pids")?;
+            write(&self.path.join("cgroup.subtree_control"), "-memory -pids -cpu")?;
+            write(&self.own.join("cgroup.subtree_control"), "-memory -pids -cpu")?;
             write(&procs, "0")
         })
     }

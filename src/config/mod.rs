@@ -4,13 +4,14 @@ mod roles;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 pub use roles::{Roles, uid_of};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::model::{Isolation, Language, Size, StatedLimits, UidRange, WrittenTime, words};
+use crate::model::{Isolation, Language, Size, StatedLimits, Time, UidRange, WrittenTime, words};
 
 const DEFAULTS: [&str; 2] = [include_str!("../../config/judged.toml"), include_str!("../../config/languages.toml")];
 
@@ -31,6 +32,10 @@ pub struct Config {
     pub enforcement: EnforcementChoice,
     pub isolation: Isolation,
     pub slots: Option<u16>,
+    pub cpus: Option<Vec<usize>>,
+    pub queue_limit: usize,
+    pub client_timeout: WrittenTime,
+    pub metrics: Option<SocketAddr>,
     pub memory_budget: Option<Size>,
     pub retries: u8,
     pub retention: Option<WrittenTime>,
@@ -80,6 +85,26 @@ impl Config {
         Ok(config)
     }
 
+    /// Takes from `old` what a running daemon cannot change, and gives the keys at which the two differed.
+    pub fn keep_what_needs_a_restart(&mut self, old: &Self) -> Vec<&'static str> {
+        fn keep<T: PartialEq + Clone>(key: &'static str, new: &mut T, old: &T) -> Option<&'static str> {
+            (std::mem::replace(new, old.clone()) != *old).then_some(key)
+        }
+        // A daemon's own is canonical.
+        self.state = self.state.canonicalize().unwrap_or_else(|_| self.state.clone());
+        let kept = [
+            keep("socket", &mut self.socket, &old.socket),
+            keep("state", &mut self.state, &old.state),
+            keep("enforcement", &mut self.enforcement, &old.enforcement),
+            keep("isolation", &mut self.isolation, &old.isolation),
+            keep("slots", &mut self.slots, &old.slots),
+            keep("cpus", &mut self.cpus, &old.cpus),
+            keep("uids", &mut self.uids, &old.uids),
+            keep("metrics", &mut self.metrics, &old.metrics),
+        ];
+        kept.into_iter().flatten().collect()
+    }
+
     /// The language with this id, or else the one that claims the source's extension.
     pub fn language(&self, id: Option<&str>, source: &str) -> Result<(&String, &Language), String> {
         let known = || self.languages.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -115,6 +140,15 @@ impl Config {
         self.compile_limits.resolve().map_err(|error| format!("compile_limits: {error}"))?;
         if self.slots.is_some_and(|slots| !(1..=1024).contains(&slots)) {
             return Err("slots: must be between 1 and 1024".into());
+        }
+        if self.cpus.as_ref().is_some_and(|cpus| !(1..=1024).contains(&cpus.len())) {
+            return Err("cpus: must list between 1 and 1024 CPUs".into());
+        }
+        if self.queue_limit == 0 {
+            return Err("queue_limit: must be at least 1".into());
+        }
+        if !(Time::from_secs(1)..=Time::from_secs(86_400)).contains(&self.client_timeout.0) {
+            return Err("client_timeout: must be between 1 s and 1 d".into());
         }
         if self.memory_budget.is_some_and(|budget| budget < Size::mib(1)) {
             return Err("memory_budget: must be at least 1 MiB".into());
@@ -201,6 +235,10 @@ mod tests {
             ("[languages.go]\nextensions = ['py']", "go and python both claim"),
             ("[languages.new]\nsource = 'a'", "languages.new: missing field"),
             ("slots = ", "line 1"),
+            ("cpus = []", "cpus: must list"),
+            ("queue_limit = 0", "queue_limit: must be"),
+            ("client_timeout = '1ms'", "client_timeout: must be"),
+            ("metrics = ':9464'", "metrics: invalid socket address"),
             ("retention = 30", "retention: the time \"30\" needs its unit"),
             ("roles.author = ['no such']", "roles.author[0]: there is no user \"no such\""),
             ("roles.review = ['root', '@no such']", "roles.review[1]: there is no group \"no such\""),

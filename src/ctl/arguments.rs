@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 
-use super::{budgets, problems, results, reviews};
+use super::{budgets, manual, problems, results, reviews};
 use crate::api::{Code, Fault};
 use crate::config::Flags;
-use crate::model::{Comparison, Mode, Size, StatedLimits, WrittenTime};
+use crate::model::{Comparison, Mode, Priority, Size, StatedLimits, Verdict, WrittenTime};
 
 /// Judges programs, and says why each one stopped.
 #[derive(Parser)]
@@ -47,6 +47,27 @@ pub enum Command {
         /// Print the source that it judged instead
         #[arg(long)]
         source: bool,
+    },
+    /// Follow a run that was admitted earlier, and show its report
+    Wait {
+        #[arg(value_parser = not_empty())]
+        run: String,
+    },
+    /// Cancel a run. It ends as JE
+    Cancel {
+        #[arg(value_parser = not_empty())]
+        run: String,
+    },
+    /// List the runs that have not finished
+    Queue,
+    /// List the runs that finished last
+    Runs {
+        /// Only runs with this verdict
+        #[arg(long, value_name = "V")]
+        verdict: Option<Verdict>,
+        /// How many [default: 20]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
     },
     /// Execute a run's stored source and cases again, and compare the verdicts
     Replay {
@@ -108,6 +129,15 @@ pub enum Command {
     Whoami,
     /// Trip each limit with a probe, and say what this host enforces and how to mend the rest
     Doctor,
+    /// Print a shell's completion script
+    Completions {
+        shell: clap_complete::Shell,
+        #[arg(default_value = "judgectl")]
+        binary: manual::Binary,
+    },
+    /// Write the man pages into man1 and man8 of a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -124,6 +154,21 @@ pub struct Run {
     pub budget: Option<String>,
     #[command(flatten)]
     pub compare: Compare,
+    #[command(flatten)]
+    pub queueing: Queueing,
+}
+
+#[derive(Args)]
+pub struct Queueing {
+    /// A bulk run gets only the slots that no live run wants
+    #[arg(long, value_name = "live|bulk", default_value_t, help_heading = "Queue")]
+    pub priority: Priority,
+    /// Print the run's id as soon as it is admitted, and do not wait
+    #[arg(long, help_heading = "Queue")]
+    pub detach: bool,
+    /// An idempotency key: the same command with the same key is the same run, and Ctrl-C does not cancel it
+    #[arg(long, value_name = "TEXT", help_heading = "Queue")]
+    pub key: Option<String>,
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -144,6 +189,8 @@ pub struct Exec {
     /// The program's input, or - for this command's own [default: empty]
     #[arg(long, value_name = "FILE", help_heading = None)]
     pub stdin: Option<PathBuf>,
+    #[command(flatten)]
+    pub queueing: Queueing,
 }
 
 #[derive(Args)]

@@ -4,7 +4,9 @@ mod arguments;
 mod budgets;
 mod layout;
 mod local;
+mod manual;
 mod problems;
+mod queue;
 mod report;
 mod requests;
 mod results;
@@ -21,7 +23,7 @@ use clap::Parser;
 use self::arguments::{Arguments, Command};
 use self::session::{Session, print_json};
 use self::terminal::notice;
-use crate::api::{Code, CollectRequest, Fault};
+use crate::api::{Code, CollectRequest, Fault, Recent};
 
 type Outcome = Result<Status, Fault>;
 
@@ -60,7 +62,7 @@ pub fn main() -> ExitCode {
             print_json(&fault);
         }
         match fault.code {
-            Code::BudgetSpent | Code::BudgetClosed => Status::NotPassed,
+            Code::BudgetSpent | Code::BudgetClosed | Code::BudgetRequired => Status::NotPassed,
             code if fault.status >= 500 || code == Code::ToolchainMissing => Status::JudgeFailed,
             _ => Status::BadInput,
         }
@@ -75,6 +77,12 @@ async fn perform(arguments: &Arguments) -> Outcome {
         Command::Exec(exec) => runs::exec(arguments, exec).await,
         Command::Show { run, source: false } => runs::show(&open()?, run).await,
         Command::Show { run, source: true } => runs::source(&open()?, run).await,
+        Command::Wait { run } => runs::wait(&open()?, run).await,
+        Command::Cancel { run } => runs::cancel(&open()?, run).await,
+        Command::Queue => queue::queue(&open()?).await,
+        &Command::Runs { verdict, limit } => queue::recent(&open()?, &Recent { verdict, limit }).await,
+        Command::Completions { shell, binary } => manual::completions(*shell, *binary),
+        Command::ManPages { folder } => manual::man_pages(folder),
         Command::Replay { run } => runs::replay(&open()?, run).await,
         Command::Problem(command) => problems::perform(arguments, command).await,
         Command::Review(review) => reviews::review(&open()?, review).await,

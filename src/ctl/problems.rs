@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
@@ -110,7 +111,7 @@ async fn fetch(session: &Session, chosen: &Chosen) -> Result<ProblemDetail, Faul
     session.client.get(&route("/v1/problems/{}", &chosen.name), &AtVersion { version: chosen.version }).await
 }
 
-/// The folder appears whole or not at all.
+/// The folder appears whole or not at all. It holds hidden cases, so only its owner can enter it.
 async fn export(session: &Session, problem: &Problem, folder: &Path) -> Result<(), Fault> {
     let unwritable = |error: io::Error| Code::BadInput.fault(format!("cannot export to {}: {error}", folder.display()));
     if fs::read_dir(folder).map_or(folder.exists(), |mut entries| entries.next().is_some()) {
@@ -122,7 +123,9 @@ async fn export(session: &Session, problem: &Problem, folder: &Path) -> Result<(
     }
     let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(unwritable)?;
     let parent = folder.parent().unwrap_or(&folder);
-    let draft = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(unwritable)?;
+    let draft = fs::create_dir_all(parent)
+        .and_then(|()| tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent))
+        .map_err(unwritable)?;
     fs::write(draft.path().join(layout.settings.0), layout.settings.1).map_err(unwritable)?;
     for (path, digest) in layout.blobs {
         let path = draft.path().join(path);

@@ -31,7 +31,9 @@ impl Progress {
         match event {
             Event::Started { total, limits, .. } => {
                 if self.limits.replace(limits).is_some() {
-                    self.bar.suspend(|| notice("the toolchain changed during the run, so it starts again"));
+                    self.bar.suspend(|| {
+                        notice("the run starts again, since the daemon restarted or the toolchain changed")
+                    });
                 }
                 self.bar.set_length(total as u64);
                 self.bar.set_position(0);

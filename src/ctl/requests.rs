@@ -41,6 +41,8 @@ pub fn run(run: &Run, files: &mut Files) -> Result<RunRequest, Fault> {
         limits: run.candidate.limits.stated(),
         fail_fast: run.fail_fast,
         budget: run.budget.clone(),
+        priority: run.queueing.priority,
+        detach: run.queueing.detach,
     })
 }
 
@@ -86,6 +88,8 @@ pub fn exec(exec: &Exec, files: &mut Files) -> Result<ExecRequest, Fault> {
         language: exec.candidate.lang.clone(),
         stdin: exec.stdin.as_deref().map(|path| files.add_named(path, MOST_BLOB)).transpose()?,
         limits: exec.candidate.limits.stated(),
+        priority: exec.queueing.priority,
+        detach: exec.queueing.detach,
     })
 }
 

@@ -47,7 +47,7 @@ pub struct Results {
     /// Only this result. It may be repeated
     #[arg(long = "result", value_name = "ID")]
     results: Vec<String>,
-    /// Only the newest result of each name, and of each unnamed candidate
+    /// Only one result of each name or unnamed candidate: the newest valid one, or else the newest
     #[arg(long, conflicts_with = "results")]
     latest: bool,
 }

@@ -1,19 +1,24 @@
 //! The commands that execute programs, and show their reports.
 
-use super::arguments::{Arguments, Exec, Run};
+use serde::{Deserialize, Serialize};
+
+use super::arguments::{Arguments, Exec, Queueing, Run};
 use super::layout::{line, list};
 use super::report::{self, Progress};
 use super::requests::{self, Files};
 use super::session::Session;
 use super::terminal::{self, Stream};
-use super::{Outcome, Status};
-use crate::api::{Code, ProblemChoice, Replayed};
+use super::{Outcome, Status, queue};
+use crate::api::{Code, Pending, ProblemChoice, Replayed};
 use crate::client::{Client, route};
 use crate::model::{Report, Verdict};
 
 pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
     let mut files = Files::default();
     let request = requests::run(run, &mut files)?;
+    if request.detach {
+        return detach(arguments, ("/v1/runs", &request), &files, &run.queueing).await;
+    }
     let session = Session::open(arguments)?;
     let cases = match &request.problem {
         ProblemChoice::Given(problem) => &problem.cases[..],
@@ -21,7 +26,7 @@ pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
     };
     let judge = async || {
         let mut progress = Progress::new(cases.iter().map(|case| case.name.as_str()), !session.json);
-        session.client.judge("/v1/runs", &request, |event| progress.show(event)).await
+        session.client.judge("/v1/runs", &request, run.queueing.key.as_deref(), |event| progress.show(event)).await
     };
     let report = session.client.with_files(&files.paths, judge).await?;
     session.present(&report, |report| report::conclusion(report, Stream::Out));
@@ -31,9 +36,16 @@ pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
 pub async fn exec(arguments: &Arguments, exec: &Exec) -> Outcome {
     let mut files = Files::default();
     let request = requests::exec(exec, &mut files)?;
+    if request.detach {
+        return detach(arguments, ("/v1/executions", &request), &files, &exec.queueing).await;
+    }
     let session = Session::open(arguments)?;
     let client = &session.client;
-    let report = client.with_files(&files.paths, async || client.judge("/v1/executions", &request, drop).await).await?;
+    let report = client
+        .with_files(&files.paths, async || {
+            client.judge("/v1/executions", &request, exec.queueing.key.as_deref(), drop).await
+        })
+        .await?;
     if session.json {
         super::print_json(&report);
     } else {
@@ -45,10 +57,56 @@ pub async fn exec(arguments: &Arguments, exec: &Exec) -> Outcome {
     Ok(status(&report))
 }
 
+async fn detach(
+    arguments: &Arguments,
+    (route, request): (&str, &impl Serialize),
+    files: &Files,
+    queueing: &Queueing,
+) -> Outcome {
+    if arguments.local {
+        return Err(Code::BadInput.fault("a private daemon ends with this command, so --detach cannot go with --local"));
+    }
+    let session = Session::open(arguments)?;
+    let submit = async || session.client.detach(route, request, queueing.key.as_deref()).await;
+    session.present(&session.client.with_files(&files.paths, submit).await?, |receipt| line(&receipt.run));
+    Ok(Status::Passed)
+}
+
 pub async fn show(session: &Session, run: &str) -> Outcome {
-    let report: Report = session.client.get(&route("/v1/runs/{}", run), &()).await?;
-    session.present(&report, report::stored);
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Shown {
+        Finished(Box<Report>),
+        Unfinished(Pending),
+    }
+
+    let shown = session.client.get(&route("/v1/runs/{}", run), &()).await?;
+    session.present(&shown, |shown| match shown {
+        Shown::Finished(report) => report::stored(report),
+        Shown::Unfinished(pending) => queue::table(std::slice::from_ref(pending)),
+    });
+    Ok(if let Shown::Finished(report) = shown { status(&report) } else { Status::NotPassed })
+}
+
+pub async fn wait(session: &Session, run: &str) -> Outcome {
+    let mut progress = Progress::new([].into_iter(), !session.json);
+    let report = session.client.wait(run, |event| progress.show(event)).await?;
+    drop(progress);
+    session.present(&report, |report| report::conclusion(report, Stream::Out));
     Ok(status(&report))
+}
+
+pub async fn cancel(session: &Session, run: &str) -> Outcome {
+    let report: Report = session.client.post(&route("/v1/runs/{}/cancel", run), &()).await?;
+    let in_time = report.verdict == Verdict::JudgeError;
+    session.present(&report, |report| {
+        line(&if in_time {
+            format!("{} has ended as JE", report.run)
+        } else {
+            format!("too late: {} is {}", report.run, report.verdict)
+        })
+    });
+    Ok(Status::passed_if(in_time))
 }
 
 pub async fn source(session: &Session, run: &str) -> Outcome {

@@ -54,7 +54,7 @@ impl Session {
         match &found.problems[..] {
             [version] => Ok((version.problem.clone(), Some(version.version))),
             [] => Err(Code::BadInput.fault(format!(
-                "{0} is not the current version of any stored problem: store it with `judgectl problem add NAME {0}`",
+                "{0} is not the current version of any stored problem: give the problem's name, or store it with `judgectl problem add NAME {0}`",
                 problem.display()
             ))),
             _ => Err(Code::BadInput.fault(format!("{} is stored as each of {names}: name one", problem.display()))),

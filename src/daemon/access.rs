@@ -1,51 +1,50 @@
-//! Who is calling, by the socket's peer credentials, and the guard that stands before every route.
+//! Who is calling, by the socket's peer credentials, and the guard that stands before every route with a role.
 
+use std::io;
 use std::sync::Arc;
 
-use axum::extract::connect_info::Connected;
-use axum::extract::{ConnectInfo, MatchedPath, Request, State};
+use axum::Extension;
+use axum::extract::{MatchedPath, Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::MethodRouter;
-use axum::serve::IncomingStream;
-use tokio::net::UnixListener;
+use tokio::net::UnixStream;
 use tokio::task::block_in_place;
 
-use super::Daemon;
-use crate::api::{Code, Fault};
+use crate::api::Fault;
+use crate::judge::Judge;
 use crate::ledger::Ledger;
 use crate::model::Right;
-use crate::sys::{self, Context};
+use crate::sys;
 
 /// The uid and all the groups that the peer had when it connected.
 #[derive(Clone)]
-pub struct Peer(sys::Result<(u32, Vec<u32>)>);
+pub struct Peer {
+    pub uid: u32,
+    groups: Vec<u32>,
+}
 
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        let credentials = stream.io().peer_cred().and_then(|peer| {
-            let mut groups = sys::peer_groups(stream.io())?;
-            groups.push(peer.gid());
-            Ok((peer.uid(), groups))
-        });
-        Self(credentials.step("read the caller's credentials"))
+impl Peer {
+    pub fn of(stream: &UnixStream) -> io::Result<Self> {
+        let (peer, mut groups) = (stream.peer_cred()?, sys::peer_groups(stream)?);
+        groups.push(peer.gid());
+        Ok(Self { uid: peer.uid(), groups })
     }
 }
 
-/// Lets in only callers with this right, and gives the route their `Ledger`. There is no other way to get one.
-pub fn guarded(daemon: &Arc<Daemon>, right: Right, route: MethodRouter<Arc<Daemon>>) -> MethodRouter<Arc<Daemon>> {
-    route.route_layer(from_fn_with_state((daemon.clone(), right), guard))
+/// Lets in only callers with this right, and gives the route their `Ledger`.
+pub fn guarded(judge: &Arc<Judge>, right: Right, route: MethodRouter<Arc<Judge>>) -> MethodRouter<Arc<Judge>> {
+    route.route_layer(from_fn_with_state((judge.clone(), right), guard))
 }
 
 async fn guard(
-    State((daemon, right)): State<(Arc<Daemon>, Right)>,
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    State((judge, right)): State<(Arc<Judge>, Right)>,
+    Extension(peer): Extension<Peer>,
     route: MatchedPath,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Fault> {
-    let (uid, groups) = peer.0.map_err(|error| Code::Internal.fault(error))?;
-    let ledger = Ledger::new(daemon.judge.clone(), uid, &groups);
+    let ledger = Ledger::new(judge, peer.uid, &peer.groups);
     if !ledger.may(right) {
         let what = format!("{} {}", request.method(), route.as_str());
         return Err(block_in_place(|| ledger.forbid(right, &what, None)));

@@ -1,137 +1,121 @@
-//! The daemon's life: it takes its state and socket, serves, and drains when told to stop.
+//! The daemon's life: it takes its state and socket, serves, reloads, and drains when told to stop.
 
 mod access;
 mod claims;
+mod logs;
 mod private;
 mod reply;
 mod routes;
+mod server;
+mod standing;
+mod systemd;
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use private::{PRIVATE_ROLE, Startup, main as private_main};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use tracing::Level;
+pub use standing::main;
+use tokio::net::{TcpListener, UnixListener};
 
-use self::access::Peer;
 use self::claims::{Socket, StateLock};
-use crate::api::CollectRequest;
+use self::server::Server;
+use self::systemd::Activation;
 use crate::config::{Config, Flags};
-use crate::judge::Judge;
-use crate::ledger::Ledger;
+use crate::judge::{Judge, Stop};
+use crate::messages;
 use crate::sys::{Context, Result};
 
-const SYSTEM_CONFIG: &str = "/etc/judged/judged.toml";
 /// How long clients get to take their last replies, once all runs have ended.
 const FAREWELL: Duration = Duration::from_secs(2);
-const DAY: Duration = Duration::from_secs(86_400);
 
 /// The judging daemon. Drive it with judgectl, or with HTTP on its socket.
 #[derive(Parser)]
-#[command(name = "judged", version)]
-struct Arguments {
-    /// Where to listen [default: /run/judged.sock]
+#[command(
+    name = "judged",
+    version,
+    after_long_help = "SIGHUP reloads the config. SIGTERM stops taking work and drains; a second one cancels what is left.\n\n\
+        The config is /etc/judged/judged.toml, unless --config names another.\n\n\
+        Exit status: 0 stopped as asked; 2 bad usage or config; 3 any other failure to start."
+)]
+pub struct Arguments {
+    /// Where to listen, unless systemd passes a socket [default: /run/judged.sock]
     #[arg(long, value_name = "PATH")]
     socket: Option<PathBuf>,
+    /// Check the config, and exit without starting
+    #[arg(long)]
+    check_config: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
-/// The two stages of stopping.
-#[derive(Clone, Default)]
-struct Stop {
-    /// Take no more work.
-    drain: CancellationToken,
-    /// Cancel the work that has been taken.
-    cancel: CancellationToken,
-}
-
-/// What the routes share.
-struct Daemon {
-    judge: Arc<Judge>,
-    work: TaskTracker,
-    stop: Stop,
-}
-
-pub fn main() -> ExitCode {
-    let Arguments { socket, mut flags } = Arguments::parse();
-    flags.config = flags.config.or_else(|| Some(PathBuf::from(SYSTEM_CONFIG)).filter(|path| path.exists()));
-    let fail = |error: String, status| {
-        eprintln!("judged: {}", error.trim_end());
-        ExitCode::from(status)
-    };
-    let mut config = match Config::load(&flags, "") {
-        Ok(config) => config,
-        Err(error) => return fail(error, 2),
-    };
-    config.socket = socket.unwrap_or(config.socket);
-    log_to_stderr(Level::INFO);
-    let ready = |Daemon { judge, work, stop }: &Daemon, socket: &Path| {
-        if judge.config.retention.is_some() {
-            work.spawn(collect_daily(judge.clone(), stop.drain.clone()));
-        }
-        judge.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
-        let (enforcement, isolation) = judge.modes();
-        tracing::info!(?socket, %enforcement, %isolation, slots = judge.slots(), "ready");
-    };
-    match StateLock::take(&config.state, None).and_then(|lock| serve(config, &lock, Stop::default(), ready)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => fail(error.0, 3),
-    }
-}
-
-fn log_to_stderr(level: Level) {
-    let logs = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr);
-    if std::io::stderr().is_terminal() { logs.without_time().init() } else { logs.init() }
-}
-
 /// Returns once stopped, with every process, cgroup and temporary file gone.
-fn serve(mut config: Config, state: &StateLock, stop: Stop, ready: impl FnOnce(&Daemon, &Path)) -> Result<()> {
+fn serve(
+    mut config: Config,
+    state: &StateLock,
+    (activation, stop): (Activation, Stop),
+    ready: impl FnOnce(&Arc<Judge>, &Path),
+) -> Result<()> {
     config.state = state.folder().to_owned();
     stop_on_signals(stop.clone())?;
+    // Each client takes a descriptor, and the usual soft limit is only 1,024.
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
+        .step("raise the limit on open files")?;
     // Its threads only pass messages; whatever takes time moves off them. Naming their number also
     // keeps the runtime from reading cgroup v1 to choose it.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().step("start the runtime")?;
     runtime.block_on(async {
-        let path = config.socket.clone();
-        let judge = Arc::new(Judge::start(config).await?);
-        let served = listen(&judge, &path, stop, ready).await;
-        judge.stop().await;
+        let judge = Arc::new(Judge::start(config, stop).await?);
+        let served = listen(&judge, activation, ready).await;
+        judge.stop_slots().await;
         served
     })
 }
 
-async fn listen(judge: &Arc<Judge>, path: &Path, stop: Stop, ready: impl FnOnce(&Daemon, &Path)) -> Result<()> {
-    let (_socket, listener) = Socket::bind(path)?;
-    let daemon = Arc::new(Daemon { judge: judge.clone(), work: TaskTracker::new(), stop });
-    let server = axum::serve(listener, routes::router(daemon.clone()).into_make_service_with_connect_info::<Peer>())
-        .with_graceful_shutdown(daemon.stop.drain.clone().cancelled_owned());
-    let server = tokio::spawn(server.into_future());
-    ready(&daemon, path);
-
-    daemon.stop.drain.cancelled().await;
-    tracing::info!("stopping once the runs that were taken have ended");
-    daemon.work.close();
-    daemon.work.wait().await;
-    tokio::time::timeout(FAREWELL, server).await.ok();
-    Ok(())
-}
-
-async fn collect_daily(judge: Arc<Judge>, stop: CancellationToken) {
-    let (ledger, mut days) = (Ledger::new(judge, nix::unistd::geteuid().as_raw(), &[]), tokio::time::interval(DAY));
-    while stop.run_until_cancelled(days.tick()).await.is_some() {
-        let request = CollectRequest { older_than: None, dry_run: false };
-        // A failure has been logged, and the next collection tries again.
-        tokio::task::block_in_place(|| ledger.collect(&request, &|| stop.is_cancelled())).ok();
+async fn listen(judge: &Arc<Judge>, activation: Activation, ready: impl FnOnce(&Arc<Judge>, &Path)) -> Result<()> {
+    let (settings, server) = (judge.settings(), Server::new(judge.clone()));
+    let mut metrics = activation.metrics;
+    if let Some(address) = settings.config.metrics.filter(|_| metrics.is_empty()) {
+        metrics.push(std::net::TcpListener::bind(address).step(format_args!("listen for metrics on {address}"))?);
     }
+    for listener in metrics {
+        let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
+        tokio::spawn(
+            server.clone().serve_tcp(listener.step("listen for metrics")?, routes::open_router(judge.clone())),
+        );
+    }
+    let (_bound, listener, path) = match activation.socket {
+        Some(passed) => {
+            let path = passed.local_addr().ok().and_then(|address| Some(address.as_pathname()?.to_owned()));
+            let listener = passed.set_nonblocking(true).and_then(|()| UnixListener::from_std(passed));
+            (None, listener.step("use systemd's socket")?, path.unwrap_or_default())
+        }
+        None => {
+            let (bound, listener) = Socket::bind(&settings.config.socket)?;
+            (Some(bound), listener, settings.config.socket.clone())
+        }
+    };
+    drop(settings);
+    ready(judge, &path);
+    server.clone().serve_socket(listener, routes::router(judge.clone())).await;
+
+    tracing::info!(
+        message_id = messages::STOPPING,
+        "stopping once the runs that have started or are waited for have ended"
+    );
+    judge.work.close();
+    server.connections.close();
+    judge.work.wait().await;
+    tokio::time::timeout(FAREWELL, server.connections.wait()).await.ok();
+    // A client may have begun to follow a run meanwhile.
+    judge.work.wait().await;
+    Ok(())
 }
 
 /// The first SIGTERM or SIGINT drains, and a second cancels.

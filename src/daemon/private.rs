@@ -1,4 +1,5 @@
 //! The private daemon of `judgectl --local`. It reports its start on stdout, and ends with its stdin.
+//! It starts only the runs that its client follows, and leaves the rest of the queue to `judged`.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use tracing::Level;
 
 use super::claims::StateLock;
-use super::{Arguments, Daemon, Stop, log_to_stderr, serve};
+use super::{Arguments, logs, serve};
 use crate::api::{Code, Fault};
 use crate::config::Config;
+use crate::judge::{Judge, Stop};
 use crate::sys::{self, frame};
 
 /// The argument that makes either binary a private daemon. `judged`'s own flags follow.
@@ -29,7 +31,7 @@ pub enum Startup {
 pub fn main() -> ExitCode {
     // The role stands where the program's name would.
     let flags = Arguments::parse_from(std::env::args_os().skip(1)).flags;
-    log_to_stderr(Level::ERROR);
+    logs::to_stderr(Level::ERROR);
     let stop = Stop::default();
     let on_orphaned = stop.clone();
     std::thread::spawn(move || {
@@ -49,7 +51,8 @@ pub fn main() -> ExitCode {
             };
             let lock = StateLock::take(&config.state, Some(&waiting)).map_err(|error| Code::NoDaemon.fault(error))?;
             config.socket = lock.folder().join("local.sock");
-            serve(config, &lock, stop, announce).map_err(|error: sys::Error| Code::NoDaemon.fault(error))
+            serve(config, &lock, (Default::default(), stop), |judge, socket| announce(judge, socket))
+                .map_err(|error: sys::Error| Code::NoDaemon.fault(error))
         });
     served.map_or_else(
         |fault| {
@@ -60,8 +63,8 @@ pub fn main() -> ExitCode {
     )
 }
 
-fn announce(daemon: &Daemon, socket: &Path) {
-    daemon.judge.notices().into_iter().for_each(|notice| tell(&Startup::Notice(notice)));
+fn announce(judge: &Judge, socket: &Path) {
+    judge.notices().into_iter().for_each(|notice| tell(&Startup::Notice(notice)));
     tell(&Startup::Ready(socket.to_owned()));
 }
 

@@ -61,6 +61,7 @@ fn serve() -> Result<()> {
     };
 
     let cores = rustix::thread::sched_getaffinity(None).step("count the CPUs")?.count();
+    let cores = if setup.sandbox.cpu.is_some() { 1 } else { cores };
     let mut launcher = Launcher { daemon, output, setup, sandbox, host_oom: HostOom::new(), cores, init: None };
     while let Some(request) = frame::receive(&launcher.daemon).step("read a job")? {
         if let Request::Execute(name, job) = request {

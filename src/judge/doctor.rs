@@ -8,13 +8,13 @@ use nix::sys::signal::Signal;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use super::Judge;
 use super::host::HOW_TO_DELEGATE;
 use super::probe::{PROBE_ROLE, REFUSED};
 use super::program::Program;
 use super::toolchain::{host, total_size};
+use super::{Errand, Judge, fairness};
 use crate::api::{Diagnosis, Finding, Health};
-use crate::model::{Cause, Enforcement, Execution, Isolation, Limits, Size, Time};
+use crate::model::{Cause, Enforcement, Execution, Isolation, Limits, Priority, Size, Time};
 use crate::sandbox::{Command, Layout};
 use crate::sys::Result;
 
@@ -47,20 +47,17 @@ fn was_refused(execution: &Execution) -> bool {
     execution.exit_code == Some(REFUSED.into())
 }
 
-fn finding(name: &str, status: Health, detail: impl ToString, advice: Option<&str>) -> Finding {
+pub(super) fn finding(name: &str, status: Health, detail: impl ToString, advice: Option<&str>) -> Finding {
     Finding { name: name.to_owned(), status, detail: detail.to_string(), advice: advice.map(String::from) }
 }
 
 impl Judge {
-    pub async fn diagnose(&self, cancel: &CancellationToken) -> Diagnosis {
+    pub async fn diagnose(&self, cancel: CancellationToken) -> Diagnosis {
+        let errand = &Errand { settings: self.settings(), priority: Priority::Live, cancel };
         let (enforcement, isolation) = self.modes();
         let mut checks = vec![self.check_enforcement()];
-        checks.extend(
-            self.overbooking()
-                .map(|detail| finding("slots", Health::Warning, detail, Some("leave `slots` at its default"))),
-        );
         checks.push(match isolation {
-            Isolation::Namespaces => self.probe("isolation", ROOMY, was_refused, cancel).await,
+            Isolation::Namespaces => self.probe("isolation", ROOMY, was_refused, errand).await,
             Isolation::None => {
                 let detail = "none: a program can do all that the daemon's user can, and can read the answers";
                 finding(
@@ -72,11 +69,20 @@ impl Judge {
             }
         });
         for (name, limits, tripped) in LIMIT_PROBES {
-            checks.push(self.probe(name, limits, tripped, cancel).await);
+            checks.push(self.probe(name, limits, tripped, errand).await);
         }
+        checks.push(match self.overbooking() {
+            Some(detail) => {
+                finding("slots", Health::Warning, detail, Some("leave `slots` and `memory_budget` at their defaults"))
+            }
+            None => finding("slots", Health::Ok, "they overbook neither cores nor memory", None),
+        });
+        checks.extend(fairness::findings("/".as_ref(), &super::host::cpus(&errand.settings.config)));
+        let advice = "run judged as its packaged service does";
+        checks.extend(self.shared_uid().map(|detail| finding("uids", Health::Warning, detail, Some(advice))));
         let mut languages = Vec::new();
-        for id in self.config.languages.keys() {
-            languages.push(self.check_language(id, cancel).await);
+        for id in errand.settings.config.languages.keys() {
+            languages.push(self.check_language(id, errand).await);
         }
         Diagnosis { enforcement, isolation, slots: self.slots(), checks, languages }
     }
@@ -94,9 +100,9 @@ impl Judge {
         finding("enforcement", Health::Warning, detail, Some(HOW_TO_DELEGATE))
     }
 
-    async fn check_language(&self, id: &str, cancel: &CancellationToken) -> Finding {
-        let toolchain = match self.toolchain(id) {
-            Ok(toolchain) => toolchain,
+    async fn check_language(&self, id: &str, errand: &Errand) -> Finding {
+        let toolchain = match errand.settings.tools(id) {
+            Ok(tools) => tools.toolchain,
             Err(error) => {
                 return finding(
                     id,
@@ -107,7 +113,7 @@ impl Judge {
             }
         };
         let version = &toolchain.identity.version;
-        match self.selftest(&toolchain, cancel).await {
+        match self.selftest(&toolchain, errand).await {
             Ok(()) if toolchain.language.selftest.is_none() => finding(
                 id,
                 Health::Warning,
@@ -121,13 +127,13 @@ impl Judge {
         }
     }
 
-    async fn probe(&self, name: &str, limits: Limits, tripped: Tripped, cancel: &CancellationToken) -> Finding {
+    async fn probe(&self, name: &str, limits: Limits, tripped: Tripped, errand: &Errand) -> Finding {
         let program = match block_in_place(|| self.probe_program(name, limits)) {
             Ok(program) => program,
             Err(error) => return finding(name, Health::Failed, error, None),
         };
         let executed = self
-            .execute(&program.job(None, 1024), cancel, |output, _| std::io::read_to_string(output.take(1024)))
+            .execute(&program.job(None, 1024), errand, |output, _| std::io::read_to_string(output.take(1024)))
             .await;
         let execution = &executed.execution;
         match executed.inspected {
@@ -152,7 +158,7 @@ impl Judge {
         let folder = self.program_folder()?;
         folder.fill_with("probe", "/proc/self/exe".as_ref())?;
         let libraries = host::libraries(&[folder.on_host().join("probe")])?;
-        let paths: [PathBuf; 2] = [folder.as_seen().join("probe"), self.config.state.clone()];
+        let paths: [PathBuf; 2] = [folder.as_seen().join("probe"), self.settings().config.state.clone()];
         let [probe, state] = paths.map(|path| path.to_string_lossy().into_owned());
         let command = Command {
             arguments: vec![probe, PROBE_ROLE.to_owned(), name.to_owned(), state],

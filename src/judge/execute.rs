@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io;
 
 use tokio::task::block_in_place;
-use tokio_util::sync::CancellationToken;
 
-use super::Judge;
-use crate::exec::{Job, Outcome};
+use super::{Errand, Judge};
+use crate::exec::{Job, Outcome, Purpose};
+use crate::messages;
 use crate::model::{Cause, Evidence, Execution, KillReason, Limits, Verdict};
 use crate::rules::{attribute, explain, failure};
 
@@ -23,13 +23,13 @@ impl Judge {
     pub(super) async fn execute<T>(
         &self,
         job: &Job,
-        cancel: &CancellationToken,
+        errand: &Errand,
         inspect: impl Fn(&File, bool) -> io::Result<T>,
     ) -> Executed<T> {
-        let limits = &job.command.limits;
+        let (limits, cancel) = (&job.command.limits, &errand.cancel);
         let mut attempts = 1;
         loop {
-            let Some(mut slot) = cancel.run_until_cancelled(self.pool.lease(limits)).await else {
+            let Some(mut slot) = cancel.run_until_cancelled(self.pool.lease(limits, errand.priority)).await else {
                 let evidence = Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() };
                 return Executed {
                     execution: describe(evidence, limits, attempts),
@@ -39,6 +39,7 @@ impl Judge {
             };
             let Outcome { evidence, stderr } = slot.execute(job, cancel).await;
             let mut execution = describe(evidence, limits, attempts);
+            log_if_stopped(&execution, job);
             let verdict = execution.failure();
             if verdict != Some(Verdict::JudgeError) {
                 match block_in_place(|| inspect(slot.output()?, verdict.is_none())) {
@@ -46,10 +47,12 @@ impl Judge {
                     Err(error) => execution.disown(format!("cannot check the output: {error}"), limits),
                 }
             }
-            if execution.cause == Cause::Cancelled || attempts > self.config.retries.into() {
+            if execution.cause == Cause::Cancelled || attempts > errand.settings.config.retries.into() {
                 return Executed { execution, stderr, inspected: None };
             }
-            tracing::warn!(cause = %execution.cause, attempts, explanation = ?execution.explanation, "trying an execution again");
+            let (cause, why) = (execution.cause, execution.explanation.escape_debug());
+            tracing::warn!(message_id = messages::RETRIED, %cause, attempts, "trying an execution again: {why}");
+            self.metrics.count_retry(cause);
             attempts += 1;
         }
     }
@@ -66,6 +69,30 @@ impl Execution {
         *self =
             describe(Evidence { setup_error: Some(error.to_string()), ..self.evidence.clone() }, limits, self.attempts);
     }
+}
+
+/// For each kill and each limit, but not for an ending that a program chose for itself.
+fn log_if_stopped(execution: &Execution, job: &Job) {
+    let (Execution { cause, explanation, .. }, it) = (execution, &execution.evidence);
+    if it.killed_for.is_none() && matches!(cause, Cause::Exited | Cause::Signaled | Cause::SetupFailed) {
+        return;
+    }
+    let step = if matches!(job.purpose, Purpose::Compile { .. }) { "compiler" } else { "program" };
+    tracing::info!(
+        message_id = messages::KILLED,
+        %cause,
+        step,
+        killed_for = it.killed_for.map(tracing::field::display),
+        cpu_us = it.cpu.micros(),
+        wall_us = it.wall.micros(),
+        cpu_wait_us = it.cpu_wait.map(|wait| wait.micros()),
+        memory_bytes = it.memory.0,
+        oom = it.oom,
+        oom_kill = it.oom_kill,
+        pids_max = it.pids_max,
+        "a {step} stopped: {}",
+        explanation.escape_debug()
+    );
 }
 
 fn describe(evidence: Evidence, limits: &Limits, attempts: u32) -> Execution {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::cgroup::Tree;
-use crate::config::EnforcementChoice;
+use crate::config::{Config, EnforcementChoice};
 use crate::model::{Enforcement, Provenance, Size};
 use crate::sys::{Error, Result, procfs};
 
@@ -47,15 +47,35 @@ impl Cgroups {
     }
 }
 
-/// The cores that this process may use, counting SMT siblings once and heeding a container's CPU quota.
-pub fn physical_cores() -> usize {
-    let allowed = sched_getaffinity(None).unwrap_or_default();
-    let core = |cpu: usize| {
+/// For each slot, the CPU that it is pinned to.
+pub fn slots(config: &Config) -> Result<Vec<Option<usize>>> {
+    let (allowed, count) = (allowed_cpus(), config.slots.map(usize::from));
+    let Some(cpus) = &config.cpus else {
+        return Ok(vec![None; count.unwrap_or_else(|| cores(&allowed))]);
+    };
+    if let Some(cpu) = cpus.iter().find(|cpu| !allowed.contains(cpu)) {
+        return Err(Error(format!("`cpus` in the config names CPU {cpu}, but the daemon may use only {allowed:?}")));
+    }
+    Ok(cpus.iter().copied().map(Some).cycle().take(count.unwrap_or(cpus.len())).collect())
+}
+
+/// Those that programs may run on.
+pub fn cpus(config: &Config) -> Vec<usize> {
+    config.cpus.clone().unwrap_or_else(allowed_cpus)
+}
+
+/// Counts SMT siblings once, and heeds a container's CPU quota.
+pub fn cores(cpus: &[usize]) -> usize {
+    let core = |cpu: &usize| {
         procfs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/core_cpus_list"))
             .unwrap_or_else(|| cpu.to_string())
     };
-    let cores: BTreeSet<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(core).collect();
-    cores.len().min(crate::cgroup::cpu_quota().unwrap_or(usize::MAX)).max(1)
+    cpus.iter().map(core).collect::<BTreeSet<_>>().len().min(crate::cgroup::cpu_quota().unwrap_or(usize::MAX)).max(1)
+}
+
+fn allowed_cpus() -> Vec<usize> {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
 }
 
 pub fn memory() -> Size {
@@ -63,10 +83,15 @@ pub fn memory() -> Size {
     Size(info.totalram * u64::from(info.mem_unit))
 }
 
+/// RFC 3339, in UTC, and of a fixed length, so that times sort as text.
+pub fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}
+
 pub fn provenance() -> Provenance {
     let names = rustix::system::uname();
     Provenance {
-        finished: format!("{:.3}", jiff::Timestamp::now()),
+        finished: now(),
         host: names.nodename().to_string_lossy().into_owned(),
         kernel: names.release().to_string_lossy().into_owned(),
         judged: env!("CARGO_PKG_VERSION").to_owned(),

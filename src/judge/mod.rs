@@ -1,94 +1,153 @@
-//! Judging: plans a run, compiles, executes the cases on the slots, and stores the report.
+//! Judging: plans a run, queues it, compiles, executes the cases on the slots, and stores the report.
 
 mod doctor;
 mod execute;
+mod fairness;
 mod host;
+mod metrics;
 mod plan;
 mod pool;
 mod probe;
 mod program;
+mod queue;
+mod record;
 mod run;
+mod settings;
 mod toolchain;
 
-use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-pub use plan::{Plan, Submission, Task, Tools};
+pub use host::now;
+pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
-use tokio::sync::Semaphore;
-use tokio::task::block_in_place;
+pub use queue::Entry;
+pub use settings::{Settings, Tools};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::host::Cgroups;
+use self::metrics::Metrics;
 use self::pool::Pool;
-use self::toolchain::Toolchain;
+use self::queue::Queue;
+use crate::api::Activity;
 use crate::config::Config;
 use crate::exec::SlotSetup;
-use crate::model::{Enforcement, Isolation, Limits, Size};
+use crate::model::{Enforcement, Isolation, Priority, Size};
 use crate::sandbox;
 use crate::store::Store;
-use crate::sys::{self, Context, Error, Result};
+use crate::sys::{self, Context, Error, Result, lock};
 
 pub struct Judge {
-    pub store: Store,
-    pub config: Config,
-    compile_limits: Limits,
+    pub store: Arc<Store>,
+    pub stop: Stop,
+    /// What has to end before the daemon does.
+    pub work: TaskTracker,
+    settings: Mutex<Arc<Settings>>,
     /// Holds each run's compiled program while the run lasts.
     temporary: PathBuf,
-    toolchains: BTreeMap<String, Mutex<Option<Arc<Toolchain>>>>,
+    queue: Queue,
+    metrics: Metrics,
     pool: Pool,
-    /// As many runs go at once as there are slots, so an early run is not slowed by a crowd of later ones.
-    turns: Semaphore,
     /// Last, so that the tree is removed after all that uses it.
     cgroups: Cgroups,
 }
 
+/// The two stages of stopping.
+#[derive(Clone, Default)]
+pub struct Stop {
+    /// Take no more work.
+    pub drain: CancellationToken,
+    /// Cancel the work that is being drained.
+    pub cancel: CancellationToken,
+}
+
+/// What the executions of one run have in common. A reload changes none of it.
+#[derive(Clone)]
+struct Errand {
+    settings: Arc<Settings>,
+    priority: Priority,
+    cancel: CancellationToken,
+}
+
 impl Judge {
     /// The caller holds the lock on `config.state`, which is a canonical path.
-    pub async fn start(config: Config) -> Result<Self> {
+    pub async fn start(config: Config, stop: Stop) -> Result<Self> {
         let cgroups = Cgroups::claim(config.enforcement)?;
         // It is emptied, so it has a name that no folder of the user's own would have.
         let temporary = config.state.join("judged.tmp");
         sys::remove_tree(&temporary)
             .and_then(|()| DirBuilder::new().mode(0o700).create(&temporary))
             .on("clear", &temporary)?;
-        let store = Store::open(&config.state, &temporary).on("open the state in", &config.state)?;
-        let setup = SlotSetup {
+        let store = Arc::new(Store::open(&config.state, &temporary).on("open the state in", &config.state)?);
+        let setup = |cpu| SlotSetup {
             sandbox: sandbox::Setup {
                 enforcement: cgroups.enforcement,
                 isolation: config.isolation,
                 uids: config.uids,
+                cpu,
                 inputs: store.blobs.folder().to_owned(),
                 temporary: temporary.clone(),
             },
             cgroups: cgroups.tree.as_ref().map(|tree| tree.path().to_owned()),
         };
-        let slots = config.slots.map_or_else(host::physical_cores, usize::from);
-        let budget = config.memory_budget.unwrap_or_else(|| Size(host::memory().0 / 4 * 3));
-        let pool = Pool::start(&setup, slots, budget).await.map_err(|error| match config.isolation {
+        let setups = host::slots(&config)?.into_iter().map(setup).collect();
+        let pool = Pool::start(setups, memory_budget(&config)).await.map_err(|error| match config.isolation {
             Isolation::Namespaces => Error(format!("{error}. {}", doctor::HOW_TO_ISOLATE)),
             Isolation::None => error,
         })?;
-        Ok(Self {
-            compile_limits: config.compile_limits.resolve().map_err(Error)?,
-            toolchains: config.languages.keys().map(|id| (id.clone(), Mutex::default())).collect(),
-            turns: Semaphore::new(slots),
+        let judge = Self {
+            settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
+            work: TaskTracker::new(),
+            queue: Queue::default(),
+            metrics: Metrics::new(),
             store,
-            config,
+            stop,
             temporary,
             pool,
             cgroups,
-        })
+        };
+        judge.recover().step("read the queue")?;
+        Ok(judge)
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        lock(&self.settings).clone()
+    }
+
+    /// Runs that start from now on use this config. Gives the keys that it could not change.
+    pub fn reload(&self, mut config: Config) -> Result<Vec<&'static str>> {
+        let kept = config.keep_what_needs_a_restart(&self.settings().config);
+        let budget = memory_budget(&config);
+        *lock(&self.settings) = Settings::new(config, self.cgroups.enforcement, self.store.clone())?;
+        self.pool.set_budget(budget);
+        Ok(kept)
     }
 
     pub fn modes(&self) -> (Enforcement, Isolation) {
-        (self.cgroups.enforcement, self.config.isolation)
+        (self.cgroups.enforcement, self.settings().config.isolation)
     }
 
     pub fn slots(&self) -> usize {
         self.pool.size
+    }
+
+    pub fn activity(&self) -> Activity {
+        let [live, bulk] = Priority::ALL.map(|priority| self.counts(priority));
+        Activity {
+            slots: self.slots(),
+            busy_slots: self.pool.load().busy,
+            waiting: live.0 + bulk.0,
+            running: live.1 + bulk.1,
+        }
+    }
+
+    /// Says so, if programs are isolated and yet run under the daemon's own uid.
+    pub fn shared_uid(&self) -> Option<String> {
+        (self.modes().1 == Isolation::Namespaces && !sandbox::can_change_uid())
+            .then(|| "programs share the daemon's uid on the host, since it lacks CAP_SETUID and CAP_SETGID".to_owned())
     }
 
     /// One line on each way in which this daemon is weaker than its user may think.
@@ -98,23 +157,21 @@ impl Judge {
         fallback.chain(self.overbooking()).collect()
     }
 
-    pub async fn stop(&self) {
+    pub async fn stop_slots(&self) {
         self.pool.stop().await;
     }
 
     fn overbooking(&self) -> Option<String> {
-        let cores = host::physical_cores();
-        (self.slots() > cores)
-            .then(|| format!("{} slots share {cores} cores, so programs will wait for each other", self.slots()))
-    }
-
-    /// The toolchain as it is on disk now.
-    fn toolchain(&self, language: &str) -> Result<Arc<Toolchain>> {
-        block_in_place(|| {
-            let mut known = self.toolchains[language].lock().unwrap_or_else(PoisonError::into_inner);
-            let current =
-                Toolchain::current(known.as_ref(), &self.config.languages[language], &self.store, &self.config.state);
-            Ok(known.insert(current.step(format_args!("use the {language} toolchain"))?).clone())
+        let (cores, budget) = (host::cores(&host::cpus(&self.settings().config)), self.pool.load().budget);
+        if self.slots() > cores {
+            return Some(format!("{} slots share {cores} cores, so programs will wait for each other", self.slots()));
+        }
+        (budget > host::memory()).then(|| {
+            format!("the memory budget of {budget} is more than the host's {}, so it can run out", host::memory())
         })
     }
+}
+
+fn memory_budget(config: &Config) -> Size {
+    config.memory_budget.unwrap_or_else(|| Size(host::memory().0 / 4 * 3))
 }

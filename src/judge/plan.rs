@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::toolchain::Toolchain;
-use super::{Judge, host};
+use serde::{Deserialize, Serialize};
+
+use super::{Settings, host};
 use crate::api::{Code, Fault};
 use crate::model::{
-    Candidate, Case, CaseReport, Digest, Enforcement, Environment, Isolation, Limits, Oracle, SourceFile, StatedLimits,
-    check_file_name,
+    Candidate, Case, CaseReport, Digest, Environment, Oracle, SourceFile, StatedLimits, check_file_name,
 };
 use crate::store::Hold;
 
@@ -20,9 +20,10 @@ pub struct Submission {
     pub limits: StatedLimits,
     pub task: Task,
     /// On those of its blobs that the database may not refer to yet.
-    pub hold: Arc<Hold>,
+    pub hold: Hold,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Task {
     Judge {
         oracle: Oracle,
@@ -34,51 +35,54 @@ pub enum Task {
     Execute { stdin: Option<Digest> },
 }
 
-/// A language as this daemon had it at one moment. With limits, it makes an environment.
-pub struct Tools {
-    pub language: String,
-    pub(super) toolchain: Arc<Toolchain>,
-    modes: (Enforcement, Isolation),
-    compile_limits: Limits,
-}
-
+/// All that it takes to judge a run. The queue stores it, so its JSON is part of the schema.
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
-    pub submission: Submission,
-    pub tools: Tools,
-    pub limits: Limits,
-    /// The name that the source is saved under.
-    pub(super) file_name: String,
+    /// The name that the source was sent under.
+    pub name: String,
     pub candidate: Candidate,
-    /// Cases to carry over instead of executing them, by position.
+    pub task: Task,
+    pub language: String,
+    /// As it was when last looked at. Its limits stay, whatever else changes before the run starts.
+    pub environment: Environment,
+    /// Cases to carry over instead of executing them, by position. They hold for `environment` alone.
     pub reused: BTreeMap<usize, CaseReport>,
+    #[serde(skip)]
+    pub hold: Option<Hold>,
 }
 
-impl Submission {
-    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+impl Plan {
+    pub fn blobs(&self) -> Vec<Digest> {
         let (cases, stdin) = match &self.task {
             Task::Judge { oracle, .. } => (&oracle.cases[..], None),
             Task::Execute { stdin } => (&[][..], *stdin),
         };
-        cases.iter().flat_map(Case::blobs).chain(stdin).chain([self.source])
+        cases.iter().flat_map(Case::blobs).chain(stdin).chain([self.candidate.source()]).collect()
     }
-}
 
-impl Tools {
-    pub fn environment(&self, limits: Limits) -> Environment {
-        let Toolchain { language, identity, .. } = &*self.toolchain;
-        Environment::new(self.modes, (limits, self.compile_limits), language.clone(), identity.clone())
+    /// The name that the source is saved under.
+    pub(super) fn file_name(&self) -> &str {
+        self.candidate.files[0].name.as_ref().unwrap_or(&self.environment.language.source)
     }
-}
 
-impl Plan {
-    pub fn environment(&self) -> Environment {
-        self.tools.environment(self.limits)
+    pub(super) fn move_to(&mut self, environment: Environment) {
+        if environment.digest() != self.environment.digest() {
+            self.reused.clear();
+        }
+        self.environment = environment;
     }
 }
 
 impl Task {
-    pub fn is_stored(&self) -> bool {
-        matches!(self, Self::Judge { stored: Some(_), .. })
+    pub fn stored(&self) -> Option<&(String, u32)> {
+        match self {
+            Self::Judge { stored, .. } => stored.as_ref(),
+            Self::Execute { .. } => None,
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.oracle().map_or(1, |oracle| oracle.cases.len())
     }
 
     pub(super) fn oracle(&self) -> Option<&Oracle> {
@@ -87,31 +91,14 @@ impl Task {
             Self::Execute { .. } => None,
         }
     }
-
-    pub(super) fn total(&self) -> usize {
-        self.oracle().map_or(1, |oracle| oracle.cases.len())
-    }
 }
 
-impl Judge {
-    /// It looks at the toolchain's files, and may write to the store.
-    pub fn tools(&self, language: &str) -> Result<Tools, Fault> {
-        let (id, _) = self.config.language(Some(language), "").map_err(|error| Code::UnknownLanguage.fault(error))?;
-        let toolchain = self.toolchain(id).map_err(|error| Code::ToolchainMissing.fault(error))?;
-        Ok(Tools { language: id.clone(), toolchain, modes: self.modes(), compile_limits: self.compile_limits })
-    }
-
-    /// Fills in what `stated` leaves out from the language, and then from the config.
-    pub fn limits(&self, language: Option<&str>, stated: StatedLimits) -> Result<Limits, Fault> {
-        let pids = language.and_then(|id| self.config.languages.get(id)?.pids);
-        let limits = stated.or(StatedLimits { pids, ..StatedLimits::default() }).or(self.config.limits);
-        limits.resolve().map_err(|error| Code::InvalidLimit.fault(error))
-    }
-
-    pub fn plan(&self, submission: Submission) -> Result<Plan, Fault> {
-        let chosen = self.config.language(submission.language.as_deref(), &submission.name);
+impl Settings {
+    pub fn plan(self: &Arc<Self>, submission: Submission) -> Result<Plan, Fault> {
+        let Submission { name, source, language, limits, task, hold } = submission;
+        let chosen = self.config.language(language.as_deref(), &name);
         let (id, language) = chosen.map_err(|error| Code::UnknownLanguage.fault(error))?;
-        let limits = self.limits(Some(id), submission.limits)?;
+        let limits = self.limits(Some(id), limits)?;
         // The kernel would refuse a runtime a heap or stack of that size, which would look like RE.
         if limits.memory > host::memory() {
             return Err(Code::InvalidLimit.fault(format!(
@@ -122,21 +109,20 @@ impl Judge {
         }
 
         // A name with another extension, as with --lang, means nothing to the compiler.
-        let has_extension = submission
-            .name
-            .rsplit_once('.')
-            .is_some_and(|(_, extension)| language.extensions.iter().any(|own| own == extension));
-        let file_name = if language.keep_name && has_extension { &submission.name } else { &language.source }.clone();
-        check_file_name(&file_name).map_err(|error| Code::InvalidSource.fault(error))?;
-        let file = SourceFile { name: language.keep_name.then(|| file_name.clone()), content: submission.source };
+        let has_extension =
+            name.rsplit_once('.').is_some_and(|(_, extension)| language.extensions.iter().any(|own| own == extension));
+        let file_name = if language.keep_name && has_extension { &name } else { &language.source };
+        check_file_name(file_name).map_err(|error| Code::InvalidSource.fault(error))?;
+        let file = SourceFile { name: language.keep_name.then(|| file_name.clone()), content: source };
 
         Ok(Plan {
-            submission,
-            tools: self.tools(id)?,
-            limits,
-            file_name,
+            name,
             candidate: Candidate { files: vec![file] },
+            task,
+            language: id.clone(),
+            environment: self.tools(id)?.environment(limits),
             reused: BTreeMap::new(),
+            hold: Some(hold),
         })
     }
 }

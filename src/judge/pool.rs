@@ -1,89 +1,155 @@
-//! Hands out slots in turn, without overbooking memory.
+//! Hands out slots by priority and then in turn, without overbooking memory.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Notify;
 
 use crate::exec::{Slot, SlotSetup};
-use crate::model::{Limits, Size};
-use crate::sys::Result;
+use crate::model::{Limits, Priority, Size};
+use crate::sys::{Result, lock};
 
 pub struct Pool {
     pub size: usize,
-    idle: Mutex<Vec<Slot>>,
-    vacancies: Semaphore,
-    /// One permit per MiB.
-    memory: Semaphore,
-    budget: u32,
+    state: Mutex<State>,
+}
+
+/// The first in this order is served first.
+type Place = (Priority, u64);
+
+struct State {
+    idle: Vec<Slot>,
+    budget: Size,
+    booked: Size,
+    waiting: BTreeMap<Place, Arc<Notify>>,
+    arrivals: u64,
+    live_runs: usize,
+    live_leases: usize,
 }
 
 /// A slot, until this is dropped.
 pub struct Lease<'a> {
     pool: &'a Pool,
     slot: Option<Slot>,
-    _permits: [SemaphorePermit<'a>; 2],
+    memory: Size,
+    priority: Priority,
+}
+
+struct Waiter<'a>(&'a Pool, Place);
+
+pub struct Load {
+    pub busy: usize,
+    pub booked: Size,
+    pub budget: Size,
 }
 
 impl Pool {
-    pub async fn start(setup: &SlotSetup, size: usize, memory_budget: Size) -> Result<Self> {
-        let slots = futures_util::future::try_join_all((0..size).map(|_| Slot::start(setup.clone()))).await?;
-        let budget = mebibytes(memory_budget.0);
+    pub async fn start(setups: Vec<SlotSetup>, budget: Size) -> Result<Self> {
+        let idle = futures_util::future::try_join_all(setups.into_iter().map(Slot::start)).await?;
+        let (size, booked, waiting) = (idle.len(), Size(0), BTreeMap::new());
         Ok(Self {
             size,
-            idle: Mutex::new(slots),
-            vacancies: Semaphore::new(size),
-            memory: Semaphore::new(budget as usize),
-            budget,
+            state: Mutex::new(State { idle, budget, booked, waiting, arrivals: 0, live_runs: 0, live_leases: 0 }),
         })
     }
 
-    pub async fn lease(&self, limits: &Limits) -> Lease<'_> {
-        // The output is held in memory too. What needs more than there is takes it all, and runs alone.
-        let needed = mebibytes(limits.memory.0 + limits.output.0).min(self.budget);
-        let vacancy = self.vacancies.acquire().await.expect("it is never closed");
-        let memory = self.memory.acquire_many(needed).await.expect("it is never closed");
-        Lease { pool: self, slot: self.idle().pop(), _permits: [vacancy, memory] }
+    pub async fn lease(&self, limits: &Limits, priority: Priority) -> Lease<'_> {
+        // The output is held in memory too.
+        self.lease_memory(Size(limits.memory.0 + limits.output.0), priority).await
+    }
+
+    /// Each keeps a slot from bulk work even between two of its executions, or the two would take turns.
+    pub fn set_live_runs(&self, count: usize) {
+        self.change(|state| state.live_runs = count);
+    }
+
+    pub fn set_budget(&self, budget: Size) {
+        self.change(|state| state.budget = budget);
+    }
+
+    pub fn load(&self) -> Load {
+        let state = lock(&self.state);
+        Load { busy: self.size - state.idle.len(), booked: state.booked, budget: state.budget }
     }
 
     /// Waits for the slots that are in use, and ends every launcher.
     pub async fn stop(&self) {
+        let mut slots = Vec::new();
         for _ in 0..self.size {
-            self.vacancies.acquire().await.expect("it is never closed").forget();
+            slots.extend(self.lease_memory(Size(0), Priority::Live).await.slot.take());
         }
-        let slots = std::mem::take(&mut *self.idle());
         futures_util::future::join_all(slots.into_iter().map(Slot::stop)).await;
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Slot>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    async fn lease_memory(&self, memory: Size, priority: Priority) -> Lease<'_> {
+        let changed = Arc::new(Notify::new());
+        let waiter = self.change(|state| {
+            state.arrivals += 1;
+            state.waiting.insert((priority, state.arrivals), changed.clone());
+            Waiter(self, (priority, state.arrivals))
+        });
+        loop {
+            let slot = lock(&self.state).take(waiter.1, memory);
+            if slot.is_some() {
+                return Lease { pool: self, slot, memory, priority };
+            }
+            changed.notified().await;
+        }
+    }
+
+    /// Only the first waiter can be served, so only it is told.
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let outcome = change(&mut state);
+        state.waiting.first_key_value().inspect(|(_, changed)| changed.notify_one());
+        outcome
     }
 }
 
-fn mebibytes(bytes: u64) -> u32 {
-    bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)
+impl State {
+    fn take(&mut self, place: Place, memory: Size) -> Option<Slot> {
+        let is_live = place.0 == Priority::Live;
+        let reserved = if is_live { 0 } else { self.live_runs.saturating_sub(self.live_leases) };
+        // What needs more than there is runs alone.
+        let fits = self.booked.0 == 0 || self.booked.0 + memory.0 <= self.budget.0;
+        if self.waiting.keys().next() != Some(&place) || self.idle.len() <= reserved || !fits {
+            return None;
+        }
+        self.booked.0 += memory.0;
+        self.live_leases += usize::from(is_live);
+        self.idle.pop()
+    }
 }
 
 impl Deref for Lease<'_> {
     type Target = Slot;
 
     fn deref(&self) -> &Slot {
-        self.slot.as_ref().expect("there is a slot for each vacancy")
+        self.slot.as_ref().expect("only a pool that stops takes it")
     }
 }
 
 impl DerefMut for Lease<'_> {
     fn deref_mut(&mut self) -> &mut Slot {
-        self.slot.as_mut().expect("there is a slot for each vacancy")
+        self.slot.as_mut().expect("only a pool that stops takes it")
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            // The slot's next execution tries again, and reports it if that fails too.
-            slot.clear_output().ok();
-            self.pool.idle().push(slot);
-        }
+        // The slot's next execution tries again, and reports it if that fails too.
+        self.slot.as_ref().map(Slot::clear_output);
+        self.pool.change(|state| {
+            state.idle.extend(self.slot.take());
+            state.booked.0 -= self.memory.0;
+            state.live_leases -= usize::from(self.priority == Priority::Live);
+        });
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.change(|state| state.waiting.remove(&self.1));
     }
 }

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
-use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use super::Judge;
 use super::toolchain::{Arguments, Toolchain, total_size};
+use super::{Errand, Judge};
 use crate::exec::{Job, Purpose};
 use crate::model::{Cause, CompileReport, Execution, Isolation, Limits, Size, StatedLimits};
 use crate::sandbox::{Command, PROGRAM_FOLDER};
@@ -79,7 +78,7 @@ impl Program {
 impl Judge {
     pub(super) fn program_folder(&self) -> Result<ProgramFolder> {
         let holder = TempDir::new_in(&self.temporary).on("create a folder in", &self.temporary)?;
-        Ok(ProgramFolder { holder, isolation: self.config.isolation })
+        Ok(ProgramFolder { holder, isolation: self.modes().1 })
     }
 
     /// Compiles the file at `path` under the name `name`, into a program with these limits.
@@ -88,16 +87,16 @@ impl Judge {
         toolchain: &Toolchain,
         (name, path): (&str, &Path),
         limits: &Limits,
-        cancel: &CancellationToken,
+        errand: &Errand,
     ) -> Result<Built> {
         let folder = self.program_folder()?;
         let arguments = Arguments { source: name, program: &folder.as_seen(), limits };
         let mut compile = None;
-        match toolchain.compile_command(&Arguments { limits: &self.compile_limits, ..arguments })? {
+        match toolchain.compile_command(&Arguments { limits: &errand.settings.compile_limits, ..arguments })? {
             None => folder.fill_with(name, path)?,
             Some(command) => {
                 let purpose = Purpose::Compile { source: (name.to_owned(), path.to_owned()), into: folder.on_host() };
-                let report = compile.insert(self.compile(&Job { command, stdin: None, purpose }, cancel).await);
+                let report = compile.insert(self.compile(&Job { command, stdin: None, purpose }, errand).await);
                 if report.execution.failure().is_some() {
                     return Ok(Built { compile, program: None });
                 }
@@ -108,8 +107,8 @@ impl Judge {
         Ok(Built { compile, program: Some(Program::new(folder, command, heap_full, toolchain.runtime_size)) })
     }
 
-    async fn compile(&self, job: &Job, cancel: &CancellationToken) -> CompileReport {
-        let once = || self.execute(job, cancel, |_, _| Ok(()));
+    async fn compile(&self, job: &Job, errand: &Errand) -> CompileReport {
+        let once = || self.execute(job, errand, |_, _| Ok(()));
         // No source makes a compiler kill itself. If a back end is killed, only its driver's words
         // tell, and a source can fake those, so they earn a second try and no more.
         let was_killed = |it: &Execution| it.cause == Cause::Signaled && it.signal == Some(Signal::SIGKILL as i32);
@@ -123,17 +122,19 @@ impl Judge {
             executed.execution.attempts += earlier;
         }
         if was_killed(&executed.execution) {
-            executed.execution.disown("something outside the judge killed the compiler", &self.compile_limits);
+            executed
+                .execution
+                .disown("something outside the judge killed the compiler", &errand.settings.compile_limits);
         }
         CompileReport { execution: executed.execution, message: executed.stderr }
     }
 
     /// Before a CE or RE is blamed on a candidate, the toolchain has to have shown that it works.
-    pub(super) async fn prove(&self, toolchain: &Toolchain, cancel: &CancellationToken) -> Result<()> {
-        toolchain.proven.get_or_try_init(|| self.selftest(toolchain, cancel)).await.copied()
+    pub(super) async fn prove(&self, toolchain: &Toolchain, errand: &Errand) -> Result<()> {
+        toolchain.proven.get_or_try_init(|| self.selftest(toolchain, errand)).await.copied()
     }
 
-    pub(super) async fn selftest(&self, toolchain: &Toolchain, cancel: &CancellationToken) -> Result<()> {
+    pub(super) async fn selftest(&self, toolchain: &Toolchain, errand: &Errand) -> Result<()> {
         let language = &toolchain.language;
         let Some(source) = &language.selftest else {
             return Ok(());
@@ -148,11 +149,14 @@ impl Judge {
         let file = tempfile::NamedTempFile::new_in(&self.temporary)
             .and_then(|file| fs::write(&file, source).map(|()| file))
             .step("write the selftest")?;
-        let limits =
-            StatedLimits { pids: language.pids, cpu: self.config.compile_limits.cpu, ..StatedLimits::default() }
-                .resolve()
-                .map_err(Error)?;
-        let program = match self.build(toolchain, (&language.source, file.path()), &limits, cancel).await? {
+        let limits = StatedLimits {
+            pids: language.pids,
+            cpu: errand.settings.config.compile_limits.cpu,
+            ..StatedLimits::default()
+        }
+        .resolve()
+        .map_err(Error)?;
+        let program = match self.build(toolchain, (&language.source, file.path()), &limits, errand).await? {
             Built { program: Some(program), .. } => program,
             Built { compile, .. } => {
                 let (how, said) =
@@ -161,7 +165,7 @@ impl Judge {
             }
         };
         let executed =
-            self.execute(&program.job(None, 2048), cancel, |output, _| std::io::read_to_string(output.take(64))).await;
+            self.execute(&program.job(None, 2048), errand, |output, _| std::io::read_to_string(output.take(64))).await;
         match (executed.execution.failure(), executed.inspected) {
             (None, Some(output)) if output.trim() == "ok" => Ok(()),
             (None, output) => Err(broken("output is not \"ok\"", &output.unwrap_or_default())),

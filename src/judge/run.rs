@@ -1,4 +1,4 @@
-//! A run from start to stored report: the compile, then every case, spread over the idle slots.
+//! A run from its start to its findings: the compile, then every case, spread over the idle slots.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tokio::task::block_in_place;
-use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::execute::Executed;
 use super::program::{Built, Program};
+use super::record::{Findings, Judged};
 use super::toolchain::Toolchain;
-use super::{Judge, Plan, Task, host};
+use super::{Errand, Judge, Plan, Task};
 use crate::api::Event;
-use crate::model::{Binding, Case, CaseReport, Comparison, CompileReport, Digest, Report, Verdict};
-use crate::rules::{compare, overall};
-use crate::store::{self, Admission, Hold, Record};
+use crate::model::{Admission, Case, CaseReport, Comparison, Digest, Verdict};
+use crate::rules::compare;
+use crate::store::Hold;
 use crate::sys::{Context, Error, Result};
 
 /// How much of stderr is kept for a failed case, and for a lone execution.
@@ -24,14 +25,7 @@ const LONE_STDERR: usize = 64 << 10;
 /// How much of a lone execution's output its report holds. The whole is a blob.
 const LONE_STDOUT: u64 = 1 << 20;
 
-/// What judging found, before it is bound and stored.
-#[derive(Default)]
-struct Findings {
-    compile: Option<CompileReport>,
-    cases: Vec<CaseReport>,
-    /// A failure of the judge's that belongs to no one execution.
-    error: Option<Error>,
-}
+const CANCELLED: &str = "the run was cancelled";
 
 /// What every case of a run shares.
 struct Shared {
@@ -39,81 +33,77 @@ struct Shared {
     toolchain: Arc<Toolchain>,
     program: Program,
     hold: Arc<Hold>,
-    cancel: CancellationToken,
+    errand: Errand,
 }
 
 impl Judge {
-    /// Reports `Started` and each `Case` as it goes. Even a cancelled run is stored.
-    pub async fn run(
+    /// Reports `Started` and each `Case` as it goes. Even a cancelled run gets a report.
+    pub(super) async fn run(
         self: &Arc<Self>,
         mut plan: Plan,
-        admission: Admission,
-        cancel: &CancellationToken,
+        admission: &Admission,
+        errand: &Errand,
         progress: impl Fn(Event),
-    ) -> std::result::Result<Report, store::Error> {
-        let turn = cancel.run_until_cancelled(self.turns.acquire()).await;
-        let mut retries = self.config.retries;
+    ) -> Judged {
+        let (limits, hold) = (plan.environment.limits, Arc::new(self.store.blobs.hold()));
+        let started = Event::Started { run: admission.run.clone(), total: admission.total, limits };
+        let (mut tools, mut retries) = (errand.settings.tools(&plan.language), errand.settings.config.retries);
         let findings = loop {
-            progress(Event::Started {
-                run: admission.run.clone(),
-                total: plan.submission.task.total(),
-                limits: plan.limits,
-            });
+            progress(started.clone());
+            let used = match tools {
+                _ if errand.cancel.is_cancelled() => break Findings::failure(CANCELLED),
+                Ok(tools) => tools,
+                Err(fault) => break Findings::failure(fault),
+            };
+            plan.move_to(used.environment(limits));
             let mut findings = Findings::default();
-            findings.error = self.attempt(&plan, &mut findings, cancel, &progress).await.err();
+            findings.error =
+                self.attempt((&plan, &used.toolchain, &hold), &mut findings, errand, &progress).await.err();
             // The digest has to name the toolchain that judged, from the first execution to the last.
-            match self.toolchain(&plan.tools.language) {
-                Ok(now) if now.is_same_as(&plan.tools.toolchain) => break findings,
-                Ok(now) if retries > 0 => {
-                    (plan.tools.toolchain, retries) = (now, retries - 1);
-                    plan.reused.clear();
-                }
-                Ok(_) => {
-                    break Findings {
-                        error: Some(Error("the toolchain kept changing during the run".into())),
-                        ..Findings::default()
-                    };
-                }
-                Err(error) => break Findings { error: Some(error), ..Findings::default() },
+            tools = errand.settings.tools(&plan.language);
+            match &tools {
+                Ok(now) if now.toolchain.is_same_as(&used.toolchain) => break findings,
+                Ok(_) if retries > 0 => retries -= 1,
+                Ok(_) => break Findings::failure("the toolchain kept changing during the run"),
+                Err(fault) => break Findings::failure(fault),
             }
         };
-        let abandoned = turn.is_some() && cancel.is_cancelled();
-        block_in_place(|| self.record(&admission, plan, findings, abandoned))
+        findings.conclude(admission, plan, hold)
     }
 
     async fn attempt(
         self: &Arc<Self>,
-        plan: &Plan,
+        (plan, toolchain, hold): (&Plan, &Arc<Toolchain>, &Arc<Hold>),
         findings: &mut Findings,
-        cancel: &CancellationToken,
+        errand: &Errand,
         progress: &impl Fn(Event),
     ) -> Result<()> {
-        let verified = block_in_place(|| plan.submission.blobs().try_for_each(|blob| self.store.blobs.verify(blob)));
+        let verified = block_in_place(|| plan.blobs().into_iter().try_for_each(|blob| self.store.blobs.verify(blob)));
         verified.map_err(|error| Error(error.to_string()))?;
-        let (source, toolchain) = (self.store.blobs.path(plan.submission.source), &plan.tools.toolchain);
+        let source = self.store.blobs.path(plan.candidate.source());
         let Built { compile, program } =
-            self.build(toolchain, (&plan.file_name, &source), &plan.limits, cancel).await?;
+            self.build(toolchain, (plan.file_name(), &source), &plan.environment.limits, errand).await?;
         findings.compile = compile;
         let Some(program) = program else {
             let judge_failed = findings
                 .compile
                 .as_ref()
                 .is_some_and(|compile| compile.execution.failure() == Some(Verdict::JudgeError));
-            return if judge_failed { Ok(()) } else { self.prove(toolchain, cancel).await };
+            return if judge_failed { Ok(()) } else { self.prove(toolchain, errand).await };
         };
 
         let shared = Arc::new(Shared {
             judge: self.clone(),
             toolchain: toolchain.clone(),
             program,
-            hold: plan.submission.hold.clone(),
-            cancel: cancel.child_token(),
+            hold: hold.clone(),
+            errand: Errand { cancel: errand.cancel.child_token(), ..errand.clone() },
         });
         let mut keep = |case: CaseReport| {
             progress(Event::Case(case.clone().into()));
             findings.cases.push(case);
         };
-        let (oracle, fail_fast) = match &plan.submission.task {
+        let (oracle, fail_fast) = match &plan.task {
             Task::Judge { oracle, fail_fast, .. } => (oracle, *fail_fast),
             Task::Execute { stdin } => {
                 keep(shared.execute_alone(*stdin).await);
@@ -124,15 +114,16 @@ impl Judge {
         let start = |(index, case): (usize, Case)| {
             let reused = plan.reused.get(&index).cloned();
             let (shared, comparison) = (shared.clone(), oracle.comparison);
-            tokio::spawn(async move {
+            let judge = async move {
                 let report = match reused {
                     Some(report) => report,
                     None => shared.judge_case(&case, comparison).await,
                 };
                 CaseReport { name: case.name, sample: case.sample, ..report }
-            })
+            };
+            tokio::spawn(judge.in_current_span())
         };
-        let not_stopped = |_: &(usize, Case)| std::future::ready(!shared.cancel.is_cancelled());
+        let not_stopped = |_: &(usize, Case)| std::future::ready(!shared.errand.cancel.is_cancelled());
         let cases = stream::iter(oracle.cases.clone().into_iter().enumerate());
         let mut reports = cases.take_while(not_stopped).map(start).buffered(self.slots());
         let mut failed_fast = false;
@@ -144,71 +135,13 @@ impl Judge {
                 keep(report);
             }
             if failed_fast {
-                shared.cancel.cancel();
+                shared.errand.cancel.cancel();
             }
         }
         if !failed_fast && findings.cases.len() < oracle.cases.len() {
-            return Err(Error("the run was cancelled".into()));
+            return Err(Error(CANCELLED.into()));
         }
         Ok(())
-    }
-
-    /// `abandoned` is whether it was cancelled after it started. Otherwise a JE costs no attempt.
-    fn record(
-        &self,
-        admission: &Admission,
-        plan: Plan,
-        findings: Findings,
-        abandoned: bool,
-    ) -> std::result::Result<Report, store::Error> {
-        let environment = plan.environment();
-        let Plan { submission, tools, limits, candidate, .. } = plan;
-        let Findings { compile, cases, error } = findings;
-        let compiled = compile.iter().map(|compile| &compile.execution);
-        let judge_failure = compiled
-            .clone()
-            .chain(cases.iter().map(|case| &case.execution))
-            .find(|execution| execution.failure() == Some(Verdict::JudgeError));
-        let error = error.map(|error| error.0).or_else(|| judge_failure.map(|execution| execution.explanation.clone()));
-        let verdict = match compiled.clone().any(|execution| execution.failure().is_some()) {
-            _ if error.is_some() => Verdict::JudgeError,
-            true => Verdict::CompileError,
-            false => overall(cases.iter().map(|case| case.verdict)),
-        };
-
-        let oracle = submission.task.oracle();
-        let (input, stored) = match &submission.task {
-            Task::Execute { stdin } => (*stdin, None),
-            Task::Judge { stored, .. } => (None, stored.clone()),
-        };
-        let (problem, version) = stored.unzip();
-        let report = Report {
-            run: admission.run.clone(),
-            verdict,
-            passed: cases.iter().filter(|case| case.verdict == Verdict::Accepted).count(),
-            total: submission.task.total(),
-            binding: Binding::of(&candidate, oracle, &environment),
-            problem,
-            version,
-            budget: admission.budget.clone(),
-            enforcement: environment.enforcement,
-            isolation: environment.isolation,
-            source: submission.name,
-            language: tools.language,
-            toolchain: environment.toolchain.clone(),
-            limits,
-            comparison: oracle.map(|oracle| oracle.comparison),
-            compile,
-            cases: cases.into_iter().map(Into::into).collect(),
-            error,
-            provenance: host::provenance(),
-        };
-        let costs_attempt = abandoned || verdict != Verdict::JudgeError;
-        let record =
-            Record { report: &report, candidate: &candidate, oracle, input, environment: &environment, costs_attempt };
-        self.store.write(|tables| tables.add_run(admission, &record))?;
-        tracing::info!(run = report.run, %verdict, passed = report.passed, total = report.total, language = report.language, "judged");
-        Ok(report)
     }
 }
 
@@ -250,11 +183,11 @@ impl Shared {
         inspect: impl Fn(&File, bool) -> io::Result<T>,
     ) -> (CaseReport, Option<T>) {
         let job = self.program.job(input.map(|input| self.judge.store.blobs.path(input)), stderr_tail);
-        let Executed { mut execution, stderr, inspected } = self.judge.execute(&job, &self.cancel, inspect).await;
+        let Executed { mut execution, stderr, inspected } = self.judge.execute(&job, &self.errand, inspect).await;
         match execution.failure() {
             None => drop(self.toolchain.proven.set(())),
             Some(Verdict::RuntimeError) => {
-                if let Err(error) = self.judge.prove(&self.toolchain, &self.cancel).await {
+                if let Err(error) = self.judge.prove(&self.toolchain, &self.errand).await {
                     execution.disown(error, &job.command.limits);
                 }
             }

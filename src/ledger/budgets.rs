@@ -1,13 +1,18 @@
 //! Attempt budgets: opened by an author, spent by runs, and closed by any change to what they are pinned to.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Ledger, check_stored, current, new_id};
 use crate::api::{Balance, Balances, BudgetRequest, Code, Fault};
 use crate::config::uid_of;
 use crate::model::{Act, Budget, Happening, Problem, Right, StatedLimits, Verdict};
 use crate::rules::changes;
-use crate::store::{Admission, Tables};
+use crate::store::Tables;
 
 const MOST_ATTEMPTS: u32 = 10_000;
+/// A caller can crowd out their own run with other work, if the program chooses to run long on a hidden
+/// input, and so learn from a JE that costs nothing. After this many, or as many as it has attempts, a budget closes.
+const LEAST_CROWDED_OUT: u32 = 3;
 
 impl Ledger {
     pub fn open_budget(&self, request: BudgetRequest) -> Result<Balance, Fault> {
@@ -21,7 +26,19 @@ impl Ledger {
             let problem = current(tables, &name)?.problem;
             let number = tables.log(&opened, Some(&name), Happening::BudgetOpened { budget: id.clone(), attempts })?;
             let (oracle, limits) = (problem.oracle().digest(), self.pinned_limits(&problem)?);
-            let budget = Budget { budget: id, problem: name, oracle, limits, attempts, holder, opened, closed: None };
+            let pids = self.pinned_pids(&problem)?;
+            let budget = Budget {
+                budget: id,
+                problem: name,
+                oracle,
+                limits,
+                pids,
+                attempts,
+                holder,
+                opened,
+                crowded_out: 0,
+                closed: None,
+            };
             tables.add_budget(number, &budget)?;
             self.balance(tables, budget, &problem)
         })
@@ -56,29 +73,30 @@ impl Ledger {
         })
     }
 
-    /// Takes an attempt for a run of `problem`. Counting and taking are one step, as no two writers overlap.
-    pub(super) fn spend(&self, id: &str, name: &str, problem: &Problem) -> Result<Admission, Fault> {
-        let taken = self.store().write(|tables| {
-            let budget = find(tables, id)?;
-            if budget.problem != name {
-                return Err(Code::InvalidProblem.fault(format!("the budget is for {:?}, not {name:?}", budget.problem)));
+    /// Whether a run of `problem` may take an attempt. It is admitted in this same transaction.
+    pub(super) fn check_budget(
+        &self,
+        tables: &Tables<'_>,
+        id: &str,
+        name: &str,
+        problem: &Problem,
+    ) -> Result<(), Fault> {
+        let budget = find(tables, id)?;
+        if budget.problem != name {
+            return Err(Code::InvalidProblem.fault(format!("the budget is for {:?}, not {name:?}", budget.problem)));
+        }
+        let Balance { budget, left, running, .. } = self.balance(tables, budget, problem)?;
+        match &budget.closed {
+            _ if !self.can_spend(&budget) => Err(Code::Forbidden.fault(format!("the budget {id} is another user's"))),
+            Some(why) => Err(Code::BudgetClosed.fault(format!("the budget {id} is closed: {why}"))),
+            None if left == 0 => {
+                let held =
+                    if running > 0 { format!("; runs that are still going hold {running}") } else { String::new() };
+                Err(Code::BudgetSpent
+                    .fault(format!("the budget {id} has no attempt left of its {}{held}", budget.attempts)))
             }
-            let Balance { budget, left, running, .. } = self.balance(tables, budget, problem)?;
-            Ok(match &budget.closed {
-                _ if !self.can_spend(&budget) => {
-                    Err(Code::Forbidden.fault(format!("the budget {id} is another user's")))
-                }
-                Some(why) => Err(Code::BudgetClosed.fault(format!("the budget {id} is closed: {why}"))),
-                None if left == 0 => {
-                    let held =
-                        if running > 0 { format!("; runs that are still going hold {running}") } else { String::new() };
-                    Err(Code::BudgetSpent
-                        .fault(format!("the budget {id} has no attempt left of its {}{held}", budget.attempts)))
-                }
-                None => Ok(self.store().admit(self.uid, Some(budget.budget))),
-            })
-        })?;
-        taken.map_err(|fault| self.deny(Some(name), fault))
+            None => Ok(()),
+        }
     }
 
     /// For good, so that reverting the change does not open them again. Gives their ids.
@@ -99,6 +117,18 @@ impl Ledger {
         Ok(closed)
     }
 
+    /// For a new config, whose defaults may give problems other limits.
+    pub fn close_all_moved_budgets(&self) -> Result<(), Fault> {
+        let act = self.act();
+        self.store().write(|tables| {
+            let open = tables.budgets(None)?.into_iter().filter(|budget| budget.closed.is_none());
+            for name in open.map(|budget| budget.problem).collect::<BTreeSet<_>>() {
+                self.close_moved_budgets(tables, &act, &name, &current(tables, &name)?.problem)?;
+            }
+            Ok(())
+        })
+    }
+
     fn can_spend(&self, budget: &Budget) -> bool {
         budget.holder.is_none_or(|holder| holder == self.uid)
     }
@@ -109,7 +139,7 @@ impl Ledger {
     }
 
     fn balance(&self, tables: &Tables<'_>, mut budget: Budget, problem: &Problem) -> Result<Balance, Fault> {
-        // The config's default limits can change with no new version.
+        // It may not have been written down yet, or be so only for a private daemon's config.
         if budget.closed.is_none() {
             budget.closed = self.moved(&budget, problem)?;
         }
@@ -122,6 +152,15 @@ impl Ledger {
 
     fn moved(&self, budget: &Budget, problem: &Problem) -> Result<Option<String>, Fault> {
         let mut changes = changes::of_limits(&budget.limits, &self.pinned_limits(problem)?);
+        let pids = self.pinned_pids(problem)?;
+        let moved = budget
+            .pids
+            .iter()
+            .find_map(|(language, &was)| Some((language, was, *pids.get(language).filter(|&&now| now != was)?)));
+        changes.extend(moved.map(|(language, was, now)| format!("pids {was} → {now} in {language}")));
+        if budget.crowded_out >= budget.attempts.max(LEAST_CROWDED_OUT) {
+            changes.push(format!("the host was too busy to judge {} of its runs", budget.crowded_out));
+        }
         if problem.oracle().digest() != budget.oracle {
             changes.insert(0, "the oracle changed".to_owned());
         }
@@ -129,7 +168,12 @@ impl Ledger {
     }
 
     fn pinned_limits(&self, problem: &Problem) -> Result<StatedLimits, Fault> {
-        Ok(StatedLimits { pids: problem.limits.pids, ..self.judge.limits(None, problem.limits)?.into() })
+        Ok(StatedLimits { pids: None, ..self.settings.limits(None, problem.limits)?.into() })
+    }
+
+    fn pinned_pids(&self, problem: &Problem) -> Result<BTreeMap<String, u32>, Fault> {
+        let pids = |id: &String| Ok((id.clone(), self.settings.limits(Some(id), problem.limits)?.pids));
+        self.settings.config.languages.keys().map(pids).collect()
     }
 }
 

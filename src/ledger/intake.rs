@@ -1,7 +1,5 @@
 //! Takes in what a request holds, so that every content is a stored blob that its caller may use.
 
-use std::sync::Arc;
-
 use super::{Ledger, check_length};
 use crate::api::{Code, Content, Fault, MOST_CASES, MOST_SOURCE, ProblemContent, Source};
 use crate::judge::{Submission, Task};
@@ -85,7 +83,7 @@ impl Intake<'_> {
             return Err(Code::TooLarge.fault(format!("the source is larger than {MOST_SOURCE}")));
         }
         self.ledger.note_uploads(&self.sent)?;
-        Ok(Submission { name: source.name, source: digest, language, limits, task, hold: Arc::new(self.hold) })
+        Ok(Submission { name: source.name, source: digest, language, limits, task, hold: self.hold })
     }
 
     pub fn blob(&mut self, content: Content) -> Result<Digest, Fault> {

@@ -4,6 +4,7 @@ mod budgets;
 mod intake;
 mod present;
 mod problems;
+mod queue;
 mod rejudge;
 mod results;
 mod reviews;
@@ -13,9 +14,11 @@ mod upkeep;
 use std::sync::Arc;
 
 use nix::unistd::User;
+pub use queue::Events;
 
 use crate::api::{Code, Fault, Identity, MOST_NAME, MOST_NOTE};
-use crate::judge::Judge;
+use crate::judge::{self, Judge, Settings};
+use crate::messages;
 use crate::model::{Act, Happening, Right, Role};
 use crate::store::{self, Current, Store, Tables};
 
@@ -23,17 +26,20 @@ use crate::store::{self, Current, Store, Tables};
 #[derive(Clone)]
 pub struct Ledger {
     judge: Arc<Judge>,
+    /// As they were when the request came.
+    settings: Arc<Settings>,
     uid: u32,
     roles: Vec<Role>,
 }
 
 impl Ledger {
     pub fn new(judge: Arc<Judge>, uid: u32, groups: &[u32]) -> Self {
-        Self { roles: judge.config.roles.of(uid, groups), judge, uid }
+        let settings = judge.settings();
+        Self { roles: settings.config.roles.of(uid, groups), judge, settings, uid }
     }
 
     pub fn identity(&self) -> Identity {
-        let needs_budget = self.judge.config.roles.need_budget(&self.roles);
+        let needs_budget = self.settings.config.roles.need_budget(&self.roles);
         Identity { uid: self.uid, user: self.act().user, roles: self.roles.clone(), needs_budget }
     }
 
@@ -58,7 +64,7 @@ impl Ledger {
         let (act, event) =
             (self.act(), Happening::Denied { code: fault.code.to_string(), detail: fault.detail.clone() });
         let logged = self.store().write(|tables| tables.log(&act, problem, event));
-        tracing::warn!(uid = self.uid, code = %fault.code, detail = ?fault.detail, in_history = logged.is_ok(), "denied");
+        tracing::warn!(message_id = messages::DENIED, caller_uid = self.uid, code = %fault.code, in_history = logged.is_ok(), "denied: {}", fault.detail);
         fault
     }
 
@@ -69,13 +75,13 @@ impl Ledger {
     /// The user database may be slow, so this is called outside of transactions.
     fn act(&self) -> Act {
         let user = User::from_uid(self.uid.into()).ok().flatten().map(|user| user.name);
-        Act { uid: self.uid, user, at: format!("{:.3}", jiff::Timestamp::now()) }
+        Act { uid: self.uid, user, at: judge::now() }
     }
 }
 
 impl From<store::Error> for Fault {
     fn from(error: store::Error) -> Self {
-        tracing::warn!(%error, "the store failed");
+        tracing::error!(message_id = messages::STORE_FAILED, "{error}");
         if error.is_disk_full() {
             Code::DiskFull.fault(format!(
                 "the daemon's disk is full, so this was not stored; all that was stored before is safe. Free some space and try again ({error})"

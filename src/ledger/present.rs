@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::{current, problems};
 use crate::api::{Fault, Standing, State, Why};
-use crate::judge::{Judge, Tools};
-use crate::model::{Accepted, Digest, Environment, Oracle, OracleDigest, Reason, Review};
+use crate::judge::{Settings, Tools};
+use crate::model::{Accepted, Digest, Environment, Oracle, OracleDigest, Reason, Review, StatedLimits};
 use crate::rules::accept::{Present, staleness};
 use crate::rules::changes;
 use crate::store::{Current, Tables};
@@ -15,7 +15,7 @@ const MOST_CHANGES: usize = 20;
 
 /// One problem, as a transaction sees it.
 pub(super) struct Now<'a> {
-    judge: &'a Judge,
+    settings: &'a Settings,
     tables: &'a Tables<'a>,
     pub current: Current,
     pub oracle: Oracle,
@@ -27,7 +27,8 @@ pub(super) struct Now<'a> {
 /// What a name holds.
 pub(super) struct Named {
     pub name: String,
-    pub content: Digest,
+    /// `None` for an example that is gone, with its content under no other path.
+    pub content: Option<Digest>,
     /// The review that gave it this content, unless the current version did.
     pub review: Option<Review>,
     /// The entry of the history that did.
@@ -42,29 +43,34 @@ pub(super) struct Situation {
 }
 
 impl<'a> Now<'a> {
-    pub fn of(judge: &'a Judge, tables: &'a Tables<'a>, problem: &str) -> Result<Self, Fault> {
+    pub fn of(settings: &'a Settings, tables: &'a Tables<'a>, problem: &str) -> Result<Self, Fault> {
         let current = current(tables, problem)?;
         let oracle = current.problem.oracle();
-        Ok(Self { judge, tables, digest: oracle.digest(), oracle, current, since: HashMap::new() })
+        Ok(Self { settings, tables, digest: oracle.digest(), oracle, current, since: HashMap::new() })
     }
 
     /// `tools` are those of the review's language.
     pub fn situation(&self, review: &Review, tools: &Result<Tools, Fault>) -> Result<Situation, Fault> {
         let environment = tools.as_ref().map_err(Fault::clone).and_then(|tools| {
-            let limits = self.judge.limits(Some(&tools.language), review.limits.or(self.current.problem.limits))?;
-            Ok(tools.environment(limits))
+            Ok(tools.environment(self.settings.limits(Some(&tools.language), self.limits(review)?)?))
         });
         let mut named = Vec::new();
         for name in review.names() {
-            named.extend(self.named(name)?);
+            named.extend(self.named(name, review)?);
         }
         let present = Present {
             named: named.iter().map(|named| named.content).collect(),
             oracle: self.digest,
             environment: environment.as_ref().ok().map(Environment::digest),
         };
-        named.retain(|named| named.content != review.content);
+        named.retain(|named| named.content != Some(review.content));
         Ok(Situation { present, moved: named, environment })
+    }
+
+    /// What a run would have to state now, to be the run that the review had in mind.
+    pub fn limits(&self, review: &Review) -> Result<StatedLimits, Fault> {
+        let own = self.current.problem.limits;
+        Ok(review.overrides(&self.settings.limits(Some(&review.language), own)?).or(own))
     }
 
     pub fn standing(&mut self, result: Accepted, review: &Review, situation: &Situation) -> Result<Standing, Fault> {
@@ -73,14 +79,15 @@ impl<'a> Now<'a> {
             why.details.extend(self.words(reason, review, situation)?);
         }
         let state = if why.reasons.is_empty() { State::Valid } else { State::Stale };
-        Ok(Standing { result, state, why, limits: review.limits })
+        Ok(Standing { result: Accepted { name: review.name.clone(), ..result }, state, why, limits: review.limits })
     }
 
     /// For one of the reasons that `staleness` gave.
     pub fn words(&mut self, reason: Reason, review: &Review, situation: &Situation) -> Result<Vec<String>, Fault> {
-        let moved = |Named { name, review: giver, .. }: &Named| match giver {
+        let moved = |Named { name, review: giver, content, .. }: &Named| match giver {
             Some(giver) => format!("{name}: other content since the review {}", giver.review),
-            None => format!("solution {name}: changed in version {}", self.current.version.version),
+            None if content.is_none() => format!("solution {name}: not in version {}", self.current.version.version),
+            None => format!("solution {name}: other content in version {}", self.current.version.version),
         };
         Ok(match (reason, &situation.environment) {
             (Reason::CandidateChanged, _) => situation.moved.iter().map(moved).collect(),
@@ -101,12 +108,19 @@ impl<'a> Now<'a> {
     }
 
     /// Of the current version and the last review to give this name content, the later one counts.
-    fn named(&self, name: &str) -> Result<Option<Named>, Fault> {
+    fn named(&self, name: &str, review: &Review) -> Result<Option<Named>, Fault> {
         let named = |content, review, since| Named { name: name.to_owned(), content, review, since };
         let Current { problem, version, since, .. } = &self.current;
-        let by_version = problem.solutions.get(name).map(|&content| named(content, None, *since));
-        let by_review = self.tables.last_review_named(&version.problem, name)?;
-        let by_review = by_review.map(|(number, review)| named(review.content, Some(review), number));
+        let by_version = match problem.solutions.get(name) {
+            // An example may have moved. If it was edited as it did, its old result must not stand.
+            None if review.example.as_deref() == Some(name) => {
+                Some(problem.solutions.values().copied().find(|&it| it == review.content))
+            }
+            content => content.copied().map(Some),
+        };
+        let by_version = by_version.map(|content| named(content, None, *since));
+        let by_review = self.tables.last_review_named(&version.problem, name, false)?;
+        let by_review = by_review.map(|(number, review)| named(Some(review.content), Some(review), number));
         Ok(by_version.into_iter().chain(by_review).max_by_key(|named| named.since))
     }
 }

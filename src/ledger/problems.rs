@@ -14,7 +14,7 @@ impl Ledger {
         if name.contains('/') || !is_plain_path(name) {
             return Err(Code::InvalidName.fault(format!("the problem's name {name:?} would be taken for a path")));
         }
-        self.judge.limits(None, content.limits)?;
+        self.settings.limits(None, content.limits)?;
         check_names(&content).map_err(|error| Code::InvalidProblem.fault(error))?;
         // It holds the blobs until the version refers to them.
         let mut intake = self.intake();
@@ -40,6 +40,11 @@ impl Ledger {
                 }
             };
             tables.make_current(&version, tables.log(&act, Some(name), event)?)?;
+            // A solution is often reviewed before the version that has it is added.
+            for (number, review) in tables.reviews_of_no_example(name)? {
+                let example = problem.example(review.content, review.name.as_deref(), &review.source);
+                example.iter().try_for_each(|example| tables.adopt(number, name, example))?;
+            }
             let closed_budgets = self.close_moved_budgets(tables, &act, name, &problem)?;
             Ok(Added { version, outcome, changes, closed_budgets })
         })

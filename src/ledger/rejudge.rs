@@ -1,7 +1,6 @@
 //! Executes again what is stored: a result against its problem as it is now, or a run as it was.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use super::Ledger;
 use super::present::{Named, Now};
@@ -10,7 +9,7 @@ use crate::api::{Fault, RejudgeRequest, Rejudged, Replayed};
 use crate::judge::{Plan, Submission, Task};
 use crate::model::{Binding, CaseReport, Oracle, Report, Review, Right, Verdict};
 use crate::rules::changes;
-use crate::store::{self, Admission, StoredRun, Tables};
+use crate::store::{self, StoredRun, Tables};
 
 impl Ledger {
     /// Plans the run. The reply is that of a dry run, until `Rejudged::conclude` has the report.
@@ -19,27 +18,28 @@ impl Ledger {
         self.store().read(|tables| {
             let result = result(tables, &request.result)?;
             let review = review_of(tables, &result)?;
-            let mut now = Now::of(&self.judge, tables, &result.problem)?;
-            let situation = now.situation(&review, &self.judge.tools(&review.language))?;
+            let mut now = Now::of(&self.settings, tables, &result.problem)?;
+            let situation = now.situation(&review, &self.settings.tools(&review.language))?;
             let standing = now.standing(result, &review, &situation)?;
 
             // A name stands for what it holds now.
-            let Review { source: name, content: source, language, limits, .. } =
-                match situation.moved.into_iter().max_by_key(|named| named.since) {
-                    Some(Named { review: Some(later), .. }) => later,
-                    Some(Named { name, content, .. }) => {
-                        Review { source: name.rsplit('/').next().unwrap_or_default().to_owned(), content, ..review }
-                    }
-                    None => review,
-                };
+            let review = match situation.moved.into_iter().max_by_key(|named| named.since) {
+                Some(Named { review: Some(later), .. }) => later,
+                Some(Named { name, content: Some(content), .. }) => {
+                    Review { source: name.rsplit('/').next().unwrap_or_default().to_owned(), content, ..review }
+                }
+                _ => review,
+            };
+            let limits = now.limits(&review)?;
+            let Review { source: name, content: source, language, .. } = review;
             let stored = Some((now.current.version.problem, now.current.version.version));
-            let mut plan = self.judge.plan(Submission {
+            let mut plan = self.settings.plan(Submission {
                 name,
                 source,
                 language: Some(language),
-                limits: limits.or(now.current.problem.limits),
+                limits,
                 task: Task::Judge { oracle: now.oracle.clone(), fail_fast: false, stored },
-                hold: Arc::new(self.store().blobs.hold()),
+                hold: self.store().blobs.hold(),
             })?;
             if request.reuse {
                 plan.reused = reusable(tables, &standing.result.run, &plan, &now.oracle)?;
@@ -70,16 +70,12 @@ impl Ledger {
                 language: Some(report.language.clone()),
                 limits: report.limits.into(),
                 task,
-                hold: Arc::new(self.store().blobs.hold()),
+                hold: self.store().blobs.hold(),
             })
         })?;
-        submission.blobs().for_each(|blob| submission.hold.add(blob));
-        Ok((self.judge.plan(submission)?, report))
-    }
-
-    /// For a rejudge or a replay, which need no budget.
-    pub fn admit_again(&self) -> Admission {
-        self.store().admit(self.uid, None)
+        let plan = self.settings.plan(submission)?;
+        plan.blobs().into_iter().for_each(|blob| plan.hold.iter().for_each(|hold| hold.add(blob)));
+        Ok((plan, report))
     }
 
     pub fn compare_replay(&self, original: Report, report: Report) -> Result<Replayed, Fault> {
@@ -129,7 +125,7 @@ fn reusable(
     // The digest of an oracle with no cases is that of its comparison.
     let comparison = |oracle: &Oracle| Oracle { cases: Vec::new(), ..*oracle }.digest();
     if (candidate, environment, comparison(&old))
-        != (plan.candidate.digest(), plan.environment().digest(), comparison(oracle))
+        != (plan.candidate.digest(), plan.environment.digest(), comparison(oracle))
     {
         return Ok(BTreeMap::new());
     }

@@ -1,10 +1,11 @@
 //! Accepts runs as results, and says which results still stand.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::present::{Now, Situation, briefly, reviewed_oracle, revocation};
 use super::{Ledger, check_label, check_length, check_stored};
-use crate::api::{AcceptOutcome, Acceptance, Code, Fault, Selection, Standing, Standings, Why};
+use crate::api::{AcceptOutcome, Acceptance, Code, Fault, Selection, Standing, Standings, State, Why};
 use crate::model::{Accepted, Act, Happening, Reason, Report, Review};
 use crate::rules::accept::{Claim, RunState, is_duplicate, objections};
 use crate::rules::changes;
@@ -19,12 +20,12 @@ impl Ledger {
         [&claim.review, &claim.run].into_iter().try_for_each(|id| check_length(id))?;
         // A toolchain is on disk, where no transaction reaches. A review's language never changes.
         let language = self.store().read(|tables| tables.review(&claim.review))?.map(|review| review.language);
-        let (tools, act) = (language.map(|language| self.judge.tools(&language)), self.act());
+        let (tools, act) = (language.map(|language| self.settings.tools(&language)), self.act());
 
         self.store().write(|tables| {
             let mut reviewed = None;
             if let Some((review, tools)) = tables.review(&claim.review)?.zip(tools) {
-                let now = Now::of(&self.judge, tables, &review.problem)?;
+                let now = Now::of(&self.settings, tables, &review.problem)?;
                 let situation = now.situation(&review, &tools)?;
                 reviewed = Some((review, now, situation));
             }
@@ -46,14 +47,17 @@ impl Ledger {
         self.store().read(|tables| {
             let (mut tools, mut standings) = (HashMap::new(), Vec::new());
             for results in select(tables, selection)?.chunk_by(|a, b| a.problem == b.problem) {
-                let mut now = Now::of(&self.judge, tables, &results[0].problem)?;
+                let mut now = Now::of(&self.settings, tables, &results[0].problem)?;
+                let mut own = Vec::new();
                 for result in results {
                     let review = review_of(tables, result)?;
                     let tools =
-                        tools.entry(review.language.clone()).or_insert_with(|| self.judge.tools(&review.language));
+                        tools.entry(review.language.clone()).or_insert_with(|| self.settings.tools(&review.language));
                     let situation = now.situation(&review, tools)?;
-                    standings.push(now.standing(result.clone(), &review, &situation)?);
+                    own.push((now.standing(result.clone(), &review, &situation)?, review));
                 }
+                standings
+                    .extend(if selection.latest { latest(own) } else { own }.into_iter().map(|(standing, _)| standing));
             }
             Ok(Standings { results: standings })
         })
@@ -80,14 +84,21 @@ fn select(tables: &Tables<'_>, selection: &Selection) -> Result<Vec<Accepted>, F
             _ => Ok(vec![result]),
         };
     }
-    let mut results = tables.results(problem)?;
-    if selection.latest {
-        let mut seen = HashSet::new();
-        results.reverse();
-        results.retain(|it| seen.insert((it.problem.clone(), it.name.clone().ok_or(it.binding.candidate))));
-        results.reverse();
-    }
-    Ok(results)
+    Ok(tables.results(problem)?)
+}
+
+/// Of the results that share a name, or are of one unnamed candidate, keeps the newest valid one, or else the newest.
+fn latest(standings: Vec<(Standing, Review)>) -> Vec<(Standing, Review)> {
+    let mut ranked: Vec<_> = standings.into_iter().enumerate().collect();
+    ranked.sort_by_key(|(age, (standing, _))| Reverse((standing.state == State::Valid, *age)));
+    let mut seen = HashSet::new();
+    ranked.retain(|(_, (_, review))| {
+        let unnamed = review.name.is_none().then_some(Err(review.binding.candidate));
+        let keys: Vec<_> = review.names().cloned().map(Ok).chain(unnamed).collect();
+        keys.iter().all(|key| !seen.contains(key)) && keys.into_iter().all(|key| seen.insert(key))
+    });
+    ranked.sort_by_key(|(age, _)| *age);
+    ranked.into_iter().map(|(_, standing)| standing).collect()
 }
 
 /// For an id that is not taken.
@@ -100,7 +111,7 @@ fn decide(
     let report = tables.run(&claim.run)?.map(|run| run.report);
     let run = match &report {
         Some(report) => RunState::Finished(report),
-        None if tables.is_unfinished(&claim.run) => RunState::Unfinished,
+        None if tables.is_unfinished(&claim.run)? => RunState::Unfinished,
         None => RunState::Unknown,
     };
     let reasons = objections(claim, reviewed.as_ref().map(|(review, _, situation)| (review, &situation.present)), run);
@@ -153,7 +164,7 @@ fn differences(tables: &Tables<'_>, reason: Reason, review: &Review, run: &Repor
         (Reason::CandidateChanged, _) => {
             vec![format!("candidate {} → {}", review.binding.candidate, run.binding.candidate)]
         }
-        (Reason::OracleChanged, None) => Vec::new(),
+        (Reason::OracleChanged, None) => vec!["the oracle is gone".to_owned()],
         (Reason::OracleChanged, Some(digest)) => {
             briefly(changes::of_oracle(&reviewed_oracle(tables, review)?, &tables.oracle(digest)?.named_as_in(run)))
         }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::present::reviewed_oracle;
+use super::present::{reviewed_oracle, revocation};
 use super::{Ledger, check_label, check_note, check_stored, current, new_id};
 use crate::api::{Code, Fault, ReviewRequest, Reviewed, Reviews};
-use crate::judge::{Submission, Task};
-use crate::model::{Binding, Happening, Problem, Review, Revocation};
+use crate::judge::Task;
+use crate::model::{Binding, Happening, Review, Revocation};
 use crate::rules::changes;
 use crate::store::{Current, Tables};
 
@@ -28,20 +28,21 @@ impl Ledger {
         let oracle = seen.problem.oracle();
         let task = Task::Judge { oracle: oracle.clone(), fail_fast: false, stored: None };
         let plan =
-            self.judge.plan(self.intake().submission(source, language, limits.or(seen.problem.limits), task)?)?;
-        let environment = plan.environment();
-        let example = example(&seen.problem, &plan.submission, given.as_deref());
+            self.settings.plan(self.intake().submission(source, language, limits.or(seen.problem.limits), task)?)?;
+        let environment = &plan.environment;
+        let example = seen.problem.example(plan.candidate.source(), given.as_deref(), &plan.name);
         let review = Review {
             review: if dry_run { String::new() } else { new_id() },
             problem: name,
             version,
-            binding: Binding::of(&plan.candidate, Some(&oracle), &environment),
+            binding: Binding::of(&plan.candidate, Some(&oracle), environment),
             name: given.or_else(|| example.clone()),
             example,
-            source: plan.submission.name.clone(),
-            content: plan.submission.source,
-            language: plan.tools.language.clone(),
+            source: plan.name.clone(),
+            content: plan.candidate.source(),
+            language: plan.language.clone(),
             limits,
+            problem_limits: self.settings.limits(Some(&plan.language), seen.problem.limits)?,
             note,
             reviewed: self.act(),
             revoked: None,
@@ -52,10 +53,11 @@ impl Ledger {
             if let Some(previous) = &previous {
                 changes.extend(changes::of_oracle(&reviewed_oracle(tables, previous)?, &oracle));
                 changes
-                    .extend(changes::of_environment(&tables.environment(previous.binding.environment)?, &environment));
+                    .extend(changes::of_environment(&tables.environment(previous.binding.environment)?, environment));
             }
             Ok::<_, Fault>((previous, changes))
         })?;
+        changes.extend(previous.as_ref().and_then(revocation));
         let mut source_diff = None;
         match &previous {
             Some(previous) if previous.content != review.content => {
@@ -74,7 +76,7 @@ impl Ledger {
                 let Review { review: id, name, binding, note, .. } = review.clone();
                 let event = Happening::Reviewed { review: id, name, binding, note };
                 let number = tables.log(&review.reviewed, Some(&review.problem), event)?;
-                Ok::<_, Fault>(tables.add_review(number, &review, (&plan.candidate, &oracle, &environment))?)
+                Ok::<_, Fault>(tables.add_review(number, &review, (&plan.candidate, &oracle, environment))?)
             })?;
         }
         Ok(Reviewed { review, previous, changes, source_diff })
@@ -120,16 +122,10 @@ fn check_current(now: &Current, reviewed: u32) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The example solution that the source equals. Of several, the one that was named, or else its namesake.
-fn example(problem: &Problem, source: &Submission, given: Option<&str>) -> Option<String> {
-    let equal = problem.solutions.iter().filter(|(_, content)| **content == source.source).map(|(path, _)| path);
-    equal.min_by_key(|path| (Some(path.as_str()) != given, path.rsplit('/').next() != Some(&source.name))).cloned()
-}
-
 fn previous(tables: &Tables<'_>, review: &Review) -> Result<Option<Review>, Fault> {
     let mut last = Vec::new();
     for name in review.names() {
-        last.extend(tables.last_review_named(&review.problem, name)?);
+        last.extend(tables.last_review_named(&review.problem, name, true)?);
     }
     if last.is_empty() {
         last.extend(tables.last_review_of(&review.problem, review.binding.candidate)?);

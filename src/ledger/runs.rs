@@ -1,16 +1,25 @@
 //! Lets runs in, and shows each caller as much of them as their roles allow.
 
-use super::{Ledger, current};
+use serde::Serialize;
+
+use super::{Events, Ledger, check_label, current, new_id};
 use crate::api::{Code, ExecRequest, Fault, ProblemChoice, RunRequest};
-use crate::judge::{Plan, Task};
-use crate::model::{Digest, Isolation, Report, Right};
+use crate::judge::{self, Plan, Task};
+use crate::model::{Admission, Digest, Isolation, Priority, Problem, Report, Right};
 use crate::rules::{changes, withhold};
-use crate::store::{Admission, Current, StoredRun};
+use crate::store::{Current, Key, StoredRun};
 
 impl Ledger {
-    pub fn admit_run(&self, request: RunRequest) -> Result<(Plan, Admission), Fault> {
-        let RunRequest { problem, source, language, limits, fail_fast, budget } = request;
-        self.check_isolation()?;
+    /// Gives the run's id.
+    pub fn admit_run(&self, mut request: RunRequest, key: Option<String>) -> Result<String, Fault> {
+        // How it is waited for, and how soon, does not make it another request.
+        let priority = std::mem::take(&mut request.priority);
+        request.detach = false;
+        let key = keyed(key, &request)?;
+        if let Some(run) = self.earlier_run(key.as_ref(), priority)? {
+            return Ok(run);
+        }
+        let RunRequest { problem, source, language, limits, fail_fast, budget, .. } = request;
         let mut intake = self.intake();
         let (problem, stored) = match problem {
             ProblemChoice::Given(_) if budget.is_some() => {
@@ -22,59 +31,49 @@ impl Ledger {
                 (problem, Some((name, version.version)))
             }
         };
-        let task = Task::Judge { oracle: problem.oracle(), fail_fast, stored: stored.clone() };
-        let plan = self.judge.plan(intake.submission(source, language, limits.or(problem.limits), task)?)?;
-        let Some((name, _)) = stored else {
-            return Ok((plan, self.store().admit(self.uid, None)));
-        };
+        let task = Task::Judge { oracle: problem.oracle(), fail_fast, stored };
+        let plan = self.settings.plan(intake.submission(source, language, limits.or(problem.limits), task)?)?;
+        let name = plan.task.stored().map(|(name, _)| name.as_str());
+        name.iter().try_for_each(|name| self.check_terms(name, &problem, &plan, budget.is_some()))?;
 
-        let own = self.judge.limits(Some(&plan.tools.language), problem.limits)?;
-        let overrides = || changes::of_limits(&own.into(), &plan.limits.into()).join(", ");
-        if !self.may(Right::Inspect) && !plan.limits.is_within(&own) {
-            return Err(self.forbid(
-                Right::Inspect,
-                &format!("loosening a problem's limits ({})", overrides()),
-                Some(&name),
-            ));
-        }
-        let admission = match budget {
-            Some(_) if plan.limits != own => {
-                return Err(Code::InvalidLimit.fault(format!(
-                    "a budget is pinned to the problem's limits, which this run changes: {}",
-                    overrides()
-                )));
-            }
-            Some(budget) => self.spend(&budget, &name, &problem)?,
-            None if self.judge.config.roles.need_budget(&self.roles) => {
-                let detail = format!(
-                    "uid {} needs a budget to run {name:?}: an author opens one, and --budget names it",
-                    self.uid
-                );
-                return Err(self.deny(Some(&name), Code::BudgetRequired.fault(detail)));
-            }
-            None => self.store().admit(self.uid, None),
-        };
-        Ok((plan, admission))
+        let admission = Admission { budget: budget.clone(), ..self.admission(&plan, priority) };
+        let admitted = self.judge.admit(admission, &plan, key.as_ref(), |tables| {
+            budget
+                .as_deref()
+                .zip(name)
+                .map_or(Ok(()), |(budget, name)| self.check_budget(tables, budget, name, &problem))
+        });
+        admitted.map_err(|fault| match fault.code {
+            Code::Forbidden | Code::BudgetClosed | Code::BudgetSpent => self.deny(name, fault),
+            _ => fault,
+        })
     }
 
-    pub fn admit_exec(&self, request: ExecRequest) -> Result<(Plan, Admission), Fault> {
-        self.check_isolation()?;
+    pub fn admit_exec(&self, mut request: ExecRequest, key: Option<String>) -> Result<String, Fault> {
+        let priority = std::mem::take(&mut request.priority);
+        request.detach = false;
+        let key = keyed(key, &request)?;
+        if let Some(run) = self.earlier_run(key.as_ref(), priority)? {
+            return Ok(run);
+        }
         let mut intake = self.intake();
         let task = Task::Execute { stdin: request.stdin.map(|content| intake.blob(content)).transpose()? };
-        let plan = self.judge.plan(intake.submission(request.source, request.language, request.limits, task)?)?;
-        Ok((plan, self.store().admit(self.uid, None)))
+        let plan = self.settings.plan(intake.submission(request.source, request.language, request.limits, task)?)?;
+        self.judge.admit(self.admission(&plan, priority), &plan, key.as_ref(), |_| Ok(()))
     }
 
-    /// The report of a run that the caller started, as they may see it.
-    pub fn shown(&self, report: Report) -> Report {
-        if self.may(Right::Inspect) { report } else { withhold(report, true) }
+    /// For a rejudge or a replay, which need no budget. Dropping the events cancels it.
+    pub fn run_again(&self, plan: Plan, priority: Priority) -> Result<Events, Fault> {
+        self.follow(&self.judge.admit(self.admission(&plan, priority), &plan, None, |_| Ok(()))?, true)
+    }
+
+    /// The report of a run that `uid` started, as the caller may see it.
+    pub(super) fn shown(&self, report: Report, uid: Option<u32>) -> Report {
+        if self.may(Right::Inspect) { report } else { withhold(report, uid == Some(self.uid)) }
     }
 
     pub fn report(&self, run: &str) -> Result<Report, Fault> {
-        Ok(match self.stored_run(run, Right::Audit)? {
-            StoredRun { report, uid, .. } if !self.may(Right::Inspect) => withhold(report, uid == Some(self.uid)),
-            StoredRun { report, .. } => report,
-        })
+        self.stored_run(run, Right::Audit).map(|StoredRun { report, uid, .. }| self.shown(report, uid))
     }
 
     /// The blob of a lone execution's output.
@@ -92,20 +91,78 @@ impl Ledger {
     /// Anyone may have their own run. Another's takes `right`.
     pub(super) fn stored_run(&self, id: &str, right: Right) -> Result<StoredRun, Fault> {
         let (unfinished, run) =
-            self.store().read(|tables| Ok::<_, Fault>((tables.is_unfinished(id), tables.run(id)?)))?;
+            self.store().read(|tables| Ok::<_, Fault>((tables.is_unfinished(id)?, tables.run(id)?)))?;
         match run {
             Some(run) if run.uid == Some(self.uid) || self.may(right) => Ok(run),
-            Some(_) => Err(self.forbid(right, &format!("seeing {id}, which is another's run,"), None)),
+            Some(_) => Err(self.forbid_anothers(right, id)),
             None if unfinished => Err(Code::NotFound.fault(format!("the run {id} has not finished"))),
             None => Err(Code::NotFound.fault(format!("there is no run {id:?} in this daemon's state"))),
         }
     }
 
+    pub(super) fn forbid_anothers(&self, right: Right, run: &str) -> Fault {
+        self.forbid(right, &format!("{run} is another's run, and so this"), None)
+    }
+
+    /// The run that the key already stands for. Otherwise it fails early if there could be no new one.
+    fn earlier_run(&self, key: Option<&Key>, priority: Priority) -> Result<Option<String>, Fault> {
+        self.check_isolation()?;
+        match key.map(|key| self.judge.keyed_run(self.uid, key)).transpose()?.flatten() {
+            None => self.judge.check_room(priority).map(|()| None),
+            earlier => Ok(earlier),
+        }
+    }
+
+    /// Whether the caller may run this stored problem under these limits, and with or without a budget.
+    fn check_terms(&self, name: &str, problem: &Problem, plan: &Plan, has_budget: bool) -> Result<(), Fault> {
+        let (own, asked) = (self.settings.limits(Some(&plan.language), problem.limits)?, plan.environment.limits);
+        let overrides = || changes::of_limits(&own.into(), &asked.into()).join(", ");
+        if !self.may(Right::Inspect) && !asked.is_within(&own) {
+            return Err(self.forbid(
+                Right::Inspect,
+                &format!("loosening a problem's limits ({})", overrides()),
+                Some(name),
+            ));
+        }
+        if has_budget && asked != own {
+            return Err(Code::InvalidLimit.fault(format!(
+                "a budget is pinned to the problem's limits, which this run changes: {}",
+                overrides()
+            )));
+        }
+        if !has_budget && self.settings.config.roles.need_budget(&self.roles) {
+            let detail =
+                format!("uid {} needs a budget to run {name:?}: an author opens one, and --budget names it", self.uid);
+            return Err(self.deny(Some(name), Code::BudgetRequired.fault(detail)));
+        }
+        Ok(())
+    }
+
+    fn admission(&self, plan: &Plan, priority: Priority) -> Admission {
+        Admission {
+            run: new_id(),
+            uid: self.uid,
+            admitted: judge::now(),
+            priority,
+            problem: plan.task.stored().map(|(name, _)| name.clone()),
+            budget: None,
+            source: plan.name.clone(),
+            total: plan.task.total(),
+        }
+    }
+
     /// With no isolation a program is the daemon's own user, who holds every role.
     pub(super) fn check_isolation(&self) -> Result<(), Fault> {
-        if self.judge.config.isolation == Isolation::None && !self.may(Right::Administer) {
+        if self.settings.config.isolation == Isolation::None && !self.may(Right::Administer) {
             return Err(self.forbid(Right::Administer, "running a program with no isolation", None));
         }
         Ok(())
     }
+}
+
+fn keyed(key: Option<String>, request: &impl Serialize) -> Result<Option<Key>, Fault> {
+    let Some(key) = key else { return Ok(None) };
+    check_label("idempotency key", &key)?;
+    let request = serde_json::to_vec(request).map_err(|error| Code::Internal.fault(error))?;
+    Ok(Some(Key { key, request: Digest::of(&request) }))
 }

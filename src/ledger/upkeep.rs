@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Ledger, check_stored};
 use crate::api::{Code, CollectRequest, Fault, History, Page};
+use crate::messages;
 use crate::model::{Garbage, Happening};
 
 const PAGE: u32 = 1_000;
@@ -18,17 +19,18 @@ impl Ledger {
         })
     }
 
-    /// It stops early once `stop` says so.
-    pub fn collect(&self, request: &CollectRequest, stop: &dyn Fn() -> bool) -> Result<Garbage, Fault> {
-        let age = request.older_than.or(self.judge.config.retention).ok_or_else(|| {
+    /// It stops early if the daemon does.
+    pub fn collect(&self, request: &CollectRequest) -> Result<Garbage, Fault> {
+        let age = request.older_than.or(self.settings.config.retention).ok_or_else(|| {
             Code::InvalidLimit.fault("the daemon's config sets no retention: say what is old, as with --older-than 90d")
         })?;
         let cutoff = Timestamp::now().checked_sub(Duration::from(age.0)).unwrap_or_default().max(Timestamp::UNIX_EPOCH);
-        let garbage = self.store().collect(cutoff, request.dry_run, stop)?;
+        let garbage = self.store().collect(cutoff, request.dry_run, &|| self.judge.stop.drain.is_cancelled())?;
         if !request.dry_run && garbage != Garbage::default() {
             let act = self.act();
             self.store().write(|tables| tables.log(&act, None, Happening::Collected(garbage)))?;
             tracing::info!(
+                message_id = messages::COLLECTED,
                 runs = garbage.runs,
                 blobs = garbage.blobs,
                 bytes = garbage.blob_bytes.0,

@@ -32,7 +32,7 @@ words! {
 }
 
 /// The host uids, and gids of the same number, that slots may take.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UidRange {
     pub first: u32,

@@ -1,11 +1,12 @@
 //! What the ledger records: reviews, results, budgets, and the history of them all (docs/ledger.md).
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Binding, Digest, OracleDigest, Size, StatedLimits, Verdict, words};
+use super::{Binding, Digest, Limits, OracleDigest, Size, StatedLimits, Verdict, words};
 
 /// Who did something, by the socket's peer credentials, and when.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -38,7 +39,7 @@ pub struct Review {
     pub binding: Binding,
     /// The name that was given to the candidate, or else `example`.
     pub name: Option<String>,
-    /// The path of the example solution that the source equals.
+    /// The path of the example solution that the source equals, or first came to equal.
     pub example: Option<String>,
     /// The name that the source was sent under.
     pub source: String,
@@ -47,12 +48,28 @@ pub struct Review {
     pub language: String,
     /// Those that override the problem's.
     pub limits: StatedLimits,
+    /// The problem's own at the time.
+    pub problem_limits: Limits,
     pub note: Option<String>,
     pub reviewed: Act,
     pub revoked: Option<Revocation>,
 }
 
 impl Review {
+    /// Its own limits that still hold, now that the problem's are these. Each overrode one value of
+    /// the problem's, and must not hide a later change to that.
+    pub fn overrides(&self, now: &Limits) -> StatedLimits {
+        let (own, then) = (self.limits, &self.problem_limits);
+        StatedLimits {
+            cpu: own.cpu.filter(|_| now.cpu == then.cpu),
+            wall: own.wall.filter(|_| now.wall == then.wall),
+            memory: own.memory.filter(|_| now.memory == then.memory),
+            output: own.output.filter(|_| now.output == then.output),
+            pids: own.pids.filter(|_| now.pids == then.pids),
+            open_files: own.open_files.filter(|_| now.open_files == then.open_files),
+        }
+    }
+
     /// A given name does not hide the example's, or an edit of the example would go unnoticed.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.name.iter().chain(self.example.iter().filter(|&example| Some(example) != self.name.as_ref()))
@@ -113,12 +130,16 @@ pub struct Budget {
     pub budget: String,
     pub problem: String,
     pub oracle: OracleDigest,
-    /// The problem's, with the daemon's defaults filled in. Without `pids`, each language has its own.
+    /// The problem's, with the daemon's defaults filled in, except for `pids`.
     pub limits: StatedLimits,
+    /// For each language.
+    pub pids: BTreeMap<String, u32>,
     pub attempts: u32,
     /// The only uid that may spend it.
     pub holder: Option<u32>,
     pub opened: Act,
+    /// How many of its runs ended in JE because the host was short of CPU or memory.
+    pub crowded_out: u32,
     /// Why it takes no more attempts, other than by being spent.
     pub closed: Option<String>,
 }

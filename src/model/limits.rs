@@ -67,7 +67,9 @@ pub struct StatedLimits {
     /// Bytes, or a string such as "64MiB".
     #[schema(value_type = Option<WrittenSize>)]
     pub output: Option<Size>,
+    #[serde(default, deserialize_with = "super::whole")]
     pub pids: Option<u32>,
+    #[serde(default, deserialize_with = "super::whole")]
     pub open_files: Option<u32>,
 }
 
@@ -77,8 +79,12 @@ pub struct StatedLimits {
 #[expect(dead_code, reason = "it only describes to OpenAPI what `Size` deserializes from")]
 enum WrittenSize {
     Bytes(u64),
-    Text(String),
+    Text(SizeText),
 }
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = "128MiB", pattern = r"^ *([0-9]{1,18} *[bB]?|[0-9]{1,9}(\.[0-9]{0,9})? *[kKmMgG][iI][bB]) *$")]
+struct SizeText(String);
 
 impl StatedLimits {
     pub fn or(self, fallback: Self) -> Self {

@@ -8,6 +8,7 @@ mod ledger;
 mod limits;
 mod oracle;
 mod problem;
+mod queue;
 mod report;
 mod role;
 mod units;
@@ -20,13 +21,16 @@ pub use ledger::*;
 pub use limits::*;
 pub use oracle::*;
 pub use problem::*;
+pub use queue::*;
 pub use report::*;
 pub use role::*;
 pub use units::*;
 
 /// Gives an enum one spelling per variant, shared by JSON, TOML, flags, logs and digests.
+///
+/// The word is a `tt`: utoipa does not see through a `literal`, and would document the variants' names.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         pub enum $name {

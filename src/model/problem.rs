@@ -45,6 +45,12 @@ impl Problem {
         encoding.finish()
     }
 
+    /// The example solution with this content. Of several, the one at `path`, or else the one in a file named `file`.
+    pub fn example(&self, content: Digest, path: Option<&str>, file: &str) -> Option<String> {
+        let equal = self.solutions.iter().filter(|(_, own)| **own == content).map(|(own, _)| own);
+        equal.min_by_key(|own| (Some(own.as_str()) != path, own.rsplit('/').next() != Some(file))).cloned()
+    }
+
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         self.cases.iter().flat_map(Case::blobs).chain(self.solutions.values().copied())
     }

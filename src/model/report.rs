@@ -172,6 +172,14 @@ impl Report {
         self.cases.len() < self.total && !matches!(self.verdict, Verdict::CompileError | Verdict::JudgeError)
     }
 
+    /// The execution whose ending gave the verdict, if one did.
+    pub fn deciding_execution(&self) -> Option<&Execution> {
+        let mut cases = self.cases.iter().filter_map(ShownCase::whole);
+        let compile = self.compile.as_ref().map(|compile| &compile.execution);
+        let failed_compile = compile.filter(|compile| compile.cause != Cause::Exited || compile.evidence.ended_badly());
+        cases.find(|case| case.verdict == self.verdict).map(|case| &case.execution).or(failed_compile)
+    }
+
     /// The whole output of a lone execution that ran.
     pub fn stdout_digest(&self) -> Option<Digest> {
         self.cases.first()?.whole()?.stdout_digest

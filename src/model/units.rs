@@ -131,7 +131,7 @@ impl<'de> Deserialize<'de> for Time {
 
 /// A time as people write it, with its unit: `300ms`, `2.5s`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ToSchema)]
-#[schema(value_type = String, example = "2.5s")]
+#[schema(value_type = String, example = "2.5s", pattern = r"^ *([0-9]{1,8}(\.[0-9]{0,9})?|\.[0-9]{1,9}) *([mM]?[sS]|[mM][iI][nN]|[hHdD]) *$")]
 pub struct WrittenTime(pub Time);
 
 impl FromStr for WrittenTime {
@@ -169,6 +169,13 @@ impl<'de> Deserialize<'de> for WrittenTime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Written)?.parse().map_err(de::Error::custom)
     }
+}
+
+/// Takes `3.0` for 3, as JSON Schema does. It is for a field of `u32` or `Option<u32>`.
+pub fn whole<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    let whole = value.as_f64().and_then(|number| number.to_string().parse::<u32>().ok());
+    serde_json::from_value(whole.map_or(value, Into::into)).map_err(de::Error::custom)
 }
 
 /// Takes a number or a string as text, so that both get the parser's advice.

@@ -30,8 +30,8 @@ pub struct StatedBinding {
 
 /// What a review's problem, names and toolchain come to now.
 pub struct Present {
-    /// The content that each of the review's names holds.
-    pub named: Vec<Digest>,
+    /// The content that each of the review's names holds, or `None` for an example that is gone.
+    pub named: Vec<Option<Digest>>,
     pub oracle: OracleDigest,
     /// `None` if the daemon can no longer give one, as when the toolchain is gone.
     pub environment: Option<EnvironmentDigest>,
@@ -90,7 +90,7 @@ pub fn objections(claim: &Claim, review: Option<(&Review, &Present)>, run: RunSt
 /// Why a review, and every result under it, no longer stands.
 pub fn staleness(review: &Review, present: &Present) -> Vec<Reason> {
     those([
-        (present.named.iter().any(|&content| content != review.content), Reason::CandidateChanged),
+        (present.named.iter().any(|&content| content != Some(review.content)), Reason::CandidateChanged),
         (Some(present.oracle) != review.binding.oracle, Reason::OracleChanged),
         (present.environment != Some(review.binding.environment), Reason::EnvironmentChanged),
         (review.revoked.is_some(), Reason::ReviewRevoked),

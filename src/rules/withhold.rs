@@ -13,7 +13,7 @@ pub fn withhold(mut report: Report, own: bool) -> Report {
     }
     let is_open = |case: &ShownCase| own && case.whole().is_some_and(|case| case.sample);
     if report.verdict == Verdict::JudgeError {
-        // It may cost no attempt, so it must teach nothing. Its message may name a blob, too.
+        // It may cost no attempt, so it must teach as little as it can. Its message may name a blob, too.
         report.cases.retain(is_open);
         report.passed = report.cases.iter().filter(|case| case.verdict() == Verdict::Accepted).count();
         report.error = Some("the judge failed, or the run was cancelled; an author can see which".to_owned());

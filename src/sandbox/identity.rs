@@ -1,28 +1,42 @@
-//! Who a slot's programs run as: a host uid of their own under root, a user namespace otherwise.
+//! Who a slot's programs run as: a host uid of their own where the daemon may change uid, and
+//! otherwise the daemon's, under another name in a user namespace.
 
 use std::fs::{self, File, OpenOptions};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{Gid, Uid, getegid, geteuid, setgroups, setresgid, setresuid};
-use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, capabilities, remove_capability_from_bounding_set, set_capabilities,
+};
 
 use crate::model::UidRange;
-use crate::sys::{Context, Error, Result};
+use crate::sys::{Context, Error, Result, SingleThreaded, frame};
 
 /// Shared by every daemon on the host. A lock on byte N is a claim on uid N.
 const CLAIMS: &str = "/run/judged-uids.lock";
 
 pub struct Identity {
     pub uid: u32,
-    /// `None` in a user namespace, where the uid is only another name for the daemon's.
+    /// `None` where the uid is only another name for the daemon's.
     claim: Option<File>,
 }
 
+pub fn can_change_uid() -> bool {
+    capabilities(None).is_ok_and(|held| held.effective.contains(CapabilitySet::SETUID | CapabilitySet::SETGID))
+}
+
 impl Identity {
-    pub fn take(range: UidRange) -> Result<Self> {
-        let identity = if geteuid().is_root() { Self::claim(range)? } else { Self::in_user_namespace(range.first)? };
+    /// Afterwards the launcher has the capabilities to make namespaces, if only inside a user namespace.
+    pub fn take(process: SingleThreaded, range: UidRange) -> Result<Self> {
+        let identity = match (geteuid().is_root(), can_change_uid()) {
+            (true, _) => Self::claim(range)?,
+            (false, true) => Self::claim(range)?.mapped_beside_the_daemon(process)?,
+            (false, false) => Self::in_user_namespace(range.first)?,
+        };
         // The bounding set acts only at exec, so the launcher can empty it once for all programs.
         for bit in 0..u64::BITS {
             match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
@@ -69,6 +83,28 @@ impl Identity {
                 range.first
             ))),
         }
+    }
+
+    /// Enters a user namespace that has two ids: the daemon's and this one, each as itself. Only a
+    /// process outside may write such a map, so a child stays behind to do it.
+    fn mapped_beside_the_daemon(self, process: SingleThreaded) -> Result<Self> {
+        let (launcher, slot, ids) = (nix::unistd::getpid(), self.uid, [geteuid().as_raw(), getegid().as_raw()]);
+        let (mut ours, theirs) = UnixStream::pair().step("create a socket")?;
+        let write_maps = || {
+            std::io::Read::read_exact(&mut &theirs, &mut [0]).step("wait for the user namespace")?;
+            ["uid_map", "gid_map"].into_iter().zip(ids).try_for_each(|(file, own)| {
+                fs::write(format!("/proc/{launcher}/{file}"), format!("{own} {own} 1\n{slot} {slot} 1"))
+                    .step(format_args!("write the user namespace's {file}"))
+            })
+        };
+        let mapper = process.fork(CloneFlags::empty(), || drop(frame::send(&theirs, &write_maps()))).step("fork")?;
+        drop(theirs);
+        let entered = unshare(CloneFlags::CLONE_NEWUSER).step("create a user namespace");
+        let mapped =
+            ours.write_all(&[0]).and_then(|()| frame::receive::<Result<()>>(&ours)).step("map the user namespace");
+        nix::sys::wait::waitpid(mapper, None).step("wait for a child")?;
+        entered?;
+        mapped?.unwrap_or_else(|| Err(Error("the user namespace got no map".into()))).map(|()| self)
     }
 
     fn in_user_namespace(uid: u32) -> Result<Self> {

@@ -23,6 +23,7 @@ use seccompiler::BpfProgram;
 use serde::{Deserialize, Serialize};
 
 use self::identity::Identity;
+pub use self::identity::can_change_uid;
 pub use self::init::{Ending, InitMessage, kill_children};
 pub use self::layout::Layout;
 use self::root::Roots;
@@ -42,6 +43,8 @@ pub struct Setup {
     pub enforcement: Enforcement,
     pub isolation: Isolation,
     pub uids: UidRange,
+    /// The one CPU that programs may run on.
+    pub cpu: Option<usize>,
     /// The folder that inputs are opened from.
     pub inputs: PathBuf,
     /// A folder on the host for temporary files.
@@ -96,8 +99,11 @@ impl Sandbox {
         // it does depends on the host's settings and on how fragmented its memory is.
         nix::sys::prctl::set_thp_disable(true).step("turn off transparent huge pages")?;
         let walls = match setup.isolation {
-            Isolation::Namespaces => Some(Walls::raise(&setup)?),
-            Isolation::None => None,
+            Isolation::Namespaces => Some(Walls::raise(process, &setup)?),
+            // The service's right to change uid must not pass to programs.
+            Isolation::None => {
+                rustix::thread::clear_ambient_capability_set().map(|()| None).step("drop ambient capabilities")?
+            }
         };
         seccomp::keep_output_blocking()?;
         Ok(Self { process, setup, proc: File::open("/proc").on("open", "/proc")?, walls })
@@ -150,8 +156,8 @@ impl Sandbox {
 }
 
 impl Walls {
-    fn raise(setup: &Setup) -> Result<Self> {
-        let identity = Identity::take(setup.uids)?;
+    fn raise(process: SingleThreaded, setup: &Setup) -> Result<Self> {
+        let identity = Identity::take(process, setup.uids)?;
         // The network namespace has no interface up and nothing that a program can change, so one
         // serves the slot. The IPC namespace is the launcher's so that the watchdog can measure it.
         unshare(

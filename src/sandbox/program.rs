@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::sys::resource::{RLIM_INFINITY, Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, execve, setsid};
 use rustix::fs::{Mode, OFlags, openat};
+use rustix::thread::{CpuSet, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use super::Launch;
@@ -58,6 +59,11 @@ fn become_program(
     let env = c_strings(env.iter().map(|(name, value)| format!("{name}={value}")))?;
     let arguments = c_strings(command.arguments.iter().cloned())?;
 
+    if let Some(cpu) = sandbox.setup.cpu {
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        sched_setaffinity(None, &only).step(format_args!("move to CPU {cpu}"))?;
+    }
     set_rlimits(launch)?;
     if let Some(walls) = &sandbox.walls {
         walls.identity.assume()?;

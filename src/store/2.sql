@@ -58,6 +58,9 @@ CREATE TABLE names (
     PRIMARY KEY (problem, name, review)
 ) STRICT, WITHOUT ROWID;
 
+-- The example solution that a reviewed source came to equal only in a later version.
+CREATE TABLE adoptions (review INTEGER PRIMARY KEY REFERENCES reviews, example TEXT NOT NULL) STRICT;
+
 CREATE TABLE revocations (review TEXT PRIMARY KEY REFERENCES reviews (id), record TEXT NOT NULL) STRICT;
 
 CREATE TABLE results (

@@ -60,6 +60,12 @@ impl Blobs {
         fs::metadata(self.path(digest)).ok().map(|metadata| Size(metadata.len()))
     }
 
+    /// What a user with no reserve may still write to its file system.
+    pub fn free_space(&self) -> Result<Size, Error> {
+        let disk = rustix::fs::statvfs(&self.folder).map_err(|source| self.error(source.into()))?;
+        Ok(Size(disk.f_bavail * disk.f_frsize))
+    }
+
     pub fn hold(&self) -> Hold {
         self.holds.hold()
     }

@@ -6,6 +6,7 @@ use std::fs;
 use jiff::Timestamp;
 use rusqlite::params;
 
+use super::queue::HAS_RUN;
 use super::tables::record;
 use super::{Error, Store, Tables, lock};
 use crate::model::{Candidate, Case, Digest, Garbage, Oracle, Problem};
@@ -62,6 +63,7 @@ impl Store {
         for (table, column) in MANIFESTS {
             self.remove_where(table, &format!("NOT {}", in_use(table, column)), NEVER, stop, drop)?;
         }
+        self.remove_where("keys", &format!("?1 = ?1 AND NOT {HAS_RUN}"), NEVER, stop, drop)?;
         self.write(|tables| tables.execute("DELETE FROM uploads WHERE at <= ?", [cutoff])).map(drop)
     }
 
@@ -97,12 +99,13 @@ fn in_use(table: &str, column: &str) -> String {
 }
 
 impl Tables<'_> {
-    /// The blobs of every version and review, and of the runs that outlast `cutoff`.
+    /// The blobs of every version, review and unfinished run, and of the runs that outlast `cutoff`.
     pub(super) fn needed_blobs(&self, cutoff: &str) -> Result<HashSet<Digest>, Error> {
         let mut needed = HashSet::new();
         self.each("SELECT manifest FROM versions", [], |row| {
             record(row, 0).map(|problem: Problem| needed.extend(problem.blobs()))
         })?;
+        self.each("SELECT blobs FROM queue", [], |row| record(row, 0).map(|blobs: Vec<Digest>| needed.extend(blobs)))?;
         let manifests = |table, column| format!("SELECT manifest FROM {table} WHERE {}", in_use(table, column));
         self.each(&manifests("candidates", "candidate"), [cutoff], |row| {
             record(row, 0).map(|candidate: Candidate| needed.extend(candidate.files.iter().map(|file| file.content)))

@@ -7,6 +7,7 @@ mod check;
 mod collect;
 mod holds;
 mod problems;
+mod queue;
 mod readers;
 mod reviews;
 mod runs;
@@ -16,12 +17,13 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 pub use blobs::{Blobs, NewBlob};
 pub use holds::Hold;
 pub use problems::Current;
-pub use runs::{Admission, Record, StoredRun};
+pub use queue::Key;
+pub use runs::{Record, StoredRun};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
@@ -29,9 +31,11 @@ pub use tables::Tables;
 
 use self::readers::Readers;
 use crate::model::Digest;
+use crate::sys::lock;
 
 /// Each step takes the schema up one version. A released step is never edited.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql"))];
+const MIGRATIONS: &[M<'static>] =
+    &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql")), M::up(include_str!("3.sql"))];
 const DATABASE: &str = "judged.db";
 const BLOBS: &str = "blobs";
 
@@ -76,7 +80,6 @@ impl Error {
 /// Its methods block.
 pub struct Store {
     pub blobs: Blobs,
-    live: runs::Live,
     /// A backup or a check must not lose blobs to a garbage collection.
     upkeep: Mutex<()>,
     readers: Readers,
@@ -109,20 +112,14 @@ impl Store {
         for folder in state.ancestors().take(2).filter_map(|folder| File::open(folder).ok()) {
             folder.sync_all().map_err(Error::Open)?;
         }
-        Ok(Self {
-            blobs,
-            live: runs::Live::default(),
-            upkeep: Mutex::default(),
-            readers: Readers::open(path)?,
-            writer: Mutex::new(database),
-        })
+        Ok(Self { blobs, upkeep: Mutex::default(), readers: Readers::open(path)?, writer: Mutex::new(database) })
     }
 
     /// One transaction, and the only one that writes. It is on disk when this returns, or undone on an error.
     pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
         let mut writer = lock(&self.writer);
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
-        let outcome = work(&Tables { database: &transaction, live: &self.live })?;
+        let outcome = work(&Tables { database: &transaction })?;
         transaction.commit().map_err(Error::from)?;
         Ok(outcome)
     }
@@ -132,11 +129,6 @@ impl Store {
     pub fn read<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
         let reader = self.readers.take();
         let transaction = reader.unchecked_transaction().map_err(Error::from)?;
-        work(&Tables { database: &transaction, live: &self.live })
+        work(&Tables { database: &transaction })
     }
-}
-
-/// A transaction rolls back as its thread unwinds, and no other lock here guards a change in several steps.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -36,6 +36,16 @@ impl Tables<'_> {
         Ok(())
     }
 
+    /// The reviews of a problem whose source has been no example solution, behind their numbers.
+    pub fn reviews_of_no_example(&self, problem: &str) -> Result<Vec<(u32, Review)>, Error> {
+        self.numbered_reviews("problem = ? AND coalesce(reviews.record ->> 'example', example) IS NULL", [problem])
+    }
+
+    pub fn adopt(&self, number: u32, problem: &str, example: &str) -> Result<(), Error> {
+        self.execute("INSERT INTO adoptions VALUES (?, ?)", params![number, example])?;
+        self.execute("INSERT OR IGNORE INTO names VALUES (?, ?, ?)", params![problem, example, number]).map(drop)
+    }
+
     pub fn add_revocation(&self, review: &str, revocation: &Revocation) -> Result<(), Error> {
         self.execute("INSERT INTO revocations VALUES (?, ?)", params![review, json(revocation)?]).map(drop)
     }
@@ -49,18 +59,23 @@ impl Tables<'_> {
         Ok(reviews.into_iter().map(|(_, review)| review).collect())
     }
 
-    /// The latest review that gave this name and is not revoked, behind its number in the history.
-    pub fn last_review_named(&self, problem: &str, name: &str) -> Result<Option<(u32, Review)>, Error> {
+    /// The latest review that gave this name, behind its number in the history.
+    pub fn last_review_named(
+        &self,
+        problem: &str,
+        name: &str,
+        even_revoked: bool,
+    ) -> Result<Option<(u32, Review)>, Error> {
         let latest = "number = (
             SELECT names.review FROM names JOIN reviews AS named ON named.number = names.review
-            WHERE names.problem = ? AND name = ? AND NOT EXISTS (SELECT 1 FROM revocations WHERE review = named.id)
+            WHERE names.problem = ? AND name = ? AND (? OR NOT EXISTS (SELECT 1 FROM revocations WHERE review = named.id))
             ORDER BY names.review DESC LIMIT 1)";
-        Ok(self.numbered_reviews(latest, [problem, name])?.pop())
+        Ok(self.numbered_reviews(latest, params![problem, name, even_revoked])?.pop())
     }
 
-    /// Likewise, for a candidate's digest.
+    /// Likewise, for a candidate's digest, and revoked or not.
     pub fn last_review_of(&self, problem: &str, candidate: CandidateDigest) -> Result<Option<(u32, Review)>, Error> {
-        let latest = "candidate = ? AND problem = ? AND revocations.review IS NULL ORDER BY number DESC LIMIT 1";
+        let latest = "candidate = ? AND problem = ? ORDER BY number DESC LIMIT 1";
         Ok(self.numbered_reviews(latest, params![candidate.to_string(), problem])?.pop())
     }
 
@@ -80,9 +95,15 @@ impl Tables<'_> {
 
     fn numbered_reviews(&self, condition: &str, values: impl Params) -> Result<Vec<(u32, Review)>, Error> {
         let sql = format!(
-            "SELECT number, reviews.record, coalesce(revocations.record, 'null')
-             FROM reviews LEFT JOIN revocations ON revocations.review = id WHERE {condition}"
+            "SELECT number, reviews.record, coalesce(revocations.record, 'null'), example FROM reviews
+             LEFT JOIN revocations ON revocations.review = id LEFT JOIN adoptions ON adoptions.review = number
+             WHERE {condition}"
         );
-        self.rows(&sql, values, |row| Ok((row.get(0)?, Review { revoked: record(row, 2)?, ..record(row, 1)? })))
+        self.rows(&sql, values, |row| {
+            let review: Review = record(row, 1)?;
+            let example = review.example.clone().or(row.get(3)?);
+            let name = review.name.clone().or_else(|| example.clone());
+            Ok((row.get(0)?, Review { revoked: record(row, 2)?, name, example, ..review }))
+        })
     }
 }

@@ -1,32 +1,18 @@
-//! Runs, finished and not, and what their digests were taken over.
+//! Finished runs, and what their digests were taken over.
 
-use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
 
 use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
-use uuid::Uuid;
 
 use super::tables::record;
-use super::{Error, Store, Tables, lock};
+use super::{Error, Tables};
 use crate::model::{
-    Attempt, Binding, Candidate, CandidateDigest, Digest, Environment, EnvironmentDigest, Oracle, OracleDigest, Report,
+    Admission, Attempt, Binding, Candidate, CandidateDigest, Cause, Digest, Environment, EnvironmentDigest, Oracle,
+    OracleDigest, Report, Verdict,
 };
-
-/// The runs that have been admitted and not yet stored, each with its budget. They end with the
-/// daemon, so a run that a crash cuts off has cost no attempt.
-pub(super) type Live = Arc<Mutex<HashMap<String, Option<String>>>>;
-
-/// A run is unfinished, and holds an attempt of its budget, until this is dropped.
-pub struct Admission {
-    pub run: String,
-    pub uid: u32,
-    pub budget: Option<String>,
-    live: Live,
-}
 
 /// A finished run, and what its digests were taken over.
 pub struct Record<'a> {
@@ -46,19 +32,10 @@ pub struct StoredRun {
     pub input: Option<Digest>,
 }
 
-impl Store {
-    /// With a budget, call it inside the transaction that found an attempt left.
-    pub fn admit(&self, uid: u32, budget: Option<String>) -> Admission {
-        let run = Uuid::now_v7().simple().to_string();
-        lock(&self.live).insert(run.clone(), budget.clone());
-        Admission { run, uid, budget, live: self.live.clone() }
-    }
-}
+const SELECT_RUNS: &str = "SELECT report, uid, json_quote(input) FROM runs";
 
-impl Drop for Admission {
-    fn drop(&mut self) {
-        lock(&self.live).remove(&self.run);
-    }
+fn stored_run(row: &rusqlite::Row<'_>) -> Result<StoredRun, Error> {
+    Ok(StoredRun { report: record(row, 0)?, uid: row.get(1)?, input: record(row, 2)? })
 }
 
 impl Tables<'_> {
@@ -81,6 +58,12 @@ impl Tables<'_> {
                 admission.uid,
             ],
         )?;
+        self.execute("DELETE FROM queue WHERE run = ?", [&report.run])?;
+        let mut executions = report.cases.iter().filter_map(|case| case.whole()).map(|case| &case.execution);
+        if !costs_attempt && executions.any(|execution| matches!(execution.cause, Cause::Starved | Cause::HostOom)) {
+            let count = "UPDATE budgets SET record = json_set(record, '$.crowded_out', (record ->> 'crowded_out') + 1) WHERE id = ?";
+            self.execute(count, [&admission.budget])?;
+        }
         if let Some(budget) = admission.budget.as_ref().filter(|_| costs_attempt) {
             let attempt = Attempt { run: report.run.clone(), verdict: report.verdict };
             self.execute("INSERT INTO attempts (budget, record) VALUES (?, ?)", params![budget, json(&attempt)?])?;
@@ -89,24 +72,23 @@ impl Tables<'_> {
     }
 
     pub fn run(&self, id: &str) -> Result<Option<StoredRun>, Error> {
-        let read = |row: &rusqlite::Row<'_>| {
-            Ok(StoredRun { report: record(row, 0)?, uid: row.get(1)?, input: record(row, 2)? })
-        };
-        Ok(self.rows("SELECT report, uid, json_quote(input) FROM runs WHERE id = ?", [id], read)?.pop())
+        Ok(self.rows(&format!("{SELECT_RUNS} WHERE id = ?"), [id], stored_run)?.pop())
     }
 
-    /// For a run that is not stored.
-    pub fn is_unfinished(&self, id: &str) -> bool {
-        lock(self.live).contains_key(id)
-    }
-
-    /// How many unfinished runs hold an attempt of this budget.
-    pub fn running(&self, budget: &str) -> Result<usize, Error> {
-        let under_budget =
-            |(run, own): (&String, &Option<String>)| (own.as_deref() == Some(budget)).then(|| run.clone());
-        let live: Vec<_> = lock(self.live).iter().filter_map(under_budget).collect();
-        // A run is stored just before its admission is dropped, and must not count twice.
-        live.iter().map(|run| Ok(usize::from(!self.exists("SELECT 1 FROM runs WHERE id = ?", [run])?))).sum()
+    /// Newest first. Each is summarised as it is read, since reports can be large.
+    pub fn recent_runs<T>(
+        &self,
+        uid: Option<u32>,
+        verdict: Option<Verdict>,
+        most: u32,
+        summary: impl Fn(StoredRun) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let of_uid = if uid.is_some() { "uid = ?1" } else { "?1 IS NULL" };
+        let with_verdict = if verdict.is_some() { "verdict = ?2" } else { "?2 IS NULL" };
+        let sql = format!("{SELECT_RUNS} WHERE {of_uid} AND {with_verdict} ORDER BY finished DESC LIMIT ?3");
+        self.rows(&sql, params![uid, verdict.map(|verdict| verdict.to_string()), most], |row| {
+            stored_run(row).map(&summary)
+        })
     }
 
     pub fn candidate(&self, digest: CandidateDigest) -> Result<Candidate, Error> {

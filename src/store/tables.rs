@@ -7,15 +7,13 @@ use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
 
 use super::Error;
-use super::runs::Live;
 use crate::model::{Act, Digest, Entry, Happening};
 
 /// More than there are queries.
-pub(super) const STATEMENTS: usize = 64;
+pub(super) const STATEMENTS: usize = 128;
 
 pub struct Tables<'a> {
     pub(super) database: &'a Connection,
-    pub(super) live: &'a Live,
 }
 
 /// A column that holds JSON.

@@ -10,9 +10,16 @@ pub mod procfs;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Context, Error, Result};
 pub use process::{SingleThreaded, keep_exit_statuses, monotonic, reset_signals, share_memory};
+
+/// Takes a lock even if its holder panicked. A transaction rolls back as its thread unwinds, and no
+/// other lock guards a change that can fail halfway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Makes a mount, and every mount below it, read-only and blind to set-uid bits.
 pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {

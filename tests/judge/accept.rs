@@ -190,7 +190,7 @@ fn a_run_is_refused_until_it_has_finished() {
     let run = id(&started.unwrap()["started"], "run");
     let sleeper = host::await_command(bank.daemon.pid(), "sleep 41 ");
     assert_refused(bank.accept("r", &review, &run, ""), &["run_unfinished"]);
-    bank.ctl(&format!("show {run}")).assert_failed(2, "has not finished");
+    assert_has(&bank.json(&format!("show {run}")), json!({"state": "running", "verdict": null}));
     host::signal(sleeper.pid, SIGTERM);
     lines.for_each(drop);
     assert_has(&bank.accept("r", &review, &run, "").json(), json!({"outcome": "accepted"}));

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::support::bank::{ALSO_RIGHT, Bank, LIMITS, REFERENCE, RIGHT, WRONG, id, source};
-use crate::support::{Said, Setup, assert_has, eventually, host};
+use crate::support::{Folder, Said, Setup, assert_has, eventually, has, host};
 
 fn open(bank: &Bank, attempts: u32) -> String {
     id(&bank.json(&format!("budget open sum --attempts {attempts}")), "budget")
@@ -68,10 +68,26 @@ fn the_judges_own_failure_costs_no_attempt() {
     let run = begin_sleeping(&bank, &budget);
     host::await_command(bank.daemon.pid(), "sleep 42 ");
     attempt(&bank, &budget, RIGHT).assert_failed(1, "runs that are still going hold 1");
+    host::signal(bank.daemon.pid(), SIGTERM);
+    eventually("the first signal to be heard", || bank.daemon.log().contains("stopping").then_some(()));
+    host::signal(bank.daemon.pid(), SIGTERM);
+    assert_eq!(Said::after(run).json()["verdict"], "JE");
+    bank.daemon.start_again();
+    assert_has(&balance(&bank, &budget), json!({"left": 1, "spent": [], "running": 0}));
+
+    // After a crash the run is judged again, on the attempt that it holds.
+    let run = begin_sleeping(&bank, &budget);
+    host::await_command(bank.daemon.pid(), "sleep 42 ");
     host::signal(bank.daemon.pid(), SIGKILL);
     assert_eq!(Said::after(run).status, 3);
     bank.daemon.start_again();
-    assert_has(&balance(&bank, &budget), json!({"left": 1, "spent": [], "running": 0}));
+    attempt(&bank, &budget, RIGHT).assert_failed(1, "runs that are still going hold 1");
+    eventually("the run to end", || {
+        let sleepers =
+            host::descendants(bank.daemon.pid()).into_iter().filter(|process| process.command == "sleep 42 ");
+        sleepers.for_each(|sleeper| host::signal_if_alive(sleeper.pid, SIGTERM));
+        has(&balance(&bank, &budget), &json!({"spent": [{"verdict": "RE"}], "running": 0})).then_some(())
+    });
 }
 
 #[test]
@@ -105,10 +121,32 @@ fn a_changed_oracle_or_limit_closes_a_budget_for_good() {
         assert_has(&attempt(&bank, &budget, RIGHT).json(), json!({"code": "budget_closed"}));
         assert_has(&balance(&bank, &budget), json!({"left": 0, "passed": false, "spent": []}));
     }
-    let budget = open(&bank, 9);
-    bank.daemon.setup.config += "[limits]\nmemory = '1GiB'";
-    bank.daemon.restart();
-    attempt(&bank, &budget, RIGHT).assert_failed(1, "memory 256MiB → 1GiB");
+    for (config, why) in
+        [("limits.memory = '1GiB'", "memory 256MiB → 1GiB"), ("languages.c.pids = 99", "pids 16 → 99 in c")]
+    {
+        let budget = open(&bank, 9);
+        for config in [config, ""] {
+            bank.daemon.setup.config = config.into();
+            bank.daemon.restart();
+            attempt(&bank, &budget, RIGHT).assert_failed(1, why);
+        }
+    }
+}
+
+#[test]
+fn a_budget_closes_once_three_of_its_runs_have_been_crowded_out() {
+    host::have_cpus_alone();
+    let cpu = host::first_cpu();
+    let bank = Bank::with(Setup { config: format!("cpus = [{cpu}]\nretries = 0"), ..Setup::default() });
+    let problem = Folder::with(&[("1.in", ""), ("1.ans", ""), ("problem.toml", "limits.wall = '300ms'")]);
+    bank.ctl(&format!("problem add sum {}", problem.path()));
+    let (budget, _load) = (open(&bank, 1), host::Load::on(cpu, 4));
+    for crowded_out in 1..=3 {
+        let report = attempt(&bank, &budget, "while :; do :; done").json();
+        assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
+        assert_has(&balance(&bank, &budget), json!({"spent": [], "crowded_out": crowded_out}));
+    }
+    attempt(&bank, &budget, RIGHT).assert_failed(1, "too busy to judge 3 of its runs");
 }
 
 #[test]

@@ -220,8 +220,7 @@ fn limits_hold_in_a_container_that_filters_clone3() {
 
 fn on_one_cpu(slots: usize, config: &str) -> Daemon {
     host::have_cpus_alone();
-    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)).unwrap();
-    let cpu = (0..).find(|&cpu| allowed.is_set(cpu).unwrap()).unwrap();
+    let cpu = host::first_cpu();
     Setup {
         slots: Some(slots),
         config: config.into(),

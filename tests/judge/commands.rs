@@ -140,14 +140,17 @@ fn doctor_trips_every_limit() {
         .concat();
     for setup in Setup::each_kind() {
         let isolation = if setup.no_isolation { "warning" } else { "ok" };
+        let shares_uid = !setup.no_isolation && (setup.ordinary_user || !nix::unistd::geteuid().is_root());
         let said = Setup { config: config.clone(), slots: Some(1), ..setup }.start().ctl(&["--json", "doctor"]);
         let enforcement = if crate::support::under_cgroup() { "ok" } else { "warning" };
         let limits = ["cpu", "wall", "memory", "output", "file size", "open files", "pids"].map(|name| (name, "ok"));
-        let checks = [("enforcement", enforcement), ("isolation", isolation)].into_iter().chain(limits);
-        assert_has(
-            &said.json(),
-            json!({"checks": checks.map(|(name, status)| json!({"name": name, "status": status})).collect::<Vec<_>>()}),
-        );
+        let checks =
+            [("enforcement", enforcement), ("isolation", isolation)].into_iter().chain(limits).chain([("slots", "ok")]);
+        let mut checks: Vec<_> = checks.map(|(name, status)| json!({"name": name, "status": status})).collect();
+        // What these say depends on the host.
+        checks.extend(["smt", "frequency", "swap"].map(|name| json!({"name": name})));
+        checks.extend(shares_uid.then(|| json!({"name": "uids", "status": "warning"})));
+        assert_has(&said.json(), json!({"checks": checks}));
         assert_eq!(said.status, 0);
     }
 }

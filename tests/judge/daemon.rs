@@ -153,6 +153,8 @@ fn a_killed_daemon_takes_its_programs_along_and_the_next_one_sweeps_up() {
         family.iter().for_each(|process| await_death(process.pid));
         daemon.start_again();
         assert_eq!(daemon.ctl(&["--json", "show", stored["run"].as_str().unwrap()]).json(), stored);
+        host::signal(await_program(daemon.pid(), "sleeps").pid, SIGTERM);
+        eventually("the run to be judged after all", || daemon.log().contains("verdict=RE").then_some(()));
     }
 }
 

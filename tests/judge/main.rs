@@ -1,7 +1,8 @@
 //! The specification, through the real binaries and the real kernel.
 //!
 //! Daemons run under `watchdog`, or under `cgroup` when `scripts/kernel-tests` sets
-//! `JUDGED_TEST_CGROUP`. The tests of `kernel` are ignored until it does.
+//! `JUDGED_TEST_CGROUP`. The tests of `kernel` are ignored until it does, and those of `service`
+//! run only in the guest.
 
 mod accept;
 mod bad_input;
@@ -15,11 +16,14 @@ mod fixture;
 mod kernel;
 mod languages;
 mod leftovers;
+mod operations;
 mod problems;
 mod protocol;
+mod queue;
 mod rejudge;
 mod roles;
 mod sequences;
+mod service;
 mod staleness;
 mod support;
 mod upkeep;

@@ -36,6 +36,14 @@ fn a_wrong_answer_is_a_200_and_is_stored() {
 }
 
 #[test]
+fn a_whole_number_may_be_written_with_a_point() {
+    let daemon = Daemon::start();
+    let with_pids = |pids| daemon.http("POST /v1/runs", request_with("", "limits", json!({"pids": pids}))).json();
+    assert_has(&with_pids(3.0), json!({"limits": {"pids": 3}}));
+    assert_has(&with_pids(3.5), json!({"code": "malformed_request"}));
+}
+
+#[test]
 fn a_blob_is_sent_once_and_only_under_its_own_digest() {
     let (daemon, digest) = (Daemon::start(), format!("sha256:{}", sha256(b"print(5)")));
     let missing = || daemon.http("POST /v1/missing-blobs", json!({"digests": [digest]})).json();
@@ -127,6 +135,8 @@ fn the_openapi_document_lists_the_routes_of_the_docs_and_resolves_its_references
     documented.sort();
     described.sort();
     assert_eq!(described, documented);
+    let words = json!({"Isolation": {"enum": ["namespaces", "none"]}, "Priority": {"enum": ["live", "bulk"]}});
+    assert_has(&document["components"]["schemas"], words);
     for reference in response.body.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }

@@ -105,6 +105,8 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
     );
     let allowed = |line: &str| match line {
         "GET runs/{run}" | "GET runs/{run}/stdout" | "GET runs/{run}/source" => any,
+        "GET runs" | "GET queue" | "GET runs/{run}/wait" | "POST runs/{run}/cancel" => any,
+        "GET health" | "GET metrics" => &[GENERATOR, AUTHOR, REVIEWER, PLATFORM, STRANGER],
         "GET problems" | "GET budgets/{budget}" | "GET whoami" | "POST doctor" => any,
         "POST runs" | "POST executions" | "POST missing-blobs" | "PUT blobs/{digest}" => run,
         "GET blobs/{digest}" | "GET problems/{problem}" | "POST rejudge" | "POST runs/{run}/replay" => inspect,

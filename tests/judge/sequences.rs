@@ -148,6 +148,9 @@ impl World<'_> {
         assert_eq!(self.daemon.http(&format!("PUT /v1/problems/{}", self.problem), problem).status, 200);
         self.givers.extend((to != self.now || self.givers.is_empty()).then_some(Giver::Version));
         self.now = to;
+        for review in self.reviews.iter_mut().filter(|review| review.content.program == to.program) {
+            review.names.push("example");
+        }
     }
 
     fn accept(&mut self, result: u8, review: usize, run: usize) {

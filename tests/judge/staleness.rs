@@ -34,7 +34,7 @@ fn status_says_what_moved_and_reverting_it_restores_the_result() {
             &["comparison lines → exact"],
         ),
         ("problem.toml", "limits.cpu = '31s'", LIMITS, environment, &["cpu 30s → 31s", "wall 61s → 63s"]),
-        (REFERENCE, ALSO_RIGHT, RIGHT, "candidate_changed", &["solution accepted/sum.sh: changed in version 5"]),
+        (REFERENCE, ALSO_RIGHT, RIGHT, "candidate_changed", &["solution accepted/sum.sh: other content in version 5"]),
     ] {
         bank.edit(&[(file, changed)]);
         assert_stale(&bank, "r", reason, details);
@@ -90,15 +90,60 @@ fn a_result_follows_the_toolchain_and_the_daemons_config() {
 }
 
 #[test]
-fn a_reviews_own_limits_stand_in_for_the_problems() {
+fn a_reviews_own_limit_stands_in_for_the_problems_until_that_changes() {
     let bank = Bank::open();
-    let (review, run) = (bank.review(RIGHT, "--cpu 9s"), bank.run(RIGHT, "--cpu 9s"));
-    bank.accept("r", &review, &run, "");
-    bank.edit(&[("problem.toml", "limits.cpu = '31s'")]);
-    assert_has(&bank.standing("r"), json!({"state": "valid", "limits": {"cpu": "9s"}}));
+    for (result, flags) in [("other", "--cpu 9s"), ("same", "--cpu 30s")] {
+        bank.accept(result, &bank.review(RIGHT, flags), &bank.run(RIGHT, flags), "");
+    }
+    assert_has(&bank.standing("other"), json!({"state": "valid", "limits": {"cpu": "9s"}}));
     assert!(bank.ctl("status").stdout.contains("with cpu 9s"));
-    bank.edit(&[("problem.toml", "limits.pids = 3")]);
-    assert_stale(&bank, "r", "environment_changed", &["pids 16 → 3"]);
+    bank.edit(&[("problem.toml", "limits.cpu = '20s'")]);
+    assert_stale(&bank, "other", "environment_changed", &["cpu 9s → 20s", "wall 19s → 41s"]);
+    assert_stale(&bank, "same", "environment_changed", &["cpu 30s → 20s", "wall 61s → 41s"]);
+    let rejudged = id(&bank.json("rejudge")["results"][0], "new_run");
+    assert_eq!(bank.json(&format!("show {rejudged}"))["limits"]["cpu_ms"], 20_000.0);
+    bank.edit(&[("problem.toml", "limits.cpu = '9s'")]);
+    assert_states(&bank, &["valid", "stale"]);
+}
+
+#[test]
+fn an_example_that_moves_keeps_its_result_only_with_its_content() {
+    let bank = Bank::open();
+    bank.settle("r", RIGHT, "");
+    let moved = "submissions/accepted/moved.sh";
+    fs::rename(bank.problem.join(REFERENCE), bank.problem.join(moved)).unwrap();
+    bank.edit(&[]);
+    assert_states(&bank, &["valid"]);
+    bank.edit(&[(moved, WRONG)]);
+    assert_stale(&bank, "r", "candidate_changed", &["solution accepted/sum.sh: not in version 3"]);
+}
+
+#[test]
+fn a_source_that_is_reviewed_before_it_is_added_as_an_example_takes_its_name_then() {
+    let bank = Bank::open();
+    bank.settle("r", ALSO_RIGHT, "");
+    bank.edit(&[(REFERENCE, ALSO_RIGHT)]);
+    assert_has(&bank.standing("r"), json!({"state": "valid", "name": NAME}));
+    bank.edit(&[(REFERENCE, WRONG)]);
+    assert_states(&bank, &["stale"]);
+}
+
+#[test]
+fn the_latest_result_of_a_name_is_a_valid_one_if_there_is_one() {
+    let bank = Bank::open();
+    let latest = |results: &[&str]| {
+        let results: Vec<_> = results.iter().map(|result| json!({"result": result})).collect();
+        assert_has(&bank.json("status --latest"), json!({"results": results}));
+    };
+    bank.settle("old", RIGHT, "--name mine");
+    bank.edit(&[(REFERENCE, ALSO_RIGHT)]);
+    bank.settle("new", ALSO_RIGHT, "");
+    bank.settle("unnamed", WRONG, "");
+    latest(&["new", "unnamed"]);
+    bank.edit(&[(REFERENCE, RIGHT)]);
+    latest(&["old", "unnamed"]);
+    bank.edit(&[("1.ans", "")]);
+    latest(&["new", "unnamed"]);
 }
 
 #[test]
@@ -187,4 +232,6 @@ fn revoking_a_review_stales_its_results_and_keeps_the_first_revocation() {
     assert_has(&revoked, json!({"revoked": {"note": "first"}}));
     assert_eq!(bank.json(&format!("revoke {review} --note second")), revoked);
     assert_has(&bank.standing("r"), json!({"state": "stale", "reasons": ["review_revoked"]}));
+    let next = bank.ctl(&format!("review sum {}", bank.file(RIGHT))).stdout;
+    assert!(next.contains("the review was revoked by") && next.contains(": first"), "{next}");
 }

@@ -237,6 +237,6 @@ fn with_a_retention_the_daemon_collects_by_itself() {
     }
     bank.daemon.setup.config = "retention = '30d'".into();
     bank.daemon.restart();
-    eventually("a collection", || bank.daemon.log().contains("collected garbage runs=1").then_some(()));
+    eventually("a collection", || bank.daemon.log().contains("collected garbage").then_some(()));
     assert_eq!([young, old].map(|run| bank.ctl(&format!("show {run}")).status), [0, 2]);
 }

@@ -7,14 +7,13 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use http_body_util::BodyExt;
 use tokio::task::block_in_place;
 use tokio_util::io::ReaderStream;
 
 use super::{Caller, Reply, Shared, reply};
 use crate::api::{Code, Digests, Fault, MOST_BLOB};
-use crate::daemon::Daemon;
-use crate::daemon::reply::{JsonBody, Segment, body_fault, limited};
+use crate::daemon::reply::{JsonBody, Pieces, Segment};
+use crate::judge::Judge;
 use crate::model::Digest;
 
 /// Which of these blobs the caller has yet to send.
@@ -31,20 +30,18 @@ pub async fn missing(Extension(ledger): Caller, JsonBody(request): JsonBody<Dige
     (status = 204, description = "It is on disk"),
 ))]
 pub async fn put(
-    State(daemon): Shared,
+    State(judge): Shared,
     Extension(ledger): Caller,
     Segment(stated): Segment<Digest>,
     request: Request,
 ) -> Result<StatusCode, Fault> {
-    let blobs = &daemon.judge.store.blobs;
-    let (mut body, mut blob) = (limited(request, MOST_BLOB)?, blobs.start());
+    let blobs = &judge.store.blobs;
+    let (mut body, mut blob) = (Pieces::of(request, MOST_BLOB)?, blobs.start());
     // After a failure the rest is still read, or the client would see a broken pipe and not the cause.
-    while let Some(frame) = body.frame().await {
-        if let Some(bytes) = frame.map_err(|error| body_fault(&*error, MOST_BLOB))?.data_ref() {
-            blob = blob.and_then(|mut blob| {
-                block_in_place(|| blob.write_all(bytes)).map(|()| blob).map_err(|error| blobs.error(error))
-            });
-        }
+    while let Some(piece) = body.next().await? {
+        blob = blob.and_then(|mut blob| {
+            block_in_place(|| blob.write_all(&piece)).map(|()| blob).map_err(|error| blobs.error(error))
+        });
     }
     let blob = blob?;
     if blob.digest() != stated {
@@ -58,16 +55,16 @@ pub async fn put(
 #[utoipa::path(get, path = "/v1/blobs/{digest}", params(("digest" = Digest, Path)), responses(
     (status = 200, description = "The bytes", content_type = "application/octet-stream"),
 ))]
-pub async fn get(State(daemon): Shared, Segment(digest): Segment<Digest>) -> Result<Response, Fault> {
-    block_in_place(|| match daemon.judge.store.blobs.size(digest) {
-        Some(_) => send(&daemon, digest),
+pub async fn get(State(judge): Shared, Segment(digest): Segment<Digest>) -> Result<Response, Fault> {
+    block_in_place(|| match judge.store.blobs.size(digest) {
+        Some(_) => send(&judge, digest),
         None => Err(Code::NotFound.fault(format!("the daemon has no blob {digest}"))),
     })
 }
 
 /// It blocks.
-pub fn send(daemon: &Daemon, digest: Digest) -> Result<Response, Fault> {
-    let blobs = &daemon.judge.store.blobs;
+pub fn send(judge: &Judge, digest: Digest) -> Result<Response, Fault> {
+    let blobs = &judge.store.blobs;
     let file = blobs.open_verified(digest)?;
     let length = file.metadata().map_err(|error| blobs.error(error))?.len().to_string();
     let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 1 << 16));

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod budgets;
+mod monitoring;
 mod problems;
 mod results;
 mod runs;
@@ -17,13 +18,13 @@ use tokio::task::block_in_place;
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
-use super::Daemon;
 use super::access::guarded;
 use crate::api::{Code, Fault};
+use crate::judge::Judge;
 use crate::ledger::Ledger;
 use crate::model::Right::{Accept, Administer, Audit, Author, Enter, Inspect, Review, Run};
 
-type Shared = State<Arc<Daemon>>;
+type Shared = State<Arc<Judge>>;
 type Caller = Extension<Ledger>;
 type Reply<T> = Result<Json<T>, Fault>;
 
@@ -32,6 +33,7 @@ type Reply<T> = Result<Json<T>, Fault>;
     info(title = "judged", description = "HTTP/1.1 on a Unix socket. A wrong answer is a 200, and so is a refused accept."),
     paths(
         runs::run, runs::exec, runs::show, runs::stdout, runs::source, runs::replay,
+        runs::wait, runs::cancel, runs::recent, runs::queue, monitoring::health, monitoring::metrics,
         blobs::missing, blobs::put, blobs::get,
         problems::list, problems::add, problems::show, problems::diff,
         results::review, results::reviews, results::revoke, results::accept, results::status, results::rejudge,
@@ -62,9 +64,13 @@ impl Modify for AnyCanFail {
     }
 }
 
-pub fn router(daemon: Arc<Daemon>) -> Router {
+pub fn router(judge: Arc<Judge>) -> Router {
     let routes = [
         ("/v1/runs", Run, post(runs::run)),
+        ("/v1/runs", Enter, get(runs::recent)),
+        ("/v1/queue", Enter, get(runs::queue)),
+        ("/v1/runs/{run}/wait", Enter, get(runs::wait)),
+        ("/v1/runs/{run}/cancel", Enter, post(runs::cancel)),
         ("/v1/executions", Run, post(runs::exec)),
         ("/v1/runs/{run}", Enter, get(runs::show)),
         ("/v1/runs/{run}/stdout", Enter, get(runs::stdout)),
@@ -94,15 +100,27 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
         ("/v1/check", Administer, post(upkeep::check)),
         ("/v1/gc", Administer, post(upkeep::collect)),
     ];
-    routes
-        .into_iter()
-        .fold(Router::new(), |router, (path, right, route)| router.route(path, guarded(&daemon, right, route)))
-        .route("/v1/openapi.json", get(async || Json(Document::openapi())))
+    let add = |router: Router<_>, (path, right, route)| router.route(path, guarded(&judge, right, route));
+    let router =
+        routes.into_iter().fold(Router::new(), add).route("/v1/openapi.json", get(async || Json(Document::openapi())));
+    with_monitoring(router, judge)
+}
+
+/// For callers by TCP, who have no roles.
+pub fn open_router(judge: Arc<Judge>) -> Router {
+    // Where Prometheus looks by default.
+    with_monitoring(Router::new().route("/metrics", get(monitoring::metrics)), judge)
+}
+
+fn with_monitoring(router: Router<Arc<Judge>>, judge: Arc<Judge>) -> Router {
+    router
+        .route("/v1/health", get(monitoring::health))
+        .route("/v1/metrics", get(monitoring::metrics))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Code::MethodNotAllowed.fault(format!("{uri} does not take {method}"))
         })
         .fallback(async |uri: Uri| Code::NotFound.fault(format!("there is no route {uri}: see /v1/openapi.json")))
-        .with_state(daemon)
+        .with_state(judge)
 }
 
 /// Answers with what a call that blocks gives.

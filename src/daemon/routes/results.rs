@@ -1,15 +1,14 @@
 //! Reviews and results.
 
-use axum::extract::State;
 use axum::{Extension, Json};
 use tokio::task::block_in_place;
 
-use super::{Caller, Reply, Shared, reply};
+use super::{Caller, Reply, reply, runs};
 use crate::api::{
     Acceptance, Note, OfProblem, RejudgeRequest, Rejudged, ReviewRequest, Reviewed, Reviews, Selection, Standings,
 };
 use crate::daemon::reply::{JsonBody, Query, Segment};
-use crate::model::Review;
+use crate::model::{Priority, Review};
 use crate::rules::accept::Claim;
 
 /// Confirms a candidate with the problem's current oracle and this daemon's environment.
@@ -56,18 +55,14 @@ pub async fn status(Extension(ledger): Caller, Query(selection): Query<Selection
     reply(|| ledger.status(&selection))
 }
 
-/// Judges a result's candidate against its problem's current version. It confirms and accepts nothing.
+/// Judges a result's candidate against its problem's current version, at bulk priority. It confirms and accepts nothing.
 #[utoipa::path(post, path = "/v1/rejudge", request_body = RejudgeRequest, responses(
     (status = 200, description = "The result, and the new run's verdict", body = Rejudged),
 ))]
-pub async fn rejudge(
-    State(daemon): Shared,
-    Extension(ledger): Caller,
-    JsonBody(request): JsonBody<RejudgeRequest>,
-) -> Reply<Rejudged> {
+pub async fn rejudge(Extension(ledger): Caller, JsonBody(request): JsonBody<RejudgeRequest>) -> Reply<Rejudged> {
     let (plan, planned) = block_in_place(|| ledger.plan_rejudge(&request))?;
     if request.dry_run {
         return Ok(Json(planned));
     }
-    Ok(Json(planned.conclude(daemon.report(plan, ledger.admit_again()).await?)))
+    Ok(Json(planned.conclude(runs::report(block_in_place(|| ledger.run_again(plan, Priority::Bulk))?).await?)))
 }

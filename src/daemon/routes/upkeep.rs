@@ -23,9 +23,11 @@ pub async fn whoami(Extension(ledger): Caller) -> Reply<Identity> {
 
 /// Trips each limit with a probe, and tries each language.
 #[utoipa::path(post, path = "/v1/doctor", responses((status = 200, description = "What was found", body = Diagnosis)))]
-pub async fn doctor(State(daemon): Shared) -> Reply<Diagnosis> {
-    let judge = daemon.judge.clone();
-    let (diagnosis, _waiting) = daemon.start(|cancel| async move { judge.diagnose(&cancel).await })?;
+pub async fn doctor(State(judge): Shared) -> Reply<Diagnosis> {
+    // A task of its own, so that a client that leaves cancels the probe and does not drop it midway.
+    let (work, cancel) = (judge.work.clone(), judge.stop.cancel.child_token());
+    let _waiting = cancel.clone().drop_guard();
+    let diagnosis = work.spawn(async move { judge.diagnose(cancel).await });
     diagnosis.await.map(Json).map_err(|error| Code::Internal.fault(error))
 }
 
@@ -37,11 +39,10 @@ pub async fn history(Extension(ledger): Caller, Query(page): Query<Page>) -> Rep
 
 /// A tar archive that unpacks into a state folder. If it fails midway, the reply breaks off.
 #[utoipa::path(get, path = "/v1/backup", responses((status = 200, description = "The archive", content_type = "application/x-tar")))]
-pub async fn backup(State(daemon): Shared) -> Result<Response, Fault> {
+pub async fn backup(State(judge): Shared) -> Result<Response, Fault> {
     let (sender, mut pieces) = mpsc::channel(4);
-    let judge = daemon.judge.clone();
     tokio::task::spawn_blocking(move || {
-        let mut archive = BufWriter::with_capacity(1 << 18, Pieces(&sender));
+        let mut archive = BufWriter::with_capacity(1 << 18, Sender(&sender));
         if let Err(error) = judge.store.back_up(&mut archive) {
             sender.blocking_send(Err(Fault::from(error))).ok();
         }
@@ -54,25 +55,21 @@ pub async fn backup(State(daemon): Shared) -> Result<Response, Fault> {
 
 /// Verifies every blob, record and reference.
 #[utoipa::path(post, path = "/v1/check", responses((status = 200, description = "What was found", body = Soundness)))]
-pub async fn check(State(daemon): Shared) -> Reply<Soundness> {
-    reply(|| Ok(daemon.judge.store.check()?))
+pub async fn check(State(judge): Shared) -> Reply<Soundness> {
+    reply(|| Ok(judge.store.check()?))
 }
 
 /// Removes old runs that are no result, and old blobs that nothing refers to.
 #[utoipa::path(post, path = "/v1/gc", request_body = CollectRequest, responses(
     (status = 200, description = "What was removed, or would be", body = Garbage),
 ))]
-pub async fn collect(
-    State(daemon): Shared,
-    Extension(ledger): Caller,
-    JsonBody(request): JsonBody<CollectRequest>,
-) -> Reply<Garbage> {
-    reply(|| ledger.collect(&request, &|| daemon.stop.drain.is_cancelled()))
+pub async fn collect(Extension(ledger): Caller, JsonBody(request): JsonBody<CollectRequest>) -> Reply<Garbage> {
+    reply(|| ledger.collect(&request))
 }
 
-struct Pieces<'a>(&'a mpsc::Sender<Result<Bytes, Fault>>);
+struct Sender<'a>(&'a mpsc::Sender<Result<Bytes, Fault>>);
 
-impl Write for Pieces<'_> {
+impl Write for Sender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::Error::other("the client has gone"))?;
         Ok(bytes.len())

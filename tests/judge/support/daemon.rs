@@ -77,6 +77,10 @@ impl Setup {
         daemon
     }
 
+    pub fn write_config(&self, folder: &Folder) {
+        folder.write("judged.toml", format!("{}\n{LANGUAGES}", self.config));
+    }
+
     fn state(&self, folder: &Folder) -> String {
         self.state.clone().unwrap_or_else(|| folder.join("home/state"))
     }
@@ -86,7 +90,7 @@ impl Setup {
     }
 
     fn spawn(&self, folder: &Folder, cgroup: Option<&Cgroup>) -> Child {
-        folder.write("judged.toml", format!("{}\n{LANGUAGES}", self.config));
+        self.write_config(folder);
         let procs = cgroup.map_or("/dev/null".into(), |cgroup| cgroup.0.join("cgroup.procs"));
         let mut command = Command::new("sh");
         // It also inherits what it must not pass on: a descriptor, and ignored signals.
@@ -203,7 +207,7 @@ impl Daemon {
         // A cgroup that passes controllers down takes no process. systemd would make a new one.
         if let Some(cgroup) = self.cgroup.as_ref().filter(|_| under_cgroup()) {
             for path in cgroup.below().iter().chain([&cgroup.0]) {
-                fs::write(path.join("cgroup.subtree_control"), "-memory -pids").ok();
+                fs::write(path.join("cgroup.subtree_control"), "-memory -pids -cpu").ok();
             }
         }
         self.process = self.setup.spawn(&self.folder, self.cgroup.as_ref());

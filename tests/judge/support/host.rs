@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs;
+use std::process::{Child, Command};
 use std::sync::{PoisonError, RwLock};
 
 use nix::sys::signal::{Signal, kill};
@@ -57,6 +58,34 @@ pub fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
+pub fn signal_if_alive(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid.cast_signed()), signal).ok();
+}
+
+pub fn first_cpu() -> usize {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    (0..).find(|&cpu| allowed.is_set(cpu)).unwrap()
+}
+
+/// Other work on one CPU, until it is dropped.
+pub struct Load(Vec<Child>);
+
+impl Load {
+    /// Each is in a session of its own, since the scheduler may share a CPU out by session.
+    pub fn on(cpu: usize, spinners: usize) -> Self {
+        let spin = ["taskset", "-c", &cpu.to_string(), "sh", "-c", "ulimit -t 60; while :; do :; done"];
+        Self((0..spinners).map(|_| Command::new("setsid").args(spin).spawn().unwrap()).collect())
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        for spinner in &mut self.0 {
+            spinner.kill().and_then(|()| spinner.wait()).ok();
+        }
+    }
+}
+
 static CPUS: RwLock<()> = RwLock::new(());
 
 thread_local! {
@@ -64,7 +93,7 @@ thread_local! {
     static HOLD: RefCell<Option<Box<dyn std::any::Any>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn share_cpus() {
+pub fn share_cpus() {
     HOLD.with_borrow_mut(|hold| {
         hold.get_or_insert_with(|| Box::new(CPUS.read().unwrap_or_else(PoisonError::into_inner)));
     });

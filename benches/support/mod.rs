@@ -1,0 +1,76 @@
+//! A real daemon on a state of its own, and a kept connection to it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SIGTERM, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Daemon {
+    pub process: Child,
+    /// It has `state` in it.
+    pub folder: TempDir,
+}
+
+pub struct Connection(BufReader<UnixStream>);
+
+impl Daemon {
+    pub fn start(config: &str) -> Self {
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        std::fs::write(folder.path().join("config"), config).unwrap();
+        let mut process = Command::new(env!("CARGO_BIN_EXE_judged"))
+            .args(["--config=config", "--socket=socket", "--state=state", "--enforcement=auto"])
+            .current_dir(&folder)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+        assert!(log.any(|line| line.contains("ready")), "the daemon did not start");
+        std::thread::spawn(move || log.for_each(drop));
+        Self { process, folder }
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection(BufReader::new(UnixStream::connect(self.folder.path().join("socket")).unwrap()))
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        kill(Pid::from_raw(self.process.id().cast_signed()), SIGTERM).ok();
+        self.process.wait().ok();
+    }
+}
+
+impl Connection {
+    /// `line` is a method and a route, and each of `headers` ends with CRLF. Gives the status, the
+    /// reply, and the time until its last byte.
+    pub fn send(&mut self, line: &str, headers: &str, body: &[u8]) -> (u16, Value, Duration) {
+        let request =
+            [format!("{line} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat();
+        let started = Instant::now();
+        self.0.get_mut().write_all(&request).unwrap();
+        let head: Vec<_> = (&mut self.0).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut reply = vec![0; length.unwrap_or(0)];
+        self.0.read_exact(&mut reply).unwrap();
+        let time = started.elapsed();
+        (head[0][9..12].parse().unwrap(), serde_json::from_slice(&reply).unwrap_or_default(), time)
+    }
+
+    /// For a request that has to succeed. Null stands for no body.
+    pub fn timed(&mut self, line: &str, body: &Value) -> (Value, Duration) {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (status, reply, time) = self.send(line, "", body.as_bytes());
+        assert_eq!(status, 200, "{line}: {reply}");
+        (reply, time)
+    }
+
+    pub fn call(&mut self, line: &str, body: Value) -> Value {
+        self.timed(line, &body).0
+    }
+}

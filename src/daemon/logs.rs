@@ -1,0 +1,42 @@
+//! Where log entries go: to the journal with their fields, or else to stderr as lines.
+
+use std::fmt;
+use std::io::{self, IsTerminal};
+
+use tracing::Level;
+use tracing::field::Field;
+use tracing_journald::{Priority, PriorityMappings};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::prelude::*;
+
+/// Only the journal has these, where they can be searched for.
+const NOT_FOR_READING: [&str; 4] = ["message_id", "candidate", "oracle", "environment"];
+
+pub fn to_journal_or_stderr() {
+    match stderr_is_the_journal().then(tracing_journald::layer) {
+        Some(Ok(journal)) => {
+            let priorities = PriorityMappings { info: Priority::Informational, ..PriorityMappings::new() };
+            let journal = journal.with_field_prefix(None).with_priority_mappings(priorities);
+            tracing_subscriber::registry().with(LevelFilter::INFO).with(journal).init();
+        }
+        _ => to_stderr(Level::INFO),
+    }
+}
+
+pub fn to_stderr(level: Level) {
+    let write = |line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug| match field.name() {
+        "message" => write!(line, "{value:?} "),
+        name if NOT_FOR_READING.contains(&name) => Ok(()),
+        name => write!(line, " {name}={value:?}"),
+    };
+    let logs = tracing_subscriber::fmt().fmt_fields(debug_fn(write)).with_max_level(level).with_target(false);
+    let logs = logs.with_writer(io::stderr);
+    if io::stderr().is_terminal() { logs.without_time().init() } else { logs.init() }
+}
+
+/// systemd names the stream by its device and inode, since a child may have inherited the variable.
+fn stderr_is_the_journal() -> bool {
+    let stream = rustix::fs::fstat(io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
+}

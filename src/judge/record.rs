@@ -1,0 +1,107 @@
+//! From what judging found to a report, its row in the store and its line in the journal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Plan, Task, host};
+use crate::messages;
+use crate::model::{Admission, Binding, CaseReport, CompileReport, Report, Verdict};
+use crate::rules::overall;
+use crate::store::{Hold, Record};
+use crate::sys::Error;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub compile: Option<CompileReport>,
+    pub cases: Vec<CaseReport>,
+    /// A failure of the judge's that belongs to no one execution.
+    pub error: Option<Error>,
+}
+
+/// A run that has yet to be stored.
+pub(super) struct Judged {
+    pub report: Report,
+    plan: Plan,
+    /// On a lone execution's output.
+    _hold: Arc<Hold>,
+}
+
+impl Findings {
+    pub fn failure(error: impl ToString) -> Self {
+        Self { error: Some(Error(error.to_string())), ..Self::default() }
+    }
+
+    pub fn conclude(self, admission: &Admission, plan: Plan, hold: Arc<Hold>) -> Judged {
+        let Self { compile, cases, error } = self;
+        let compiled = compile.iter().map(|compile| &compile.execution);
+        let judge_failure = compiled
+            .clone()
+            .chain(cases.iter().map(|case| &case.execution))
+            .find(|execution| execution.failure() == Some(Verdict::JudgeError));
+        let error = error.map(|error| error.0).or_else(|| judge_failure.map(|execution| execution.explanation.clone()));
+        let verdict = match compiled.clone().any(|execution| execution.failure().is_some()) {
+            _ if error.is_some() => Verdict::JudgeError,
+            true => Verdict::CompileError,
+            false => overall(cases.iter().map(|case| case.verdict)),
+        };
+
+        let (oracle, environment) = (plan.task.oracle(), &plan.environment);
+        let (problem, version) = plan.task.stored().cloned().unzip();
+        let report = Report {
+            run: admission.run.clone(),
+            verdict,
+            passed: cases.iter().filter(|case| case.verdict == Verdict::Accepted).count(),
+            total: plan.task.total(),
+            binding: Binding::of(&plan.candidate, oracle, environment),
+            problem,
+            version,
+            budget: admission.budget.clone(),
+            enforcement: environment.enforcement,
+            isolation: environment.isolation,
+            source: plan.name.clone(),
+            language: plan.language.clone(),
+            toolchain: environment.toolchain.clone(),
+            limits: environment.limits,
+            comparison: oracle.map(|oracle| oracle.comparison),
+            compile,
+            cases: cases.into_iter().map(Into::into).collect(),
+            error,
+            provenance: host::provenance(),
+        };
+        Judged { report, plan, _hold: hold }
+    }
+}
+
+impl Judged {
+    /// `abandoned` is whether its client cancelled it after it had started. Otherwise a JE costs no attempt.
+    pub fn record(&self, abandoned: bool) -> Record<'_> {
+        let Plan { candidate, task, environment, .. } = &self.plan;
+        let input = match task {
+            Task::Execute { stdin } => *stdin,
+            Task::Judge { .. } => None,
+        };
+        let costs_attempt = abandoned || self.report.verdict != Verdict::JudgeError;
+        Record { report: &self.report, candidate, oracle: task.oracle(), input, environment, costs_attempt }
+    }
+
+    /// Nothing that a program printed, and nothing of a case's content, may go in.
+    pub fn log(&self, admission: &Admission, waited: Duration) {
+        let Report { run, verdict, passed, total, language, problem, error, binding, .. } = &self.report;
+        let cause = self.report.deciding_execution().map(|execution| tracing::field::display(execution.cause));
+        let why = error.as_ref().map(|error| format!(": {}", error.escape_debug())).unwrap_or_default();
+        tracing::info!(
+            message_id = messages::JUDGED,
+            %verdict,
+            cause,
+            language,
+            problem,
+            caller_uid = admission.uid,
+            run_priority = %admission.priority,
+            waited_ms = waited.as_millis(),
+            candidate = %binding.candidate,
+            oracle = binding.oracle.map(tracing::field::display),
+            environment = %binding.environment,
+            "run {run}: {verdict}, {passed} of {total} passed{why}"
+        );
+    }
+}

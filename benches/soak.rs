@@ -21,7 +21,7 @@ const MOST_GROWTH: f64 = 1.1;
 
 /// The queue is shorter than the crowd, so that it is often full.
 const CONFIG: &str = r#"
-queue_limit = 80
+queue_limit = 60
 [languages.binary]
 extensions = ["bin"]
 source = "main.bin"
@@ -60,6 +60,7 @@ fn add_problem(connection: &mut Connection, cases: usize, limits: Value) {
 /// By turns it waits, waits under a key and asks again, or detaches and polls. It counts each 503.
 fn judge(connection: &mut Connection, number: usize, mut request: Value, refusals: &AtomicUsize) -> Value {
     let key = if number % 3 == 1 { format!("Idempotency-Key: {number}\r\n") } else { String::new() };
+    request["priority"] = if number.is_multiple_of(7) { "bulk" } else { "live" }.into();
     request["detach"] = (number % 3 == 2).into();
     let submit = |connection: &mut Connection| connection.send("POST /v1/runs", &key, request.to_string().as_bytes());
     let (mut status, mut reply, _) = submit(connection);
@@ -199,5 +200,6 @@ fn main() {
     crowd();
     assert_eq!(under_load(200, json!({"cpu": "1s"}), 2).0, [("AC exited".to_owned(), 200)].into());
     let (endings, retried) = under_load(6, json!({"cpu": "1s", "wall": "1s"}), 8);
-    assert!(retried > 0 && endings.keys().all(|ending| ["AC exited", "JE starved"].contains(&ending.as_str())));
+    assert!(retried > 0 && endings.contains_key("JE starved"), "the load starved nothing");
+    assert!(endings.keys().all(|ending| ["AC exited", "JE starved"].contains(&ending.as_str())));
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -18,7 +19,9 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::net::UnixStream;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::api::{Code, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, Receipt};
+use crate::api::{
+    Code, DEFAULT_SOCKET, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, RETRY_AFTER, Receipt,
+};
 use crate::model::{Digest, Report, Size};
 use crate::sys::at_socket_path;
 
@@ -143,7 +146,8 @@ impl Client {
     }
 
     pub fn lost(&self, error: impl ToString) -> Fault {
-        Code::NoDaemon.fault(format!("lost the daemon at {}: {}", self.socket.display(), error.to_string()))
+        let log = if self.socket == Path::new(DEFAULT_SOCKET) { " (`journalctl -u judged` may say why)" } else { "" };
+        Code::NoDaemon.fault(format!("lost the daemon at {}: {}{log}", self.socket.display(), error.to_string()))
     }
 
     async fn upload_one(&self, digest: Digest, path: &Path) -> Result<(), Fault> {
@@ -159,7 +163,7 @@ impl Client {
         }
     }
 
-    /// A daemon that is stopping has admitted nothing, so its successor is asked.
+    /// A daemon that is restarting has admitted nothing, so its successor is waited for.
     async fn submit(
         &self,
         route: &str,
@@ -167,11 +171,13 @@ impl Client {
         key: Option<&str>,
     ) -> Result<Response<Incoming>, Fault> {
         let headers: Vec<_> = [EVENTS].into_iter().chain(key.map(|key| (IDEMPOTENCY_KEY, key))).collect();
-        match self.request(Method::POST, route, json(request)?, &headers).await {
-            Err(fault) if fault.code == Code::Stopping => {
-                self.request(Method::POST, route, json(request)?, &headers).await
+        loop {
+            match self.request(Method::POST, route, json(request)?, &headers).await {
+                Err(fault) if fault.code == Code::Restarting => {
+                    tokio::time::sleep(Duration::from_secs(RETRY_AFTER)).await
+                }
+                response => return response,
             }
-            response => response,
         }
     }
 

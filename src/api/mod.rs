@@ -221,6 +221,8 @@ words! {
         /// The caller has too many connections open.
         Busy = "busy",
         Stopping = "stopping",
+        /// It is stopping, and its socket stays for the next.
+        Restarting = "restarting",
         Internal = "internal",
         /// From `judgectl` alone: a bad command line, or a file that it cannot use.
         BadInput = "bad_input",
@@ -258,7 +260,7 @@ impl Code {
             | Self::DigestMismatch
             | Self::ToolchainMissing => 422,
             Self::Internal => 500,
-            Self::QueueFull | Self::Busy | Self::Stopping | Self::NoDaemon => 503,
+            Self::QueueFull | Self::Busy | Self::Stopping | Self::Restarting | Self::NoDaemon => 503,
             Self::DiskFull => 507,
         };
         Fault { code: self, status, detail: detail.to_string() }

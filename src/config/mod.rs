@@ -42,6 +42,7 @@ pub struct Config {
     pub uids: UidRange,
     pub roles: Roles,
     pub limits: StatedLimits,
+    pub submitter_limits: StatedLimits,
     pub compile_limits: StatedLimits,
     pub languages: BTreeMap<String, Language>,
 }
@@ -137,6 +138,7 @@ impl Config {
 
     fn check(&self) -> Result<(), String> {
         self.limits.resolve().map_err(|error| format!("limits: {error}"))?;
+        self.submitter_limits.resolve().map_err(|error| format!("submitter_limits: {error}"))?;
         self.compile_limits.resolve().map_err(|error| format!("compile_limits: {error}"))?;
         if self.slots.is_some_and(|slots| !(1..=1024).contains(&slots)) {
             return Err("slots: must be between 1 and 1024".into());

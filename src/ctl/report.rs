@@ -88,7 +88,7 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
     text.extend(report.budget.as_ref().map(|budget| fact("budget", budget, stream)));
     let setting =
         format!("{}, enforcement {}, isolation {}", report.toolchain.version, report.enforcement, report.isolation);
-    text + &layout::binding(&report.binding, stream) + &fact("", &setting, stream)
+    text + &layout::binding(&report.binding, stream) + &fact("", setting.trim_start_matches(", "), stream)
 }
 
 /// What follows a lone execution's own output.

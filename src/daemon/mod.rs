@@ -103,16 +103,16 @@ async fn listen(judge: &Arc<Judge>, activation: Activation, ready: impl FnOnce(&
     };
     drop(settings);
     ready(judge, &path);
-    server.clone().serve_socket(listener, routes::router(judge.clone())).await;
+    tokio::spawn(server.clone().serve_socket(listener, routes::router(judge.clone())));
 
+    judge.stop.drain.cancelled().await;
     tracing::info!(
         message_id = messages::STOPPING,
         "stopping once the runs that have started or are waited for have ended"
     );
     judge.work.close();
-    server.connections.close();
     judge.work.wait().await;
-    tokio::time::timeout(FAREWELL, server.connections.wait()).await.ok();
+    tokio::time::timeout(FAREWELL, server.close()).await.ok();
     // A client may have begun to follow a run meanwhile.
     judge.work.wait().await;
     Ok(())

@@ -30,13 +30,27 @@ const BREATHER: Duration = Duration::from_millis(100);
 
 pub struct Server {
     judge: Arc<Judge>,
-    pub connections: TaskTracker,
+    /// Ends accepting. Until then a daemon that drains can still be asked, and told to cancel.
+    closed: CancellationToken,
+    connections: TaskTracker,
     open: Mutex<HashMap<Option<u32>, usize>>,
 }
 
 impl Server {
     pub fn new(judge: Arc<Judge>) -> Arc<Self> {
-        Arc::new(Self { judge, connections: TaskTracker::new(), open: Mutex::default() })
+        Arc::new(Self {
+            judge,
+            closed: CancellationToken::new(),
+            connections: TaskTracker::new(),
+            open: Mutex::default(),
+        })
+    }
+
+    /// Waits for the connections that are open.
+    pub async fn close(&self) {
+        self.closed.cancel();
+        self.connections.close();
+        self.connections.wait().await;
     }
 
     pub async fn serve_socket(self: Arc<Self>, listener: UnixListener, router: Router) {
@@ -52,13 +66,12 @@ impl Server {
         self.serve(async || Ok((None, listener.accept().await?.0)), router).await;
     }
 
-    /// Returns when the daemon begins to stop.
     async fn serve<S, F>(self: Arc<Self>, accept: impl Fn() -> F, router: Router)
     where
         S: AsyncRead + AsyncWrite + Send + 'static,
         F: Future<Output = io::Result<(Option<Peer>, S)>>,
     {
-        while let Some(accepted) = self.judge.stop.drain.run_until_cancelled(accept()).await {
+        while let Some(accepted) = self.closed.run_until_cancelled(accept()).await {
             match accepted {
                 Ok((peer, stream)) => drop(self.connections.spawn(self.clone().count(peer, stream, router.clone()))),
                 Err(error) => {
@@ -106,7 +119,7 @@ impl Server {
         let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
         // A client that has only just connected gets to ask, and so to hear that the daemon is stopping.
         let stopping = async {
-            self.judge.stop.drain.cancelled().await;
+            self.closed.cancelled().await;
             has_asked.cancelled().await;
         };
         tokio::select! {

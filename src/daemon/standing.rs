@@ -55,6 +55,7 @@ fn load(arguments: &Arguments) -> std::result::Result<Config, String> {
     let system = || Some(PathBuf::from(SYSTEM_CONFIG)).filter(|path| path.try_exists().unwrap_or(true));
     let flags = Flags { config: arguments.flags.config.clone().or_else(system), ..arguments.flags.clone() };
     let config = Config::load(&flags, "").map_err(|error| error.trim_end().to_owned())?;
+    crate::judge::check_config(&config).map_err(|error| error.0)?;
     Ok(Config { socket: arguments.socket.clone().unwrap_or(config.socket), ..config })
 }
 
@@ -62,7 +63,8 @@ fn stand(config: Config, arguments: Arguments) -> Result<()> {
     let activation = Activation::take()?;
     let hangups = Signals::new([SIGHUP]).step("handle signals")?;
     let lock = StateLock::take(&config.state, None)?;
-    serve(config, &lock, (activation, Stop::default()), |judge, socket| {
+    let stop = Stop { has_successor: activation.socket.is_some(), ..Stop::default() };
+    serve(config, &lock, (activation, stop), |judge, socket| {
         close_moved_budgets(judge);
         reload_on(hangups, arguments, judge);
         judge.work.spawn(collect_daily(judge.clone()));

@@ -53,6 +53,7 @@ pub(super) fn finding(name: &str, status: Health, detail: impl ToString, advice:
 
 impl Judge {
     pub async fn diagnose(&self, cancel: CancellationToken) -> Diagnosis {
+        let _alone = self.doctor.lock().await;
         let errand = &Errand { settings: self.settings(), priority: Priority::Live, cancel };
         let (enforcement, isolation) = self.modes();
         let mut checks = vec![self.check_enforcement()];

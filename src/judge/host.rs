@@ -47,6 +47,16 @@ impl Cgroups {
     }
 }
 
+/// What is wrong with a config only on this host.
+pub fn check_config(config: &Config) -> Result<()> {
+    // Slots take the first that are free, and there are at most this many slots.
+    let mut uids = (config.uids.first..).take(config.uids.count.min(1_024) as usize);
+    match uids.find_map(|uid| nix::unistd::User::from_uid(uid.into()).ok().flatten()) {
+        Some(user) => Err(Error(format!("`uids` in the config includes {}, the account {}", user.uid, user.name))),
+        None => slots(config).map(drop),
+    }
+}
+
 /// For each slot, the CPU that it is pinned to.
 pub fn slots(config: &Config) -> Result<Vec<Option<usize>>> {
     let (allowed, count) = (allowed_cpus(), config.slots.map(usize::from));

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use super::Judge;
 use super::pool::Load;
-use crate::model::{Cause, Priority, Report};
+use crate::model::{Cause, Priority, Report, Verdict};
 
 type Labels = Vec<(&'static str, String)>;
 type Latency = Family<Labels, Histogram, fn() -> Histogram>;
@@ -40,7 +40,10 @@ impl Metrics {
         let with_cause = |verdict, cause: String| [label("verdict", verdict), label("cause", cause)].concat();
         let cause = report.deciding_execution().map_or("none".to_owned(), |execution| execution.cause.to_string());
         self.runs.get_or_create(&with_cause(report.verdict, cause)).inc();
-        for case in report.cases.iter().filter_map(|case| case.whole()).filter(|case| case.reused_from.is_none()) {
+        // Anyone can read this, and a submitter is not told how the other cases of a JE went.
+        let is_told = |verdict| report.verdict != Verdict::JudgeError || verdict == Verdict::JudgeError;
+        let executed = report.cases.iter().filter_map(|case| case.whole()).filter(|case| case.reused_from.is_none());
+        for case in executed.filter(|case| is_told(case.verdict)) {
             self.cases.get_or_create(&with_cause(case.verdict, case.execution.cause.to_string())).inc();
         }
         self.waits.get_or_create(&label("priority", priority)).observe(waited.as_secs_f64());

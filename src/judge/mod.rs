@@ -20,7 +20,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub use host::now;
+pub use host::{check_config, now};
 pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
 pub use queue::Entry;
@@ -32,7 +32,7 @@ use self::host::Cgroups;
 use self::metrics::Metrics;
 use self::pool::Pool;
 use self::queue::Queue;
-use crate::api::Activity;
+use crate::api::{Activity, Code, Fault};
 use crate::config::Config;
 use crate::exec::SlotSetup;
 use crate::model::{Enforcement, Isolation, Priority, Size};
@@ -48,6 +48,8 @@ pub struct Judge {
     settings: Mutex<Arc<Settings>>,
     /// Holds each run's compiled program while the run lasts.
     temporary: PathBuf,
+    /// Its probes are in no queue, so one goes at a time.
+    doctor: tokio::sync::Mutex<()>,
     queue: Queue,
     metrics: Metrics,
     pool: Pool,
@@ -62,6 +64,18 @@ pub struct Stop {
     pub drain: CancellationToken,
     /// Cancel the work that is being drained.
     pub cancel: CancellationToken,
+    /// Whether the socket outlasts the daemon, as systemd's does.
+    pub has_successor: bool,
+}
+
+impl Stop {
+    /// The answer to new work during the drain.
+    pub fn fault(&self) -> Fault {
+        match self.has_successor {
+            true => Code::Restarting.fault("the daemon is stopping, and the next one will take its socket"),
+            false => Code::Stopping.fault("the daemon is stopping"),
+        }
+    }
 }
 
 /// What the executions of one run have in common. A reload changes none of it.
@@ -101,6 +115,7 @@ impl Judge {
         let judge = Self {
             settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
             work: TaskTracker::new(),
+            doctor: tokio::sync::Mutex::default(),
             queue: Queue::default(),
             metrics: Metrics::new(),
             store,

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -131,7 +132,15 @@ impl Judge {
 
     /// Before a CE or RE is blamed on a candidate, the toolchain has to have shown that it works.
     pub(super) async fn prove(&self, toolchain: &Toolchain, errand: &Errand) -> Result<()> {
-        toolchain.proven.get_or_try_init(|| self.selftest(toolchain, errand)).await.copied()
+        // No run waits for another's selftest: a live one would keep the slots from the bulk one that it waited for.
+        if !toolchain.proven.load(Ordering::Relaxed) {
+            self.selftest(toolchain, errand).await.map_err(|error| match errand.cancel.is_cancelled() {
+                true => Error("the run was cancelled before its toolchain had shown that it works".into()),
+                false => error,
+            })?;
+            toolchain.proven.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     pub(super) async fn selftest(&self, toolchain: &Toolchain, errand: &Errand) -> Result<()> {

@@ -92,7 +92,7 @@ impl Judge {
     /// Fails if a run of this priority would not be admitted now.
     pub fn check_room(&self, priority: Priority) -> Result<(), Fault> {
         if self.stop.drain.is_cancelled() {
-            return Err(Code::Stopping.fault("the daemon is stopping"));
+            return Err(self.stop.fault());
         }
         let (limit, mut state) = (self.settings().config.queue_limit, lock(&self.queue.state));
         let is_full = state.waiting[priority as usize].len() >= limit;
@@ -223,17 +223,23 @@ impl Judge {
     }
 
     fn spawn(self: &Arc<Self>, entry: Arc<Entry>, has_turn: bool) {
-        let (judge, span) = (self.clone(), tracing::info_span!("run", run_id = entry.admission.run));
+        // This is often called as another run ends, which must not become its parent.
+        let (judge, span) = (self.clone(), tracing::info_span!(parent: None, "run", run_id = entry.admission.run));
         let see_through = async move {
-            judge.see_through(&entry, has_turn).await;
-            lock(&judge.queue.state).entries.remove(&entry.admission.run);
+            if judge.see_through(&entry, has_turn).await {
+                lock(&judge.queue.state).entries.remove(&entry.admission.run);
+            }
         };
         self.work.spawn(see_through.instrument(span));
     }
 
-    async fn see_through(self: &Arc<Self>, entry: &Entry, has_turn: bool) {
+    /// Gives whether its report is stored. If not, it stays admitted for the next daemon, and its followers are told why.
+    async fn see_through(self: &Arc<Self>, entry: &Entry, has_turn: bool) -> bool {
         let Admission { run, priority, .. } = &entry.admission;
         let tell = |event| entry.events.send_modify(|events| events.push(event));
+        let fail = |fault: Fault| {
+            tell(Event::Failed(fault.code.fault(format!("the run {run} stays admitted, but for now {fault}"))))
+        };
         let waited = entry.since.elapsed();
         let errand = Errand { settings: self.settings(), priority: *priority, cancel: entry.cancel.clone() };
         let judged = match block_in_place(|| self.store.read(|tables| tables.plan(run))) {
@@ -246,24 +252,26 @@ impl Judge {
         }
         let judged = match judged {
             Ok(judged) => judged,
-            Err(error) => return tell(Event::Failed(error.into())),
+            Err(error) => {
+                fail(error.into());
+                return false;
+            }
         };
 
         let record = judged.record(has_turn && entry.given_up.load(Ordering::SeqCst));
         let store = || block_in_place(|| self.store.write(|tables| tables.add_run(&entry.admission, &record)));
         if let Err(error) = store() {
-            let fault = Fault::from(error);
-            tell(Event::Failed(fault.code.fault(format!("the run {run} stays admitted, but for now {fault}"))));
+            fail(error.into());
             while store().is_err() {
-                // The next daemon judges it again.
                 if self.stop.drain.run_until_cancelled(tokio::time::sleep(STORE_AGAIN)).await.is_none() {
-                    return;
+                    return false;
                 }
             }
         }
         self.metrics.count_run(&judged.report, *priority, waited, entry.since.elapsed());
         judged.log(&entry.admission, waited);
         tell(Event::Finished(Box::new(judged.report)));
+        true
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, stream};
 use tokio::task::block_in_place;
@@ -14,7 +15,7 @@ use super::record::{Findings, Judged};
 use super::toolchain::Toolchain;
 use super::{Errand, Judge, Plan, Task};
 use crate::api::Event;
-use crate::model::{Admission, Case, CaseReport, Comparison, Digest, Verdict};
+use crate::model::{Admission, Case, CaseReport, Comparison, Digest, Isolation, Verdict};
 use crate::rules::compare;
 use crate::store::Hold;
 use crate::sys::{Context, Error, Result};
@@ -52,6 +53,11 @@ impl Judge {
             progress(started.clone());
             let used = match tools {
                 _ if errand.cancel.is_cancelled() => break Findings::failure(CANCELLED),
+                _ if (plan.environment.isolation, errand.settings.config.isolation)
+                    == (Isolation::Namespaces, Isolation::None) =>
+                {
+                    break Findings::failure("it was admitted to run in isolation, and the daemon now has none");
+                }
                 Ok(tools) => tools,
                 Err(fault) => break Findings::failure(fault),
             };
@@ -185,7 +191,7 @@ impl Shared {
         let job = self.program.job(input.map(|input| self.judge.store.blobs.path(input)), stderr_tail);
         let Executed { mut execution, stderr, inspected } = self.judge.execute(&job, &self.errand, inspect).await;
         match execution.failure() {
-            None => drop(self.toolchain.proven.set(())),
+            None => self.toolchain.proven.store(true, Ordering::Relaxed),
             Some(Verdict::RuntimeError) => {
                 if let Err(error) = self.judge.prove(&self.toolchain, &self.errand).await {
                     execution.disown(error, &job.command.limits);

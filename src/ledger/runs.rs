@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Events, Ledger, check_label, current, new_id};
 use crate::api::{Code, ExecRequest, Fault, ProblemChoice, RunRequest};
 use crate::judge::{self, Plan, Task};
-use crate::model::{Admission, Digest, Isolation, Priority, Problem, Report, Right};
+use crate::model::{Admission, Digest, Isolation, Priority, Problem, Report, Right, StatedLimits};
 use crate::rules::{changes, withhold};
 use crate::store::{Current, Key, StoredRun};
 
@@ -34,7 +34,10 @@ impl Ledger {
         let task = Task::Judge { oracle: problem.oracle(), fail_fast, stored };
         let plan = self.settings.plan(intake.submission(source, language, limits.or(problem.limits), task)?)?;
         let name = plan.task.stored().map(|(name, _)| name.as_str());
-        name.iter().try_for_each(|name| self.check_terms(name, &problem, &plan, budget.is_some()))?;
+        match name {
+            Some(name) => self.check_terms(name, &problem, &plan, budget.is_some())?,
+            None => self.check_ceiling(&plan)?,
+        }
 
         let admission = Admission { budget: budget.clone(), ..self.admission(&plan, priority) };
         let admitted = self.judge.admit(admission, &plan, key.as_ref(), |tables| {
@@ -59,6 +62,7 @@ impl Ledger {
         let mut intake = self.intake();
         let task = Task::Execute { stdin: request.stdin.map(|content| intake.blob(content)).transpose()? };
         let plan = self.settings.plan(intake.submission(request.source, request.language, request.limits, task)?)?;
+        self.check_ceiling(&plan)?;
         self.judge.admit(self.admission(&plan, priority), &plan, key.as_ref(), |_| Ok(()))
     }
 
@@ -117,7 +121,7 @@ impl Ledger {
     fn check_terms(&self, name: &str, problem: &Problem, plan: &Plan, has_budget: bool) -> Result<(), Fault> {
         let (own, asked) = (self.settings.limits(Some(&plan.language), problem.limits)?, plan.environment.limits);
         let overrides = || changes::of_limits(&own.into(), &asked.into()).join(", ");
-        if !self.may(Right::Inspect) && !asked.is_within(&own) {
+        if !self.may(Right::Inspect) && own.widest(&asked) != own {
             return Err(self.forbid(
                 Right::Inspect,
                 &format!("loosening a problem's limits ({})", overrides()),
@@ -134,6 +138,22 @@ impl Ledger {
             let detail =
                 format!("uid {} needs a budget to run {name:?}: an author opens one, and --budget names it", self.uid);
             return Err(self.deny(Some(name), Code::BudgetRequired.fault(detail)));
+        }
+        Ok(())
+    }
+
+    /// For content of the caller's own. Without it one request could hold all the memory for hours.
+    fn check_ceiling(&self, plan: &Plan) -> Result<(), Fault> {
+        let limits = |stated| self.settings.limits(Some(&plan.language), stated);
+        let most = limits(self.settings.config.submitter_limits)?.widest(&limits(StatedLimits::default())?);
+        let needed = most.widest(&plan.environment.limits);
+        if needed != most && !self.may(Right::Inspect) {
+            let excess = changes::of_limits(&most.into(), &needed.into()).join(", ");
+            return Err(self.forbid(
+                Right::Inspect,
+                &format!("going past the config's submitter_limits ({excess})"),
+                None,
+            ));
         }
         Ok(())
     }

@@ -30,15 +30,16 @@ impl Limits {
         self.cpu.micros().div_ceil(1_000_000) + 2
     }
 
-    /// Whether it allows no more of anything than `most` does.
-    pub fn is_within(&self, most: &Self) -> bool {
-        let Self { cpu, wall, memory, output, pids, open_files } = *self;
-        cpu <= most.cpu
-            && wall <= most.wall
-            && memory <= most.memory
-            && output <= most.output
-            && pids <= most.pids
-            && open_files <= most.open_files
+    /// The higher of the two, for each limit.
+    pub fn widest(&self, other: &Self) -> Self {
+        Self {
+            cpu: self.cpu.max(other.cpu),
+            wall: self.wall.max(other.wall),
+            memory: self.memory.max(other.memory),
+            output: self.output.max(other.output),
+            pids: self.pids.max(other.pids),
+            open_files: self.open_files.max(other.open_files),
+        }
     }
 }
 

@@ -91,7 +91,8 @@ fn sigterm_lets_a_run_finish_and_takes_no_more() {
     stalled.write_all(b"POST /v1/runs HTTP/1.1\r\nContent-Length: 99\r\n\r\n{").unwrap();
     let (run, program) = begin_sleeping(&daemon, &problem, "");
     host::signal(daemon.pid(), SIGTERM);
-    eventually("the daemon to stop listening", || UnixStream::connect(daemon.socket()).err());
+    eventually("the signal to be heard", || daemon.log().contains("stopping").then_some(()));
+    daemon.ctl(&["run", problem.path(), &problem.program("passes")]).assert_failed(3, "the daemon is stopping");
     host::signal(program.pid, SIGTERM);
     assert_has(&Said::after(run).json(), json!({"verdict": "RE", "cases": [{"signal": 15}]}));
     assert_eq!(daemon.wait(), Some(0));

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
 use serde_json::json;
@@ -30,6 +30,8 @@ fn a_config_is_checked_without_starting() {
         Said::by(Command::new(JUDGED).args(arguments))
     };
     assert_eq!(check("slots = 3").status, 0);
+    check("cpus = [1023]").assert_failed(2, "names CPU 1023");
+    check("uids = { first = 65534, count = 1 }").assert_failed(2, "the account nobody");
     check("slot = 3").assert_failed(2, "unknown field `slot`");
     assert!(!std::fs::exists(folder.join("state")).unwrap());
 }
@@ -65,11 +67,6 @@ fn slots_are_pinned_to_the_cpus_of_the_config() {
         bank.ctl(&format!("exec {}", bank.file("taskset -pc 0-999 $$ >&2; grep Cpus_allowed_list /proc/self/status")));
     assert_eq!(said.stdout, format!("Cpus_allowed_list:\t{cpu}\n"));
     assert!(bank.daemon.log().contains("2 slots share 1 cores"));
-
-    let folder = Folder::new();
-    let arguments =
-        ["--config", &folder.write("config", "cpus = [1023]"), "--state", folder.path(), "--enforcement", "watchdog"];
-    Said::by(Command::new(JUDGED).args(arguments)).assert_failed(3, "names CPU 1023");
 }
 
 #[test]
@@ -128,12 +125,23 @@ fn metrics_and_health_are_served_and_tcp_serves_nothing_else() {
 
 #[test]
 fn the_clients_of_the_docs_submit_and_get_their_verdicts() {
-    let bank = Bank::open();
+    let mut bank = Bank::open();
     bank.daemon.folder.write("sum.py", "print(sum(map(int, input().split())))");
     for (program, language) in [("sh", "sh"), ("python3", "python")] {
         let mut client = Command::new(program);
         client.args(["-c", &example("clients.md", language)]).env("JUDGED_SOCKET", bank.daemon.socket());
-        let said = Said::by(client.current_dir(bank.daemon.folder.path()));
+        client.current_dir(bank.daemon.folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // The Python one has to wait for a daemon that is away.
+        let away = (language == "python").then(|| {
+            host::signal(bank.daemon.pid(), SIGTERM);
+            bank.daemon.wait()
+        });
+        let client = client.spawn().unwrap();
+        if away.is_some() {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            bank.daemon.start_again();
+        }
+        let said = Said::after(client);
         let run = id(&bank.json("runs --limit 1")["runs"][0], "run");
         assert_eq!(said.stdout, format!("{run} AC\n"), "{said:?}");
     }

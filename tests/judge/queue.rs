@@ -145,6 +145,26 @@ fn a_live_run_overtakes_bulk_runs_even_one_that_has_started() {
 }
 
 #[test]
+fn a_bulk_run_that_has_to_prove_its_toolchain_holds_up_no_live_run() {
+    let bank = one_slot(
+        "languages.proved = { extensions = [], source = 'a', requires = [], selftest = 'sleep 44 || true', \
+        compile.command = ['/bin/sh', '-e', 'a'], run.command = ['/bin/echo', 'ok'] }",
+    );
+    // Its selftest takes two executions, and the live run comes between them.
+    let bulk = detach(&bank, "false", "--lang proved --priority bulk");
+    let selftest = host::await_command(bank.daemon.pid(), "sleep 44 ");
+    let live = detach(&bank, "false", "--lang proved");
+    host::signal(selftest.pid, SIGKILL);
+    let verdict = |run| bank.json(&format!("show {run}"))["verdict"].clone();
+    eventually("both to end", || {
+        let sleepers =
+            host::descendants(bank.daemon.pid()).into_iter().filter(|process| process.command == "sleep 44 ");
+        sleepers.for_each(|sleeper| host::signal_if_alive(sleeper.pid, SIGKILL));
+        ([verdict(&bulk), verdict(&live)] == ["CE"; 2]).then_some(())
+    });
+}
+
+#[test]
 fn a_rejudge_is_bulk_work() {
     let bank = one_slot("");
     bank.settle("r", RIGHT, "");
@@ -212,7 +232,12 @@ fn admitted_runs_survive_a_crash_and_a_collection_and_are_judged_in_order() {
         &bank.json("runs"),
         json!({"runs": runs.iter().rev().map(|run| json!({"run": run})).collect::<Vec<_>>()}),
     );
-    assert!(bank.daemon.log().contains("resuming the 3 runs"));
+    let log = bank.daemon.log();
+    // Each started as the one before it ended, and is logged under its own id alone.
+    assert!(
+        log.contains("resuming the 3 runs") && log.lines().all(|line| line.matches("run_id=").count() <= 1),
+        "{log}"
+    );
 }
 
 #[test]
@@ -220,14 +245,16 @@ fn sigterm_drains_what_has_started_or_is_waited_for_and_keeps_the_rest() {
     let mut bank = one_slot("");
     let (started, kept) = (occupy(&bank, ""), detach(&bank, RIGHT, ""));
     let client = bank.daemon.command(&["--json", "run", "sum", &bank.file(WRONG)]).spawn().unwrap();
-    let mut late = UnixStream::connect(bank.daemon.socket()).unwrap();
     await_waiting(&bank, 2);
     host::signal(bank.daemon.pid(), SIGTERM);
     eventually("the signal to be heard", || bank.daemon.log().contains("stopping").then_some(()));
-    let (body, mut reply) = (json!({"problem": "sum", "source": source(RIGHT)}).to_string(), String::new());
-    write!(late, "POST /v1/runs HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-    late.read_to_string(&mut reply).unwrap();
-    assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after"), "{reply}");
+    for refused in [
+        bank.daemon.http("POST /v1/runs", json!({"problem": "sum", "source": source(RIGHT)})),
+        bank.daemon.http("GET /v1/health", ""),
+    ] {
+        assert!(refused.json()["code"] == "stopping" && refused.head.contains("retry-after"), "{refused:?}");
+    }
+    assert_has(&bank.json("queue"), json!({"running": 1, "waiting": 2}));
 
     release(&bank);
     assert_eq!((Said::after(client).json()["verdict"].as_str(), bank.daemon.wait()), (Some("WA"), Some(0)));
@@ -247,6 +274,16 @@ fn a_queued_run_whose_language_has_gone_is_je() {
     bank.ctl(&format!("cancel {first}"));
     let report = wait(&bank, &second);
     assert!(report["verdict"] == "JE" && id(&report, "error").contains("unknown language"), "{report}");
+}
+
+#[test]
+fn a_queued_run_is_never_executed_with_less_isolation_than_it_was_admitted_to() {
+    let mut bank = one_slot("");
+    let run = occupy(&bank, "");
+    host::signal(bank.daemon.pid(), SIGKILL);
+    bank.daemon.setup.no_isolation = true;
+    bank.daemon.start_again();
+    assert_has(&wait(&bank, &run), json!({"verdict": "JE", "cases": []}));
 }
 
 #[test]

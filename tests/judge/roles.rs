@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::binding::sha256;
 use crate::support::bank::{Bank, RIGHT, id, source};
-use crate::support::{Folder, JUDGECTL, Said, Setup, assert_has};
+use crate::support::{Folder, JUDGECTL, Said, Setup, assert_has, eventually};
 
 const ROLES: &str = r#"
 [roles]
@@ -205,6 +205,29 @@ fn a_program_cannot_echo_a_hidden_case_to_its_generator() {
 
 #[test]
 #[ignore = "needs root: scripts/test runs it"]
+fn an_unfinished_run_shows_a_generator_nothing_of_hidden_cases_and_others_nothing_at_all() {
+    let bank = with_roles("");
+    bank.edit(&[("3.in", "last\n"), ("3.ans", "")]);
+    let run = id(
+        &GENERATOR.json(&bank, &format!("run sum {} --detach", bank.file("read a b; [ $a != last ] || sleep 47"))),
+        "run",
+    );
+    eventually("two cases", || (AUTHOR.json(&bank, &format!("show {run}"))["done"] == 2).then_some(()));
+    assert_has(&GENERATOR.json(&bank, "queue"), json!({"runs": [{"run": run, "state": "running", "done": null}]}));
+    assert_has(&RIVAL.json(&bank, "queue"), json!({"running": 1, "runs": []}));
+    for (user, command) in [(RIVAL, "show"), (RIVAL, "wait"), (RIVAL, "cancel"), (PLATFORM, "cancel")] {
+        user.ctl(&bank, &format!("{command} {run}")).assert_failed(2, "another's run");
+    }
+    assert_has(&GENERATOR.json(&bank, &format!("cancel {run}")), json!({"verdict": "JE", "cases": [{"name": "1"}]}));
+    assert_has(
+        &json!([RIVAL, GENERATOR].map(|user| user.json(&bank, "runs"))),
+        json!([{"runs": []}, {"runs": [{"cause": null}]}]),
+    );
+    assert!(!GENERATOR.http(&bank, "GET /v1/metrics", "").1.contains("verdict=\"WA\""));
+}
+
+#[test]
+#[ignore = "needs root: scripts/test runs it"]
 fn a_run_that_ends_in_je_tells_a_generator_nothing_of_hidden_cases() {
     let bank = with_roles("");
     let no_program = bank.daemon.folder.write("text.bin", "no executable");
@@ -272,6 +295,15 @@ fn a_generator_can_tighten_a_problems_limits_but_loosen_none() {
         assert_eq!(run(AUTHOR, flags).status, 0);
     }
     assert_eq!(run(GENERATOR, "--cpu 20s --memory 256MiB --pids 2").status, 0);
+
+    for own in [format!("exec {}", bank.file("")), format!("run {} {}", bank.problem.path(), bank.file(RIGHT))] {
+        GENERATOR.ctl(&bank, &format!("{own} --wall 1h")).assert_failed(2, "submitter_limits (wall 121s → 3600s)");
+        assert_eq!(
+            [(GENERATOR, "2min"), (AUTHOR, "1h")]
+                .map(|(user, wall)| user.ctl(&bank, &format!("{own} --wall {wall}")).status),
+            [0; 2]
+        );
+    }
 }
 
 #[test]

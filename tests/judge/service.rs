@@ -85,7 +85,7 @@ fn main_pid() -> u32 {
 /// The entries that have all these fields, once there are any.
 fn journal(matches: &str) -> Vec<Value> {
     eventually(matches, || {
-        let entries = must(&format!("journalctl --output json {matches}"));
+        let entries = sh(&format!("journalctl --output json {matches}")).stdout;
         (!entries.is_empty()).then(|| entries.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
     })
 }
@@ -193,12 +193,11 @@ fn nothing_that_befalls_the_service_in_mid_run_loses_a_run_or_changes_a_verdict(
             "kill the daemon" => host::signal(daemon, SIGKILL),
             _ => host::signal(launcher(&programs[0]), SIGKILL),
         }
-        if event.starts_with("kill") {
-            eventually("the program to die", || (!host::is_alive(programs[0].pid)).then_some(()));
-            eventually("it to run again", || {
-                (event != "kill the daemon" || !host::is_alive(programs[1].pid)).then_some(())
-            });
-        }
+        let dying =
+            ["kill a launcher", "kill the daemon"].iter().position(|kill| *kill == event).map_or(0, |index| index + 1);
+        eventually("programs to die", || {
+            programs[..dying].iter().all(|program| !host::is_alive(program.pid)).then_some(())
+        });
         // One that comes meanwhile waits on the socket.
         let late = run("d.sh", "echo ok", "");
         both_slots().iter().for_each(|program| host::signal(program.pid, SIGTERM));
@@ -225,6 +224,10 @@ fn a_reload_takes_a_good_config_and_fails_on_a_bad_one() {
     eventually("the new role", || is_author().then_some(()));
     fs::write(CONFIG, "slot = 1").unwrap();
     assert_ne!(sh("systemctl reload judged").status, 0);
+    assert!(
+        id(&journal("_SYSTEMD_UNIT=judged.service PRIORITY=3 --grep kept")[0], "MESSAGE")
+            .contains("unknown field `slot`")
+    );
     assert!(is_author() && main_pid() == daemon);
     fs::write(CONFIG, config).unwrap();
     must("systemctl reload judged");

@@ -1,4 +1,4 @@
-//! Health and metrics. They tell nothing of any one run, and take no role.
+//! Health and metrics. They name no run, and take no role.
 
 use axum::Json;
 use axum::extract::State;
@@ -16,7 +16,7 @@ const LEAST_FREE: Size = Size::mib(16);
 #[utoipa::path(get, path = "/v1/health", responses((status = 200, description = "It can", body = Vitals)))]
 pub async fn health(State(judge): Shared) -> Reply<Vitals> {
     if judge.stop.drain.is_cancelled() {
-        return Err(Code::Stopping.fault("the daemon is stopping"));
+        return Err(judge.stop.fault());
     }
     let free = judge.store.blobs.free_space()?;
     if free < LEAST_FREE {

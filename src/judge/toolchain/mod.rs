@@ -6,9 +6,9 @@ mod template;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use glob::Pattern;
-use tokio::sync::OnceCell;
 
 use self::identity::Scan;
 use self::template::Values;
@@ -23,7 +23,7 @@ pub struct Toolchain {
     /// The size of what a program's command maps: its executable and libraries.
     pub runtime_size: Size,
     /// Set once a program has been seen to build and run on it.
-    pub proven: OnceCell<()>,
+    pub proven: AtomicBool,
     values: Values,
     compile_layout: Option<Layout>,
     run_layout: Layout,
@@ -145,7 +145,7 @@ impl Toolchain {
                 digest: scan.digest(store)?,
             },
             runtime_size: runtime.unwrap_or_default(),
-            proven: OnceCell::new(),
+            proven: AtomicBool::new(false),
             compile_layout: language.compile.as_ref().map(layout).transpose()?,
             run_layout: layout(&language.run)?,
             settled: scan.settled(),

@@ -286,9 +286,8 @@ fn a_broken_toolchain_is_je_and_not_the_candidates_ce_or_re() {
 #[test]
 fn a_mount_that_would_show_the_state_is_refused() {
     let mut daemon = Daemon::start();
-    daemon.folder.write("judged.toml", format!("languages.c.run.mounts = [{:?}]", daemon.folder.path()));
-    host::signal(daemon.pid(), Signal::SIGTERM);
-    daemon.start_again();
+    daemon.setup.config = format!("languages.c.run.mounts = [{:?}]", daemon.folder.path());
+    daemon.restart();
     assert!(
         daemon.judge_text("a.c", "", "")["detail"].as_str().unwrap().contains("would show programs the judge's state")
     );

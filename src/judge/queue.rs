@@ -225,16 +225,11 @@ impl Judge {
     fn spawn(self: &Arc<Self>, entry: Arc<Entry>, has_turn: bool) {
         // This is often called as another run ends, which must not become its parent.
         let (judge, span) = (self.clone(), tracing::info_span!(parent: None, "run", run_id = entry.admission.run));
-        let see_through = async move {
-            if judge.see_through(&entry, has_turn).await {
-                lock(&judge.queue.state).entries.remove(&entry.admission.run);
-            }
-        };
-        self.work.spawn(see_through.instrument(span));
+        self.work.spawn(async move { judge.see_through(&entry, has_turn).await }.instrument(span));
     }
 
-    /// Gives whether its report is stored. If not, it stays admitted for the next daemon, and its followers are told why.
-    async fn see_through(self: &Arc<Self>, entry: &Entry, has_turn: bool) -> bool {
+    /// If its report cannot be stored, it stays admitted for the next daemon, and its followers are told why.
+    async fn see_through(self: &Arc<Self>, entry: &Entry, has_turn: bool) {
         let Admission { run, priority, .. } = &entry.admission;
         let tell = |event| entry.events.send_modify(|events| events.push(event));
         let fail = |fault: Fault| {
@@ -252,10 +247,7 @@ impl Judge {
         }
         let judged = match judged {
             Ok(judged) => judged,
-            Err(error) => {
-                fail(error.into());
-                return false;
-            }
+            Err(error) => return fail(error.into()),
         };
 
         let record = judged.record(has_turn && entry.given_up.load(Ordering::SeqCst));
@@ -264,14 +256,15 @@ impl Judge {
             fail(error.into());
             while store().is_err() {
                 if self.stop.drain.run_until_cancelled(tokio::time::sleep(STORE_AGAIN)).await.is_none() {
-                    return false;
+                    return;
                 }
             }
         }
+        // Before anyone is told, or they could ask for the report and hear that the run is still going.
+        lock(&self.queue.state).entries.remove(run);
         self.metrics.count_run(&judged.report, *priority, waited, entry.since.elapsed());
         judged.log(&entry.admission, waited);
         tell(Event::Finished(Box::new(judged.report)));
-        true
     }
 }
 

@@ -15,13 +15,14 @@ use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::net::UnixStream;
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::api::{
     Code, DEFAULT_SOCKET, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, RETRY_AFTER, Receipt,
 };
+use crate::import::Piece;
 use crate::model::{Digest, Report, Size};
 use crate::sys::at_socket_path;
 
@@ -45,7 +46,7 @@ impl Client {
     /// Makes a request that names these files by digest, having sent those that the daemon lacks.
     pub async fn with_files<T>(
         &self,
-        files: &BTreeMap<Digest, PathBuf>,
+        files: &BTreeMap<Digest, Piece>,
         request: impl AsyncFn() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.upload(files).await?;
@@ -59,13 +60,13 @@ impl Client {
         }
     }
 
-    async fn upload(&self, files: &BTreeMap<Digest, PathBuf>) -> Result<(), Fault> {
+    async fn upload(&self, files: &BTreeMap<Digest, Piece>) -> Result<(), Fault> {
         let missing: Digests =
             self.post("/v1/missing-blobs", &Digests { digests: files.keys().copied().collect() }).await?;
         let wanted = missing.digests.iter().filter_map(|digest| files.get_key_value(digest));
         stream::iter(wanted)
             .map(Ok)
-            .try_for_each_concurrent(UPLOADS_AT_ONCE, |(digest, path)| self.upload_one(*digest, path))
+            .try_for_each_concurrent(UPLOADS_AT_ONCE, |(digest, piece)| self.upload_one(*digest, piece))
             .await
     }
 
@@ -150,14 +151,14 @@ impl Client {
         Code::NoDaemon.fault(format!("lost the daemon at {}: {}{log}", self.socket.display(), error.to_string()))
     }
 
-    async fn upload_one(&self, digest: Digest, path: &Path) -> Result<(), Fault> {
-        let file = tokio::fs::File::open(path)
-            .await
-            .map_err(|error| Code::BadInput.fault(format!("cannot read {}: {error}", path.display())))?;
+    async fn upload_one(&self, digest: Digest, piece: &Piece) -> Result<(), Fault> {
+        let (file, length) =
+            piece.open().map_err(|error| Code::BadInput.fault(format!("cannot read {}: {error}", piece.name)))?;
+        let file = tokio::fs::File::from_std(file).take(length);
         let body = StreamBody::new(ReaderStream::with_capacity(file, 1 << 18).map_ok(Frame::data)).boxed_unsync();
         match self.send(Method::PUT, &format!("/v1/blobs/{digest}"), body).await {
             Err(fault) if fault.code == Code::DigestMismatch => {
-                Err(fault.code.fault(format!("{} changed while it was being read", path.display())))
+                Err(fault.code.fault(format!("{} changed while it was being read", piece.name)))
             }
             sent => sent.map(drop),
         }

@@ -8,15 +8,17 @@
 //! | `model` | digests, limits, oracles, evidence, reports and records: data only |
 //! | `messages` | the journal's message ids |
 //! | `sys` | raw system calls: the only `unsafe` |
-//! | `rules` | attribution, comparison, acceptance and what changed: pure |
-//! | `config`, `api`, `import` | the config; wire types; problem folders |
+//! | `rules` | attribution, comparison, scores, acceptance and what changed: pure |
+//! | `config`, `api`, `import` | the config; wire types; problem formats |
 //! | `cgroup`, `sandbox` | delegation and counters; mounts, seccomp and init |
 //! | `store` | blobs, runs and the ledger's tables; backup, check and collection |
 //! | `exec` | one execution in, evidence out |
-//! | `judge` | the queue, toolchains, compiles, cases, slots and metrics |
+//! | `judge` | the queue, toolchains, compiles, cases, checkers, slots and metrics |
 //! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
 //! | `daemon` | the process: connections, routes, callers, signals, systemd and logs |
-//! | `client`, `ctl` | the socket client; commands and rendering |
+//! | `client` | the socket client |
+//! | `verify` | a package against its labels; time limits, lint and mutants |
+//! | `ctl` | commands and rendering |
 
 mod api;
 mod cgroup;
@@ -34,6 +36,7 @@ mod rules;
 mod sandbox;
 mod store;
 mod sys;
+mod verify;
 
 use std::process::ExitCode;
 

@@ -198,7 +198,7 @@ pub struct Standings {
 #[serde(deny_unknown_fields)]
 pub struct RejudgeRequest {
     pub result: String,
-    /// Carry over the cases whose candidate, environment, comparison, input and answer are all unchanged.
+    /// Carry over the cases whose candidate, environment, checking, input, answer and settings are all unchanged.
     #[serde(default)]
     pub reuse: bool,
     #[serde(default)]
@@ -216,7 +216,9 @@ pub struct Rejudged {
     /// Null in a dry run, like `new_verdict`.
     pub new_run: Option<String>,
     pub new_verdict: Option<Verdict>,
-    /// Whether it has a new verdict, other than JE, that differs from the old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_score: Option<f64>,
+    /// Whether it has a new verdict, other than JE, or a new score, that differs from the old.
     pub flipped: bool,
     /// With JE: what went wrong in the judge.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -254,7 +256,7 @@ pub struct Balance {
     pub running: usize,
     /// None once it is closed.
     pub left: usize,
-    /// Whether an attempt was AC, on the oracle and limits that the budget is pinned to.
+    /// Whether an attempt was AC with the full score, on the oracle and limits that the budget is pinned to.
     pub passed: bool,
 }
 

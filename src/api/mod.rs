@@ -14,8 +14,8 @@ use utoipa::openapi::{Object, OneOf, RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::model::{
-    Case, Comparison, Digest, Enforcement, Isolation, Limits, Priority, Problem, Report, ShownCase, Size, StatedLimits,
-    words,
+    Case, CaseSettings, Comparison, Digest, Enforcement, Factors, Isolation, Judging, Limits, Priority, Problem,
+    Program, Report, ShownCase, Size, StatedLimits, is_default, words,
 };
 
 pub const DEFAULT_SOCKET: &str = "/run/judged.sock";
@@ -57,7 +57,28 @@ impl ToSchema for Content {}
 pub struct Source {
     /// A file name, never opened. Its extension chooses the language, and Java runs the class that it names.
     pub name: String,
-    pub content: Content,
+    /// Give either this or `files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+    /// A program of several files, by relative path. `name` is then only for people.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Content>,
+    /// The one of `files` to start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
+}
+
+impl Source {
+    /// `name` is a file's or a folder's.
+    pub fn new(name: String, Program { files, entry, .. }: Program) -> Self {
+        match files.get(&name).filter(|_| files.len() == 1) {
+            Some(&only) => Self { name, content: Some(Content::Digest(only)), files: BTreeMap::new(), entry: None },
+            None => {
+                let files = files.into_iter().map(|(path, content)| (path, Content::Digest(content))).collect();
+                Self { name, content: None, files, entry }
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -69,6 +90,8 @@ pub struct CaseContent {
     /// In a stored problem: those who only submit may see it.
     #[serde(default)]
     pub sample: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: CaseSettings,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -82,18 +105,25 @@ pub struct ProblemContent {
     /// Example solutions by path, such as `accepted/a.py`. A run makes no use of them.
     #[serde(default)]
     pub solutions: BTreeMap<String, Content>,
+    /// Checkers, groups and the like. The files that it names must be blobs already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judging: Judging,
+    /// By language.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub factors: BTreeMap<String, Factors>,
 }
 
 impl From<Problem> for ProblemContent {
-    fn from(Problem { comparison, limits, cases, solutions }: Problem) -> Self {
-        let case = |Case { name, input, answer, sample }| CaseContent {
+    fn from(Problem { comparison, limits, cases, solutions, judging, factors }: Problem) -> Self {
+        let case = |Case { name, input, answer, sample, settings }| CaseContent {
             name,
             input: Content::Digest(input),
             answer: Content::Digest(answer),
             sample,
+            settings,
         };
         let solutions = solutions.into_iter().map(|(path, content)| (path, Content::Digest(content))).collect();
-        Self { cases: cases.into_iter().map(case).collect(), comparison, limits, solutions }
+        Self { cases: cases.into_iter().map(case).collect(), comparison, limits, solutions, judging, factors }
     }
 }
 
@@ -102,7 +132,7 @@ impl From<Problem> for ProblemContent {
 pub enum ProblemChoice {
     /// The current version of the stored problem with this name.
     Stored(String),
-    Given(ProblemContent),
+    Given(Box<ProblemContent>),
 }
 
 /// An untagged enum would say only that nothing matched, and not which field is wrong.
@@ -122,7 +152,7 @@ impl<'de> Deserialize<'de> for ProblemChoice {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<ProblemChoice, A::Error> {
-                ProblemContent::deserialize(de::value::MapAccessDeserializer::new(map)).map(ProblemChoice::Given)
+                Box::deserialize(de::value::MapAccessDeserializer::new(map)).map(ProblemChoice::Given)
             }
         }
 
@@ -203,6 +233,8 @@ words! {
         MethodNotAllowed = "method_not_allowed",
         /// The language's toolchain is missing from the host, or cannot be used.
         ToolchainMissing = "toolchain_missing",
+        /// The same, for the language of a checker, interactor or grader.
+        CheckerUnusable = "checker_unusable",
         /// Of a problem, result or candidate.
         InvalidName = "invalid_name",
         /// The caller's roles do not allow it.
@@ -258,6 +290,7 @@ impl Code {
             | Self::UnknownLanguage
             | Self::MissingBlob
             | Self::DigestMismatch
+            | Self::CheckerUnusable
             | Self::ToolchainMissing => 422,
             Self::Internal => 500,
             Self::QueueFull | Self::Busy | Self::Stopping | Self::Restarting | Self::NoDaemon => 503,

@@ -11,7 +11,7 @@ pub use roles::{Roles, uid_of};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::model::{Isolation, Language, Size, StatedLimits, Time, UidRange, WrittenTime, words};
+use crate::model::{Isolation, Language, Program, Size, StatedLimits, Time, UidRange, WrittenTime, words};
 
 const DEFAULTS: [&str; 2] = [include_str!("../../config/judged.toml"), include_str!("../../config/languages.toml")];
 
@@ -44,6 +44,7 @@ pub struct Config {
     pub limits: StatedLimits,
     pub submitter_limits: StatedLimits,
     pub compile_limits: StatedLimits,
+    pub checker_limits: StatedLimits,
     pub languages: BTreeMap<String, Language>,
 }
 
@@ -125,6 +126,20 @@ impl Config {
         })
     }
 
+    /// The one that it names, or that of its entry, or the only one that claims any of its files.
+    pub fn language_of(&self, program: &Program) -> Result<(&String, &Language), String> {
+        let only = program.files.keys().next().filter(|_| program.files.len() == 1);
+        if let Some(file) = program.entry.as_ref().or(only).or(program.language.as_ref()) {
+            return self.language(program.language.as_deref(), file);
+        }
+        let claims: BTreeMap<_, _> = program.files.keys().filter_map(|file| self.language(None, file).ok()).collect();
+        match claims.keys().map(|id| id.as_str()).collect::<Vec<_>>()[..] {
+            [id] => self.language(Some(id), ""),
+            [] => Err("no language claims the extension of any of its files: name one with --lang".into()),
+            ref several => Err(format!("its files are in {}: name one with --lang", several.join(", "))),
+        }
+    }
+
     fn layered(layers: &[&str]) -> Result<Self, String> {
         let mut merged = Table::new();
         for text in DEFAULTS.iter().chain(layers) {
@@ -140,6 +155,7 @@ impl Config {
         self.limits.resolve().map_err(|error| format!("limits: {error}"))?;
         self.submitter_limits.resolve().map_err(|error| format!("submitter_limits: {error}"))?;
         self.compile_limits.resolve().map_err(|error| format!("compile_limits: {error}"))?;
+        self.checker_limits.resolve().map_err(|error| format!("checker_limits: {error}"))?;
         if self.slots.is_some_and(|slots| !(1..=1024).contains(&slots)) {
             return Err("slots: must be between 1 and 1024".into());
         }
@@ -185,6 +201,9 @@ fn check_language(language: &Language) -> Result<(), String> {
         .is_some_and(|heap| !(1..=100).contains(&heap.percent) || heap.full.iter().any(String::is_empty))
     {
         return Err("the heap needs a percent between 1 and 100, and no empty phrase in `full`".into());
+    }
+    if language.uncaught.iter().any(String::is_empty) {
+        return Err("a phrase in `uncaught` is empty".into());
     }
     StatedLimits { pids: language.pids, ..StatedLimits::default() }.resolve()?;
     crate::model::check_file_name(&language.source)

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 
-use super::{budgets, manual, problems, results, reviews};
+use super::{budgets, manual, problems, results, reviews, verify};
 use crate::api::{Code, Fault};
 use crate::config::Flags;
-use crate::model::{Comparison, Mode, Priority, Size, StatedLimits, Verdict, WrittenTime};
+use crate::import::Options;
+use crate::model::{Comparison, Mode, Priority, Problem, Size, StatedLimits, Verdict, WrittenTime};
 
 /// Judges programs, and says why each one stopped.
 #[derive(Parser)]
@@ -39,6 +40,8 @@ pub enum Command {
     Run(Run),
     /// Execute a candidate once, with no oracle, and show its output and cause
     Exec(Exec),
+    /// Judge the example solutions of a package, or of a bank of them, against their labels
+    Verify(verify::Verify),
     /// Show a stored report, with the evidence in words
     Show {
         /// The id that `run` or `exec` printed
@@ -142,7 +145,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A stored problem's name, or with a slash in it a folder, such as ./sum
+    /// A stored problem's name, or with a slash in it a folder, zip or FPS file, such as ./sum
     pub problem: PathBuf,
     #[command(flatten)]
     pub candidate: Candidate,
@@ -154,6 +157,8 @@ pub struct Run {
     pub budget: Option<String>,
     #[command(flatten)]
     pub compare: Compare,
+    #[command(flatten)]
+    pub import: Options,
     #[command(flatten)]
     pub queueing: Queueing,
 }
@@ -174,10 +179,10 @@ pub struct Queueing {
 #[derive(Args, Default, PartialEq)]
 #[group(skip)]
 pub struct Compare {
-    /// How to compare outputs, in place of the problem's own way
-    #[arg(long, value_name = "lines|tokens|exact", help_heading = None)]
+    /// How to compare outputs, in place of the problem's own way: lines, tokens, exact, kattis, wcmp and more
+    #[arg(long, value_name = "MODE", help_heading = None)]
     compare: Option<Mode>,
-    /// With tokens: accept numbers within this absolute or relative error
+    /// With tokens or kattis: accept numbers within this absolute or relative error
     #[arg(long, value_name = "ERROR", allow_hyphen_values = true, help_heading = None)]
     tolerance: Option<f64>,
 }
@@ -195,11 +200,14 @@ pub struct Exec {
 
 #[derive(Args)]
 pub struct Candidate {
-    /// The source file
+    /// The source file, or a folder of them
     pub source: PathBuf,
     /// The language [default: by the source's extension]
     #[arg(long, value_name = "ID")]
     pub lang: Option<String>,
+    /// The file of a folder to start from [default: the one called main]
+    #[arg(long, value_name = "FILE")]
+    pub entry: Option<String>,
     #[command(flatten)]
     pub limits: LimitFlags,
 }
@@ -247,7 +255,16 @@ pub fn is_path(problem: &Path) -> bool {
 }
 
 impl Compare {
-    pub fn applied_to(&self, own: Comparison) -> Result<Comparison, Fault> {
+    pub fn apply(&self, problem: &mut Problem) -> Result<(), Fault> {
+        if *self != Self::default() && !problem.judging.compares() {
+            return Err(Code::BadInput
+                .fault("a checker or interactor decides this problem, so --compare and --tolerance do not apply"));
+        }
+        let of_cases = problem.cases.iter_mut().filter_map(|case| case.settings.comparison.as_mut());
+        of_cases.chain([&mut problem.comparison]).try_for_each(|own| self.applied_to(*own).map(|new| *own = new))
+    }
+
+    fn applied_to(&self, own: Comparison) -> Result<Comparison, Fault> {
         let mut comparison = match self.compare {
             Some(mode) if mode != own.mode => Comparison { mode, ..Comparison::default() },
             _ => own,

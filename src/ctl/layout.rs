@@ -3,7 +3,7 @@
 use console::{Alignment, StyledObject, measure_text_width, pad_str};
 
 use super::terminal::{Stream, escape, escape_lines};
-use crate::model::{Binding, Comparison, StatedLimits, Verdict};
+use crate::model::{Binding, Comparison, StatedLimits, Verdict, points};
 
 /// Columns as wide as their widest cells, with room below each row for lines about it.
 pub struct Table {
@@ -92,7 +92,13 @@ pub fn verdict(verdict: Verdict, stream: Stream) -> String {
 pub fn comparison(comparison: &Comparison) -> String {
     let tolerances = [("absolute", comparison.absolute_tolerance), ("relative", comparison.relative_tolerance)];
     let tolerances = tolerances.iter().filter_map(|(kind, error)| Some(format!(", {kind} tolerance {}", (*error)?)));
-    comparison.mode.to_string() + &tolerances.collect::<String>()
+    comparison.mode.to_string()
+        + &tolerances.chain(comparison.flags().map(|flag| format!(", {flag}"))).collect::<String>()
+}
+
+/// Such as `40 of 100`.
+pub fn score(score: f64, full: Option<f64>) -> String {
+    points(score) + &full.map(|full| format!(" of {}", points(full))).unwrap_or_default()
 }
 
 /// `None` if it states none.

@@ -1,10 +1,12 @@
 //! `judgectl`: its commands, and its exit status.
 
+mod add;
 mod arguments;
 mod budgets;
 mod layout;
 mod local;
 mod manual;
+mod pins;
 mod problems;
 mod queue;
 mod report;
@@ -15,6 +17,7 @@ mod runs;
 mod session;
 mod terminal;
 mod upkeep;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -27,7 +30,7 @@ use crate::api::{Code, CollectRequest, Fault, Recent};
 
 type Outcome = Result<Status, Fault>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Passed = 0,
     NotPassed = 1,
@@ -36,6 +39,15 @@ enum Status {
 }
 
 impl Status {
+    fn of(fault: &Fault) -> Self {
+        match fault.code {
+            Code::BudgetSpent | Code::BudgetClosed | Code::BudgetRequired => Self::NotPassed,
+            Code::ToolchainMissing | Code::CheckerUnusable => Self::JudgeFailed,
+            _ if fault.status >= 500 => Self::JudgeFailed,
+            _ => Self::BadInput,
+        }
+    }
+
     fn passed_if(passed: bool) -> Self {
         if passed { Self::Passed } else { Self::NotPassed }
     }
@@ -61,11 +73,7 @@ pub fn main() -> ExitCode {
         if arguments.json {
             print_json(&fault);
         }
-        match fault.code {
-            Code::BudgetSpent | Code::BudgetClosed | Code::BudgetRequired => Status::NotPassed,
-            code if fault.status >= 500 || code == Code::ToolchainMissing => Status::JudgeFailed,
-            _ => Status::BadInput,
-        }
+        Status::of(&fault)
     });
     ExitCode::from(if terminal::output_was_lost() { Status::JudgeFailed } else { status } as u8)
 }
@@ -75,6 +83,7 @@ async fn perform(arguments: &Arguments) -> Outcome {
     match &arguments.command {
         Command::Run(run) => runs::run(arguments, run).await,
         Command::Exec(exec) => runs::exec(arguments, exec).await,
+        Command::Verify(verify) => verify::perform(arguments, verify).await,
         Command::Show { run, source: false } => runs::show(&open()?, run).await,
         Command::Show { run, source: true } => runs::source(&open()?, run).await,
         Command::Wait { run } => runs::wait(&open()?, run).await,

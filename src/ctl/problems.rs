@@ -1,4 +1,4 @@
-//! `judgectl problem`: stores, lists, shows, compares and exports versions.
+//! `judgectl problem`: lists, shows, compares and exports versions.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,32 +8,20 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::arguments::{Arguments, Compare, LimitFlags, not_empty};
+use super::arguments::{Arguments, not_empty};
 use super::layout::{self, Table, count, fact, line, list};
-use super::requests::{self, Files};
 use super::session::Session;
 use super::terminal::{Stream, notice};
-use super::{Outcome, Status};
-use crate::api::{
-    AddOutcome, Added, AtVersion, Between, Code, Fault, ProblemContent, ProblemDetail, ProblemDiff, Problems,
-};
+use super::{Outcome, Status, add};
+use crate::api::{AtVersion, Between, Code, Fault, ProblemDetail, ProblemDiff, Problems};
 use crate::client::route;
 use crate::import;
 use crate::model::{Digest, Problem, Version};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Store a folder as the problem's current version
-    Add {
-        #[arg(value_parser = not_empty())]
-        name: String,
-        /// The problem's folder
-        path: PathBuf,
-        #[command(flatten)]
-        compare: Compare,
-        #[command(flatten)]
-        limits: LimitFlags,
-    },
+    /// Store a package as the problem's current version, or each problem of a bank
+    Add(add::Add),
     /// List the stored problems
     List,
     /// Show what a version holds, and list the others
@@ -68,15 +56,7 @@ pub struct Chosen {
 pub async fn perform(arguments: &Arguments, command: &Command) -> Outcome {
     let open = || Session::open(arguments);
     match command {
-        Command::Add { name, path, compare, limits } => {
-            let mut files = Files::default();
-            let mut problem = requests::whole_problem(path, &mut files)?;
-            (problem.comparison, problem.limits) =
-                (compare.applied_to(problem.comparison)?, limits.stated().or(problem.limits));
-            let (session, content) = (open()?, ProblemContent::from(problem.clone()));
-            let put = async || session.client.put(&route("/v1/problems/{}", name), &content).await;
-            session.present(&session.client.with_files(&files.paths, put).await?, |added| addition(added, &problem));
-        }
+        Command::Add(new) => return add::perform(arguments, new).await,
         Command::List => {
             let session = open()?;
             let problems: Problems = session.client.get("/v1/problems", &()).await?;
@@ -138,18 +118,7 @@ async fn export(session: &Session, problem: &Problem, folder: &Path) -> Result<(
     fs::rename(draft.path(), &folder).map_err(unwritable)
 }
 
-fn addition(added: &Added, problem: &Problem) -> String {
-    let Version { problem: name, version, oracle, .. } = &added.version;
-    let outcome = match added.outcome {
-        AddOutcome::Added => format!("{name}: added version {version}, with {}", contents(problem)),
-        AddOutcome::Unchanged => format!("{name}: unchanged, at version {version}"),
-        AddOutcome::Restored => format!("{name}: version {version} is current again"),
-    };
-    let closed: Vec<_> = added.closed_budgets.iter().map(|budget| format!("this closed the budget {budget}")).collect();
-    line(&outcome) + &list(&added.changes) + &list(&closed) + &fact("oracle", &oracle.to_string(), Stream::Out)
-}
-
-fn contents(problem: &Problem) -> String {
+pub fn contents(problem: &Problem) -> String {
     let (cases, solutions) = (count(problem.cases.len(), "case"), count(problem.solutions.len(), "example solution"));
     format!("{cases} ({} hidden) and {solutions}", problem.cases.iter().filter(|case| !case.sample).count())
 }
@@ -176,9 +145,29 @@ fn detail(detail: &ProblemDetail) -> String {
     }
     line(&format!("{}, version {} ({standing}): {}", version.problem, version.version, contents(holds)))
         + &fact("oracle", &version.oracle.to_string(), stream)
-        + &fact("comparison", &layout::comparison(&holds.comparison), stream)
+        + &judging(holds).iter().map(|(label, value)| fact(label, value, stream)).collect::<String>()
         + &fact("limits", &layout::limits(&holds.limits).unwrap_or("the daemon's defaults".to_owned()), stream)
         + &format!("\n{}\n{}", files.or(""), versions(&detail.versions))
+}
+
+/// What decides, and what else sets it apart from a plain problem.
+fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
+    let judging = &problem.judging;
+    let mut facts = Vec::from_iter(judging.compares().then(|| ("comparison", layout::comparison(&problem.comparison))));
+    let names = |names: Vec<&String>| names.into_iter().cloned().collect::<Vec<_>>().join(", ");
+    facts.extend(
+        judging.helpers().map(|(role, it)| (role, format!("{} ({})", names(it.files.keys().collect()), it.convention))),
+    );
+    let factors =
+        problem.factors.iter().map(|(language, by)| format!("{language}: time ×{}, memory ×{}", by.time, by.memory));
+    let others = [
+        ("passes", judging.passes.map(|most| format!("at most {most}")).unwrap_or_default()),
+        ("groups", names(judging.groups.iter().map(|group| &group.name).filter(|name| !name.is_empty()).collect())),
+        ("files", names(judging.input_file.iter().chain(&judging.output_file).collect())),
+        ("languages", names(judging.languages.iter().collect())),
+        ("factors", factors.collect::<Vec<_>>().join("; ")),
+    ];
+    facts.into_iter().chain(others.into_iter().filter(|(_, value)| !value.is_empty())).collect()
 }
 
 fn short(digest: impl ToString) -> String {

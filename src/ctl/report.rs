@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::layout::{self, fact, indent, verdict};
 use super::terminal::{Stream, escape, escape_lines, notice};
 use crate::api::Event;
-use crate::model::{CaseReport, Cause, Difference, Execution, Limits, Report, ShownCase, Verdict};
+use crate::model::{CaseReport, Cause, Difference, Execution, GroupReport, Limits, Report, ShownCase, Verdict};
 
 /// How much of stderr a failed case shows during a run. `show` has all that was kept.
 const STDERR_LINES: usize = 8;
@@ -59,7 +59,7 @@ impl Drop for Progress {
 
 /// What follows the cases: the verdict, and what it is valid for.
 pub fn conclusion(report: &Report, stream: Stream) -> String {
-    let mut text = String::new();
+    let mut text = groups(report, stream);
     let summary = match (&report.compile, &report.error) {
         (_, Some(error)) => format!("no verdict on the candidate: {}", escape_lines(error)),
         (Some(compile), None) if report.verdict == Verdict::CompileError => {
@@ -77,6 +77,8 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
         }
         _ => format!("{} of {} passed", report.passed, report.total),
     };
+    let summary = summary
+        + &report.score.map(|own| format!(", score {}", layout::score(own, report.max_score))).unwrap_or_default();
     // With no oracle nothing was accepted, so a clean exit is shown as just that.
     let unjudged = report.binding.oracle.is_none() && report.verdict == Verdict::Accepted;
     text +=
@@ -89,6 +91,21 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
     let setting =
         format!("{}, enforcement {}, isolation {}", report.toolchain.version, report.enforcement, report.isolation);
     text + &layout::binding(&report.binding, stream) + &fact("", setting.trim_start_matches(", "), stream)
+}
+
+fn groups(report: &Report, stream: Stream) -> String {
+    let width = name_width(report.groups.iter().map(|group| group.name.as_str()));
+    let group = |group: &GroupReport| {
+        let score = group.score.map(|own| format!("  {}", layout::score(own, group.max_score))).unwrap_or_default();
+        let blocked =
+            group.blocked_by.as_ref().map(|other| format!("  it requires {}", escape(other))).unwrap_or_default();
+        format!(
+            "group {}  {}{score}{blocked}\n",
+            pad_str(&escape(&group.name), width, Alignment::Left, None),
+            verdict(group.verdict, stream)
+        )
+    };
+    report.groups.iter().map(group).collect()
 }
 
 /// What follows a lone execution's own output.
@@ -140,7 +157,13 @@ fn case(case: &ShownCase, limits: &Limits, width: usize, brief: Option<usize>) -
         ShownCase::Whole(case) => {
             let reused =
                 case.reused_from.as_ref().map(|run| format!("   reused from {}", escape(run))).unwrap_or_default();
-            format!("{start}  {}{reused}\n{}", usage(&case.execution, limits), case_details(case, brief))
+            let score = case.score.map(|own| format!("   score {}", layout::score(own, None))).unwrap_or_default();
+            let passes = case.passes.map(|count| format!("   pass {count}")).unwrap_or_default();
+            format!(
+                "{start}  {}{score}{passes}{reused}\n{}",
+                usage(&case.execution, &case.limits.unwrap_or(*limits)),
+                case_details(case, brief)
+            )
         }
         ShownCase::Withheld { cause, .. } => format!("{start}  hidden; cause {cause}\n"),
     }
@@ -157,8 +180,15 @@ fn usage(execution: &Execution, limits: &Limits) -> String {
 /// `brief` is the most lines of stderr to show, and then only where they may explain the verdict.
 fn case_details(case: &CaseReport, brief: Option<usize>) -> String {
     let mut text = String::new();
-    if brief.is_none() || !matches!(case.verdict, Verdict::Accepted | Verdict::WrongAnswer) {
+    if brief.is_none() || !matches!(case.verdict, Verdict::Accepted | Verdict::WrongAnswer) && case.error.is_none() {
         text += &format!("    {}\n", escape(&case.execution.explanation));
+    }
+    text += &layout::list(case.error.as_slice());
+    if brief.is_none() || case.verdict != Verdict::Accepted {
+        for (said, prefix) in [(&case.message, "    message | "), (&case.judge_message, "    for judges | ")] {
+            let lines: Vec<_> = said.iter().flat_map(|said| said.lines()).take(brief.unwrap_or(usize::MAX)).collect();
+            text += &indent(&lines.join("\n"), prefix);
+        }
     }
     if let Some(Difference { line, expected, found }) = &case.difference {
         let [expected, found] = [expected, found].map(|side| {
@@ -186,6 +216,7 @@ fn evidence(execution: &Execution) -> String {
         it.watchdog_memory.map(|size| format!("the watchdog measured {size}")),
         it.host_oom_kill.filter(|&count| count > 0).map(|count| format!("{count} OOM kills on the host")),
         it.cpu_wait.map(|wait| format!("waited {wait} for a CPU")),
+        it.interactor_time.map(|time| format!("the interactor took {time}")),
         Some(format!("{} bytes on stdout and {} on stderr", it.stdout.0, it.stderr.0)),
         (execution.attempts > 1).then(|| format!("attempt {}", execution.attempts)),
     ];

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::terminal::{Stream, notice};
 use super::{Outcome, Status};
 use crate::api::{AcceptOutcome, Acceptance, Fault, RejudgeRequest, Rejudged, Selection, Standing, Standings, State};
-use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, Verdict};
+use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, Verdict, points};
 use crate::rules::accept::{Claim, StatedBinding};
 
 /// Enough to keep the slots busy, and few enough for others' runs to get their turn.
@@ -191,7 +191,14 @@ fn rejudged(done: &Rejudgement) -> String {
             let [id, problem, name, cases, run] =
                 [&result.result, &result.problem, &name(result), &cases(it), &new_run.clone().unwrap_or_default()]
                     .map(Cell::from);
-            table.row([id, was, now, problem, name, cases, run], if flipped { &why.details } else { error.as_slice() });
+            let scores = it
+                .new_score
+                .filter(|_| flipped)
+                .zip(result.score)
+                .map(|(new, old)| format!("score {} → {}", points(old), points(new)));
+            let below: Vec<_> =
+                scores.iter().chain(if flipped { &why.details } else { error.as_slice() }).cloned().collect();
+            table.row([id, was, now, problem, name, cases, run], &below);
         }
         table.or("none")
     };

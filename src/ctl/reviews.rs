@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use super::arguments::Candidate;
 use super::layout::{self, Table, fact, indent, line, list};
-use super::requests::{self, Files};
+use super::requests;
 use super::session::Session;
 use super::terminal::{Stream, notice};
 use super::{Outcome, Status};
 use crate::api::{Note, OfProblem, ReviewRequest, Reviewed, Reviews};
 use crate::client::route;
+use crate::import::Contents;
 use crate::model::{self, Revocation};
 
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub struct Review {
 }
 
 pub async fn review(session: &Session, review: &Review) -> Outcome {
-    let mut files = Files::default();
+    let mut files = Contents::default();
     let source = requests::source(&review.candidate, &mut files)?;
     let (problem, version) = session.stored(&review.problem).await?;
     let request = ReviewRequest {
@@ -47,7 +48,7 @@ pub async fn review(session: &Session, review: &Review) -> Outcome {
         dry_run: review.dry_run,
     };
     let post = async || session.client.post("/v1/reviews", &request).await;
-    let reviewed: Reviewed = session.client.with_files(&files.paths, post).await?;
+    let reviewed: Reviewed = session.client.with_files(files.pieces(), post).await?;
     session.present(&reviewed, confirmation);
     if reviewed.review.name.is_none() {
         notice("the source is no example solution and has no --name, so an edit of it will make no result stale");

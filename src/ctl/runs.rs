@@ -2,24 +2,54 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{Arguments, Exec, Queueing, Run};
+use super::arguments::{Arguments, Compare, Exec, Queueing, Run};
 use super::layout::{line, list};
 use super::report::{self, Progress};
-use super::requests::{self, Files};
 use super::session::Session;
 use super::terminal::{self, Stream};
-use super::{Outcome, Status, queue};
-use crate::api::{Code, Pending, ProblemChoice, Replayed};
+use super::{Outcome, Status, pins, queue, requests};
+use crate::api::{Code, Fault, Pending, ProblemChoice, Replayed, RunRequest};
 use crate::client::{Client, route};
+use crate::import::Contents;
 use crate::model::{Report, Verdict};
 
 pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
-    let mut files = Files::default();
-    let request = requests::run(run, &mut files)?;
-    if request.detach {
-        return detach(arguments, ("/v1/runs", &request), &files, &run.queueing).await;
+    let name = requests::name(&run.problem)?;
+    if name.is_some() && run.compare != Compare::default() {
+        return Err(
+            Code::BadInput.fault("a stored problem has its own comparison: --compare and --tolerance are for a path")
+        );
     }
-    let session = Session::open(arguments)?;
+    let package = name.is_none().then(|| requests::package(&run.problem, &run.import, &run.compare)).transpose()?;
+    let (mut files, limits) = (Contents::default(), run.candidate.limits.stated());
+    let source = requests::source(&run.candidate, &mut files)?;
+    let session = open(arguments, &run.queueing)?;
+    let problem = match package {
+        None => ProblemChoice::Stored(name.unwrap_or_default()),
+        Some(mut package) => {
+            if pins::needs_a_limit(&package, limits) {
+                package.problem.limits.cpu = session.cached_limit(&package, run.queueing.priority).await?;
+            }
+            package.problem.solutions.clear();
+            files.merge(&package.contents.only(package.problem.blobs()));
+            ProblemChoice::Given(Box::new(package.problem.into()))
+        }
+    };
+    let (language, budget, Queueing { priority, detach: is_detached, .. }) =
+        (run.candidate.lang.clone(), run.budget.clone(), &run.queueing);
+    let request = RunRequest {
+        problem,
+        source,
+        language,
+        limits,
+        fail_fast: run.fail_fast,
+        budget,
+        priority: *priority,
+        detach: *is_detached,
+    };
+    if request.detach {
+        return detach(&session, ("/v1/runs", &request), &files, &run.queueing).await;
+    }
     let cases = match &request.problem {
         ProblemChoice::Given(problem) => &problem.cases[..],
         ProblemChoice::Stored(_) => &[],
@@ -28,21 +58,21 @@ pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
         let mut progress = Progress::new(cases.iter().map(|case| case.name.as_str()), !session.json);
         session.client.judge("/v1/runs", &request, run.queueing.key.as_deref(), |event| progress.show(event)).await
     };
-    let report = session.client.with_files(&files.paths, judge).await?;
+    let report = session.client.with_files(files.pieces(), judge).await?;
     session.present(&report, |report| report::conclusion(report, Stream::Out));
     Ok(status(&report))
 }
 
 pub async fn exec(arguments: &Arguments, exec: &Exec) -> Outcome {
-    let mut files = Files::default();
+    let mut files = Contents::default();
     let request = requests::exec(exec, &mut files)?;
+    let session = open(arguments, &exec.queueing)?;
     if request.detach {
-        return detach(arguments, ("/v1/executions", &request), &files, &exec.queueing).await;
+        return detach(&session, ("/v1/executions", &request), &files, &exec.queueing).await;
     }
-    let session = Session::open(arguments)?;
     let client = &session.client;
     let report = client
-        .with_files(&files.paths, async || {
+        .with_files(files.pieces(), async || {
             client.judge("/v1/executions", &request, exec.queueing.key.as_deref(), drop).await
         })
         .await?;
@@ -57,18 +87,21 @@ pub async fn exec(arguments: &Arguments, exec: &Exec) -> Outcome {
     Ok(status(&report))
 }
 
-async fn detach(
-    arguments: &Arguments,
-    (route, request): (&str, &impl Serialize),
-    files: &Files,
-    queueing: &Queueing,
-) -> Outcome {
-    if arguments.local {
+fn open(arguments: &Arguments, queueing: &Queueing) -> Result<Session, Fault> {
+    if arguments.local && queueing.detach {
         return Err(Code::BadInput.fault("a private daemon ends with this command, so --detach cannot go with --local"));
     }
-    let session = Session::open(arguments)?;
+    Session::open(arguments)
+}
+
+async fn detach(
+    session: &Session,
+    (route, request): (&str, &impl Serialize),
+    files: &Contents,
+    queueing: &Queueing,
+) -> Outcome {
     let submit = async || session.client.detach(route, request, queueing.key.as_deref()).await;
-    session.present(&session.client.with_files(&files.paths, submit).await?, |receipt| line(&receipt.run));
+    session.present(&session.client.with_files(files.pieces(), submit).await?, |receipt| line(&receipt.run));
     Ok(Status::Passed)
 }
 
@@ -141,7 +174,7 @@ async fn relay(client: &Client, route: &str) -> Outcome {
 
 fn status(report: &Report) -> Status {
     match report.verdict {
-        Verdict::Accepted => Status::Passed,
+        Verdict::Accepted => Status::passed_if(report.passed_in_full()),
         Verdict::JudgeError => Status::JudgeFailed,
         Verdict::WrongAnswer
         | Verdict::TimeLimit

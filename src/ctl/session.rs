@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Compare};
 use super::local::PrivateDaemon;
-use super::requests::{self, Files};
 use super::terminal::{Stream, escape_in_json};
+use super::{pins, requests};
 use crate::api::{Code, DEFAULT_SOCKET, Fault, Problems, WithContent};
 use crate::client::Client;
 use crate::config::Flags;
+use crate::import::Options;
+use crate::model::StatedLimits;
 
 pub struct Session {
     pub client: Client,
@@ -48,8 +50,19 @@ impl Session {
         if let Some(name) = requests::name(problem)? {
             return Ok((name, None));
         }
-        let content = requests::whole_problem(problem, &mut Files::default())?;
-        let found: Problems = self.client.get("/v1/problems", &WithContent { content: Some(content.digest()) }).await?;
+        let options = Options { format: None, testlib: std::env::var_os("JUDGED_TESTLIB").map(PathBuf::from) };
+        let package = requests::package(problem, &options, &Compare::default())?;
+        let mut found: Problems =
+            self.client.get("/v1/problems", &WithContent { content: Some(package.problem.digest()) }).await?;
+        if pins::needs_a_limit(&package, StatedLimits::default()) {
+            let (all, oracle): (Problems, _) =
+                (self.client.get("/v1/problems", &()).await?, package.problem.oracle().digest());
+            for version in all.problems.iter().filter(|version| version.oracle == oracle) {
+                found
+                    .problems
+                    .extend(self.pinned_version(&version.problem, &package.problem).await?.map(|it| it.version));
+            }
+        }
         let names = found.problems.iter().map(|version| version.problem.as_str()).collect::<Vec<_>>().join(", ");
         match &found.problems[..] {
             [version] => Ok((version.problem.clone(), Some(version.version))),

@@ -41,7 +41,7 @@ impl<'a> Capture<'a> {
     pub fn new(purpose: &'a Purpose, limit: Size, output: &'a File) -> Result<(Self, [OwnedFd; 2])> {
         let (stderr, their_stderr) = pipe().step("create a pipe")?;
         let (stdout, their_stdout) = match purpose {
-            Purpose::Compile { .. } => (None, their_stderr.try_clone().step("share a pipe")?),
+            Purpose::Compile => (None, their_stderr.try_clone().step("share a pipe")?),
             Purpose::Run { .. } => pipe().map(|(ours, theirs)| (Some(ours), theirs)).step("create a pipe")?,
         };
         let (stderr, kept, buffer) = (Some(stderr), Vec::new(), Vec::new());
@@ -94,7 +94,7 @@ impl<'a> Capture<'a> {
         (evidence.stdout, evidence.stderr) = (Size(self.stdout_size), Size(self.stderr_size));
         evidence.heap_full = self.heap_full;
         let kept = match self.purpose {
-            Purpose::Compile { .. } => &self.kept[..],
+            Purpose::Compile => &self.kept[..],
             Purpose::Run { stderr_tail, .. } => &self.kept[self.kept.len().saturating_sub(*stderr_tail)..],
         };
         Ok(String::from_utf8_lossy(kept).into_owned())
@@ -103,7 +103,7 @@ impl<'a> Capture<'a> {
     fn keep_stderr(&mut self, bytes: &[u8]) {
         self.stderr_size += bytes.len() as u64;
         match self.purpose {
-            Purpose::Compile { .. } => self.kept.extend(&bytes[..bytes.len().min(MESSAGE_SIZE - self.kept.len())]),
+            Purpose::Compile => self.kept.extend(&bytes[..bytes.len().min(MESSAGE_SIZE - self.kept.len())]),
             Purpose::Run { .. } if bytes.is_empty() => {}
             Purpose::Run { stderr_tail, heap_full, .. } => {
                 // The tail stays in front of the new bytes, so a phrase split between two reads is found.

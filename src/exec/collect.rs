@@ -1,4 +1,4 @@
-//! Copies out what a compiler left. It is hostile: links are not followed, and only so much is taken.
+//! Copies out what a compiler or a checker left. It is hostile: links are not followed, and only so much is taken.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
@@ -17,7 +17,7 @@ const DEEPEST: usize = 32;
 /// Replaces the folder `into` with the regular files and folders of `from`.
 pub fn collect(from: OwnedFd, into: &Path, most: Size) -> Result<()> {
     let mut room = most.0;
-    sys::remove_tree(into).and_then(|()| copy_folder(from, into, &mut room, 0)).step("collect the compiler's output")
+    sys::remove_tree(into).and_then(|()| copy_folder(from, into, &mut room, 0)).step("collect the working directory")
 }
 
 fn copy_folder(from: OwnedFd, into: &Path, room: &mut u64, depth: usize) -> io::Result<()> {
@@ -45,9 +45,7 @@ fn copy_folder(from: OwnedFd, into: &Path, room: &mut u64, depth: usize) -> io::
 fn copy_file(from: File, into: &Path, room: &mut u64) -> io::Result<()> {
     let metadata = from.metadata()?;
     // By length, since a sparse file costs its writer nothing.
-    *room = room
-        .checked_sub(metadata.len())
-        .ok_or_else(|| io::Error::other("it is larger than the compiler's memory limit"))?;
+    *room = room.checked_sub(metadata.len()).ok_or_else(|| io::Error::other("it is larger than the memory limit"))?;
     let mode = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
     io::copy(
         &mut from.take(metadata.len()),

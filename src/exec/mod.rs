@@ -4,9 +4,11 @@
 
 mod capture;
 mod collect;
+mod dialogue;
 mod launcher;
 mod slot;
 mod supervisor;
+mod turns;
 mod usage;
 mod watchdog;
 
@@ -33,17 +35,30 @@ pub struct Job {
     /// Empty if `None`.
     pub stdin: Option<PathBuf>,
     pub purpose: Purpose,
+    /// In a dialogue. Its stdin and stdout are then the pipes to the other side.
+    pub side: Option<Side>,
+    /// The file of the working directory that is its output, in place of stdout.
+    pub output_file: Option<String>,
+    /// Where the working directory is copied at the end: a compiler's only after a clean exit.
+    pub collect_into: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Side {
+    Candidate,
+    Interactor,
+}
+
+impl Job {
+    pub fn new(command: Command, purpose: Purpose) -> Self {
+        Self { command, stdin: None, purpose, side: None, output_file: None, collect_into: None }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Purpose {
     /// Stdout joins stderr, and the start of both is kept.
-    Compile {
-        /// The name that the source gets in the working directory, and its path on the host.
-        source: (String, PathBuf),
-        /// Where the working directory is copied after a clean exit.
-        into: PathBuf,
-    },
+    Compile,
     /// Stdout goes to the slot's output, and the end of stderr is kept.
     Run {
         stderr_tail: usize,
@@ -68,8 +83,12 @@ impl Outcome {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
-    /// With a name that no other execution has.
+    /// With a name that no other execution has. For a side of a dialogue, its descriptors follow.
     Execute(String, Box<Job>),
-    /// Ignored if the execution has ended meanwhile.
+    /// This and the rest are ignored if the execution has ended meanwhile.
     Cancel,
+    /// The interactor has settled the case.
+    Stop,
+    /// The candidate has failed. The interactor may still find fault with what it wrote before that.
+    StopWhenIdle,
 }

@@ -2,16 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -29,6 +30,16 @@ pub struct Slot {
     /// Holds the last execution's stdout. It is the launcher's stdout too.
     output: File,
     launcher: Option<Launcher>,
+    /// For interactors, from the slot's first dialogue on.
+    partner: Option<Box<Slot>>,
+}
+
+/// What links one side of a dialogue to the other.
+pub(super) struct Line<'a> {
+    /// Its stdin, its stdout and the clock.
+    pub descriptors: [BorrowedFd<'a>; 3],
+    pub order: oneshot::Receiver<Request>,
+    pub others_wall: Duration,
 }
 
 struct Launcher {
@@ -40,13 +51,33 @@ impl Slot {
     pub async fn start(setup: SlotSetup) -> Result<Self> {
         let output = File::from(memfd_create("output", MemfdFlags::CLOEXEC).step("create a slot's output")?);
         let launcher = Some(Launcher::start(&setup, &output).await?);
-        Ok(Self { setup, output, launcher })
+        Ok(Self { setup, output, launcher, partner: None })
     }
 
     /// A failure of the judge's own comes back as evidence of that.
     pub async fn execute(&mut self, job: &Job, cancel: &CancellationToken) -> Outcome {
+        self.execute_on(job, None, cancel).await
+    }
+
+    pub(super) async fn take_partner(&mut self) -> Result<Box<Self>> {
+        match self.partner.take() {
+            Some(partner) => Ok(partner),
+            None => Self::start(self.setup.clone()).await.map(Box::new),
+        }
+    }
+
+    pub(super) fn keep_partner(&mut self, partner: Box<Self>) {
+        self.partner = Some(partner);
+    }
+
+    pub(super) async fn execute_on(
+        &mut self,
+        job: &Job,
+        line: Option<Line<'_>>,
+        cancel: &CancellationToken,
+    ) -> Outcome {
         let name = Uuid::new_v4().simple().to_string();
-        match self.try_execute(&name, job, cancel).await {
+        match self.try_execute(&name, job, line, cancel).await {
             Ok(outcome) => outcome,
             Err(error) => {
                 if let Some(mut launcher) = self.launcher.take() {
@@ -80,22 +111,43 @@ impl Slot {
     }
 
     pub async fn stop(self) {
-        if let Some(Launcher { mut process, socket }) = self.launcher {
+        for Launcher { mut process, socket } in self.launcher.into_iter().chain(self.partner.and_then(|it| it.launcher))
+        {
             drop(socket);
             timeout(Duration::from_secs(10), process.wait()).await.ok();
         }
     }
 
-    async fn try_execute(&mut self, name: &str, job: &Job, cancel: &CancellationToken) -> Result<Outcome> {
+    async fn try_execute(
+        &mut self,
+        name: &str,
+        job: &Job,
+        line: Option<Line<'_>>,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome> {
         self.clear_output().step("clear the slot's output")?;
         self.launcher.take_if(|launcher| !matches!(launcher.process.try_wait(), Ok(None)));
         let launcher = match &mut self.launcher {
             Some(launcher) => launcher,
             vacant => vacant.insert(Launcher::start(&self.setup, &self.output).await?),
         };
-        let (reader, mut writer) = launcher.socket.split();
-        send(&mut writer, &Request::Execute(name.to_owned(), Box::new(job.clone()))).await?;
-        let mut reply = std::pin::pin!(receive(reader, Duration::from(job.command.limits.wall) * 2 + PATIENCE));
+        let socket = &mut launcher.socket;
+        send(&mut *socket, &Request::Execute(name.to_owned(), Box::new(job.clone()))).await?;
+        if let Some(Line { descriptors, .. }) = &line {
+            let pass = socket.async_io(Interest::WRITABLE, || frame::send_descriptors(&*socket, descriptors));
+            pass.await.step("pass pipes to the slot's launcher")?;
+        }
+        // A candidate's deadline moves by the interactor's time, which the interactor's own limits bound.
+        let mut patience = Duration::from(job.command.limits.wall) * 2 + PATIENCE;
+        patience += line.as_ref().map_or(Duration::ZERO, |line| line.others_wall * 2);
+        let (reader, mut writer) = socket.split();
+        let mut reply = std::pin::pin!(receive(reader, patience));
+        let order = async { line?.order.await.ok() };
+        tokio::select! {
+            outcome = &mut reply => return outcome,
+            Some(order) = order => send(&mut writer, &order).await?,
+            () = cancel.cancelled() => {}
+        }
         if let Some(outcome) = cancel.run_until_cancelled(&mut reply).await {
             return outcome;
         }

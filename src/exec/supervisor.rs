@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 
 use super::Request;
 use super::capture::Capture;
+use super::turns::Turns;
 use super::usage::Usage;
 use super::watchdog::Watchdog;
 use crate::model::{Evidence, KillReason, Limits};
@@ -34,6 +35,7 @@ pub struct Supervisor<'a> {
     pub init: &'a UnixStream,
     pub usage: Usage<'a>,
     pub watchdog: Option<Watchdog<'a>>,
+    pub turns: Option<Turns>,
 }
 
 /// The outcome of one look at a running program.
@@ -70,10 +72,7 @@ impl Supervisor<'_> {
                     return Err(Error(format!("the program outlived SIGKILL by {INIT_TIMEOUT:?}")));
                 }
                 Some(_) => continue,
-                // A cancellation, or the daemon has gone.
-                None if daemon_spoke => frame::receive::<Request>(self.daemon)
-                    .map(|_| Check::Kill(KillReason::Cancelled))
-                    .step("read the daemon's socket")?,
+                None if daemon_spoke => self.hear_daemon()?,
                 None if capture.over_the_limit() => Check::Kill(KillReason::Output),
                 None if now >= next_check => self.check(now - started, capture, &mut evidence)?,
                 None => continue,
@@ -99,6 +98,13 @@ impl Supervisor<'_> {
             }
         }
 
+        if let Some(turns) = &mut self.turns {
+            match turns.check(&mut self.usage)? {
+                Check::AgainIn(delay) => again = again.min(delay),
+                kill => return Ok(kill),
+            }
+        }
+
         evidence.cpu = evidence.cpu.max(self.usage.cpu()?);
         if evidence.cpu > self.limits.cpu {
             return Ok(Check::Kill(KillReason::Cpu));
@@ -115,6 +121,8 @@ impl Supervisor<'_> {
             let wait = self.usage.cpu_wait(capture.may_have_blocked())?;
             evidence.cpu_wait = Some(wait);
             deadline += Duration::from(wait).min(wall / 2);
+            evidence.interactor_time = self.turns.as_ref().map(Turns::interactors_time).transpose()?.flatten();
+            deadline += evidence.interactor_time.map_or(Duration::ZERO, Duration::from);
         }
         Ok(if elapsed >= deadline {
             Check::Kill(KillReason::Wall)
@@ -164,6 +172,18 @@ impl Supervisor<'_> {
                 .map(|_| [watched[0].any() == Some(true), heed_daemon && watched[1].any() == Some(true)])
                 .step("wait for the program"),
         }
+    }
+
+    fn hear_daemon(&mut self) -> Result<Check> {
+        Ok(match (frame::receive(self.daemon).step("read the daemon's socket")?, &mut self.turns) {
+            (Some(Request::Stop), _) => Check::Kill(KillReason::DialogueOver),
+            (Some(Request::StopWhenIdle), Some(turns)) => {
+                turns.stop_when_idle();
+                Check::AgainIn(TICK)
+            }
+            // A cancellation, or the daemon has gone.
+            _ => Check::Kill(KillReason::Cancelled),
+        })
     }
 
     fn hear_init(&self) -> Result<InitMessage> {

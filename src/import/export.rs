@@ -1,13 +1,19 @@
 //! Lays a stored problem out as a plain folder that reads back as the same oracle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::plain::{SETTINGS, SOLUTIONS, Settings, is_stray, natural_key};
-use crate::model::{Digest, Problem, is_plain_path};
+use toml::{Table, Value};
+
+use super::plain::{SETTINGS, SOLUTIONS, Settings, each_with_files, natural_key};
+use super::tree::is_stray;
+use crate::model::{Digest, Problem, is_default, is_plain_path};
 
 /// A file's name has at most 255 bytes, with its extension.
 const LONGEST_STEM: usize = 251;
+
+/// The folder for checkers, and the other files that `problem.toml` names.
+const JUDGING: &str = "judging";
 
 pub struct Layout {
     pub blobs: Vec<(PathBuf, Digest)>,
@@ -23,9 +29,10 @@ pub fn layout(problem: &Problem) -> Result<Layout, String> {
     if numbered {
         names = (1..=names.len()).map(|number| number.to_string()).collect();
     }
-    let (mut blobs, mut samples) = (Vec::new(), Vec::new());
+    let (mut blobs, mut samples, mut cases) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (case, name) in problem.cases.iter().zip(names) {
         blobs.extend([(format!("{name}.in").into(), case.input), (format!("{name}.ans").into(), case.answer)]);
+        cases.extend((!is_default(&case.settings)).then(|| (name.clone(), case.settings.clone())));
         samples.extend(case.sample.then_some(name));
     }
     for (path, &content) in &problem.solutions {
@@ -34,7 +41,24 @@ pub fn layout(problem: &Problem) -> Result<Layout, String> {
         }
         blobs.push((Path::new(SOLUTIONS).join(path), content));
     }
-    let settings = Settings { samples: Some(samples), limits: problem.limits, comparison: problem.comparison };
+    let Problem { limits, comparison, factors, judging, .. } = problem.clone();
+    let settings =
+        Settings { samples: Some(samples), limits, comparison, factors, judging, cases, validators: Vec::new() };
+    let (mut settings, mut sets) = (Table::try_from(settings).map_err(|error| error.to_string())?, 0);
+    each_with_files(&mut settings, &mut |table, _| {
+        sets += 1;
+        for (name, content) in table["files"].as_table_mut().into_iter().flatten() {
+            let digest: Digest = content.as_str().unwrap_or_default().parse()?;
+            let is_read_back = is_plain_path(name) && !name.split('/').any(is_stray);
+            let path = format!(
+                "{JUDGING}/{sets}/{}",
+                if is_read_back { name.clone() } else { format!("{}-{}", blobs.len(), digest.hex()) }
+            );
+            blobs.push((path.clone().into(), digest));
+            *content = Value::String(path);
+        }
+        Ok(())
+    })?;
     Ok(Layout { blobs, settings: (SETTINGS, toml::to_string(&settings).map_err(|error| error.to_string())?), numbered })
 }
 
@@ -43,10 +67,10 @@ fn can_be_files(names: &[String]) -> bool {
     let is_read_back = |name: &String| {
         let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
         is_plain_path(name)
-            && name.split('/').all(|part| !is_stray(part.as_ref()) && part.len() <= LONGEST_STEM)
-            && folders.all(|folder| ![SETTINGS, SOLUTIONS].contains(&folder) && !files.contains(folder))
+            && name.split('/').all(|part| !is_stray(part) && part != ".timelimit" && part.len() <= LONGEST_STEM)
+            && folders.all(|folder| ![SETTINGS, SOLUTIONS, JUDGING].contains(&folder) && !files.contains(folder))
     };
-    names.iter().all(is_read_back) && names.iter().map(|name| (natural_key(name), Path::new(name))).is_sorted()
+    names.iter().all(is_read_back) && names.iter().map(|name| (natural_key(name), name)).is_sorted()
 }
 
 #[cfg(test)]
@@ -56,7 +80,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Case, Comparison, StatedLimits};
+    use crate::model::Case;
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -67,9 +91,9 @@ mod tests {
             samples: [bool; 3],
         ) {
             let digest = |name: &String| Digest::of(name.as_bytes());
-            let case = |(name, sample)| Case { input: digest(name), answer: digest(name), name: String::clone(name), sample };
+            let case = |(name, sample)| Case { sample, ..Case::new(String::clone(name), digest(name), digest(name)) };
             let cases = names.iter().zip(samples).map(case).collect();
-            let problem = Problem { comparison: Comparison::default(), limits: StatedLimits::default(), cases, solutions: [].into() };
+            let problem = Problem { cases, ..Problem::default() };
 
             let (folder, layout) = (tempfile::tempdir()?, layout(&problem).unwrap());
             fs::write(folder.path().join(layout.settings.0), layout.settings.1)?;
@@ -78,10 +102,10 @@ mod tests {
                 fs::create_dir_all(path.parent().unwrap())?;
                 fs::write(path, digest.to_string())?;
             }
-            let read = crate::import::read(folder.path()).unwrap().cases;
+            let read = crate::import::read_one(folder.path(), &Default::default()).unwrap().problem.cases;
             prop_assert_eq!(read.len(), problem.cases.len());
             for (file, case) in read.iter().zip(&problem.cases) {
-                prop_assert_eq!((fs::read_to_string(&file.input)?, file.sample), (case.input.to_string(), case.sample));
+                prop_assert_eq!((file.input, file.sample), (digest(&case.input.to_string()), case.sample));
                 prop_assert!(layout.numbered || file.name == case.name);
             }
         }

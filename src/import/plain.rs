@@ -1,16 +1,18 @@
 //! The plain problem folder: `NAME.in` beside `NAME.ans` or `NAME.out`, and an optional `problem.toml`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
+use toml::{Table, Value};
 
-use super::{CaseFiles, ProblemFiles};
-use crate::model::{Comparison, StatedLimits};
+use super::pairs::Pair;
+use super::reader::{MOST_SETTINGS, Reader};
+use super::tree::join;
+use super::{Example, Format, Lint, Package, Validator, labels};
+use crate::model::{
+    Case, CaseSettings, Comparison, Convention, Digest, Factors, Files, Judging, Problem, Program, StatedLimits,
+    is_default, is_within,
+};
 
 pub(super) const SETTINGS: &str = "problem.toml";
 pub(super) const SOLUTIONS: &str = "submissions";
@@ -22,146 +24,185 @@ pub(super) struct Settings {
     pub samples: Option<Vec<String>>,
     pub limits: StatedLimits,
     pub comparison: Comparison,
+    #[serde(skip_serializing_if = "is_default")]
+    pub factors: BTreeMap<String, Factors>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub judging: Judging,
+    /// By name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cases: BTreeMap<String, CaseSettings>,
+    #[serde(skip_serializing)]
+    pub validators: Vec<InputValidator>,
 }
 
-/// The files that share a stem.
-#[derive(Default)]
-struct Pair {
-    inputs: Vec<PathBuf>,
-    answers: Vec<PathBuf>,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct InputValidator {
+    files: Files,
+    convention: Convention,
 }
 
-pub fn read(folder: &Path) -> Result<ProblemFiles, String> {
-    let metadata =
-        fs::metadata(folder).map_err(|error| format!("cannot read the problem {}: {error}", folder.display()))?;
-    if !metadata.is_dir() {
-        return Err(format!("the problem {} is not a folder", folder.display()));
+pub fn read(reader: &mut Reader) -> Result<Package, String> {
+    let is_settings = |path: &str| path.eq_ignore_ascii_case(SETTINGS);
+    let (mut settings, mut not_cases) = (Settings::default(), vec![SOLUTIONS.to_owned()]);
+    let path = reader.children("").into_iter().find(|name| is_settings(name)).unwrap_or_default();
+    if !path.is_empty() {
+        settings = read_settings(reader, &path, &mut not_cases).map_err(|error| reader.fault(&path, error))?;
     }
-    let (mut pairs, mut settings, mut warnings) = (BTreeMap::<PathBuf, Pair>::new(), Settings::default(), Vec::new());
-    for path in files(folder, Some(SOLUTIONS))? {
-        let relative = path.strip_prefix(folder).unwrap_or(&path);
-        let stem = relative.with_extension("");
-        if relative.as_os_str().eq_ignore_ascii_case(SETTINGS) {
-            settings = read_settings(&path).map_err(|error| format!("in {}: {error}", path.display()))?;
-        } else if relative.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SETTINGS)) {
-            warnings.push(format!("{} is not at the top of the problem, so it does not apply", path.display()));
-        } else if has_extension(&path, &["in"]) {
-            pairs.entry(stem).or_default().inputs.push(path);
-        } else if has_extension(&path, &["ans", "out"]) {
-            pairs.entry(stem).or_default().answers.push(path);
-        }
+    let paths = reader.under_where("", |path| !not_cases.iter().any(|other| is_within(path, other)))?;
+    for path in paths.iter().filter(|path| path.rsplit_once('/').is_some_and(|(_, name)| is_settings(name))) {
+        reader.warn(
+            Lint::Import,
+            format!("{} is not at the top of the problem, so it does not apply", reader.show(path)),
+        );
     }
 
     let mut cases = Vec::new();
-    for (stem, pair) in pairs {
-        match (&pair.inputs[..], &pair.answers[..]) {
-            ([input], [answer]) => {
-                warnings.extend(encoding_warning(input, true).into_iter().chain(encoding_warning(answer, false)));
-                cases.push(CaseFiles {
-                    name: stem.to_string_lossy().into_owned(),
-                    input: input.clone(),
-                    answer: answer.clone(),
-                    sample: stem.parent().and_then(Path::file_name).is_some_and(|folder| {
-                        folder.eq_ignore_ascii_case("sample") || folder.eq_ignore_ascii_case("samples")
-                    }),
-                });
-            }
-            ([], answers) => warnings
-                .extend(answers.iter().map(|answer| format!("{} has no input, so it is not a case", answer.display()))),
-            ([input], []) => {
-                return Err(format!(
-                    "{} has no answer: put a .ans or .out file of the same name beside it",
-                    input.display()
-                ));
-            }
-            ([first, second, ..], _) | (_, [first, second, ..]) => {
-                return Err(format!(
-                    "{} and {} are both for the same case: remove one",
-                    first.display(),
-                    second.display()
-                ));
-            }
-        }
+    for Pair { stem, input, answer } in reader.pairs(paths)? {
+        let answer = match answer {
+            Some(answer) => case_file(reader, &answer, false)?,
+            None if settings.judging.interactor.is_some() => reader.put(&input, b"")?,
+            None => return Err(reader.no_answer(&input)),
+        };
+        let folder = stem.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
+        let (sample, settings) = (folder == "sample" || folder == "samples", settings.cases.remove(&stem));
+        let case = Case::new(stem, case_file(reader, &input, true)?, answer);
+        cases.push(Case { sample, settings: settings.unwrap_or_default(), ..case });
     }
-    if cases.is_empty() {
-        return Err(format!("{} has no cases: a case is NAME.in beside NAME.ans or NAME.out", folder.display()));
-    }
-    cases.sort_by_cached_key(|case| natural_key(&case.name));
-    if let Some(samples) = settings.samples {
-        let mut samples = BTreeSet::from_iter(samples);
-        cases.iter_mut().for_each(|case| case.sample = samples.remove(&case.name));
-        if let Some(name) = samples.first() {
-            let (path, example) = (folder.join(SETTINGS), &cases[0].name);
-            return Err(format!("in {}: the sample {name:?} is no case's name, as {example:?} is", path.display()));
-        }
-    }
-    Ok(ProblemFiles { cases, comparison: settings.comparison, limits: settings.limits, warnings })
-}
-
-/// The example solutions, by their paths below `submissions/`.
-pub fn solutions(folder: &Path) -> Result<BTreeMap<String, PathBuf>, String> {
-    let folder = folder.join(SOLUTIONS);
-    let named = |path: PathBuf| match path.strip_prefix(&folder).ok().and_then(Path::to_str) {
-        Some(name) => Ok((name.to_owned(), path)),
-        None => Err(format!("the name of {} is not UTF-8", path.display())),
+    let Some(example) = cases.first().map(|case| case.name.clone()) else {
+        return Err(format!("{} has no cases: a case is NAME.in beside NAME.ans or NAME.out", reader.shown));
     };
-    if folder.is_dir() { files(&folder, None)?.into_iter().map(named).collect() } else { Ok(BTreeMap::new()) }
+    let mut samples = settings.samples.map(BTreeSet::from_iter);
+    if let Some(samples) = &mut samples {
+        cases.iter_mut().for_each(|case| case.sample = samples.remove(&case.name));
+    }
+    let unknown =
+        samples.iter().flatten().map(|name| ("sample", name)).chain(settings.cases.keys().map(|name| ("case", name)));
+    if let Some((kind, name)) = { unknown }.next() {
+        return Err(reader.fault(&path, format!("the {kind} {name:?} is no case's name, as {example:?} is")));
+    }
+
+    let Settings { limits, comparison, factors, judging, validators, .. } = settings;
+    let mut package =
+        Package::new(Format::Plain, Problem { comparison, limits, cases, judging, factors, ..Problem::default() });
+    for InputValidator { files, convention } in validators {
+        let name = files.keys().next().cloned().unwrap_or_default();
+        let program = reader.complete(&name, Program { files, ..Program::default() })?;
+        package.validators.push(Validator {
+            name,
+            program,
+            valid: if convention == Convention::Kattis { 42 } else { 0 },
+        });
+    }
+    // Every file there is kept, so that an export gives all of them back.
+    let solutions = reader.under(SOLUTIONS).map_err(|error| reader.warn(Lint::Unreadable, error)).unwrap_or_default();
+    for name in solutions {
+        package.problem.solutions.extend(reader.file(&join(SOLUTIONS, &name)).map(|content| (name, content)));
+    }
+    Ok(Package { examples: examples(reader), ..package })
 }
 
-/// `skip` is a name to pass over at the top.
-fn files(folder: &Path, skip: Option<&str>) -> Result<Vec<PathBuf>, String> {
-    let mut files = Vec::new();
-    for entry in
-        WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name().into_iter().filter_entry(|entry| {
-            !is_stray(entry.file_name()) && (entry.depth() > 1 || Some(entry.file_name()) != skip.map(OsStr::new))
-        })
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) => files.push(entry.into_path()),
-            Err(error) => match error.path() {
-                // A dangling link. If it was meant as part of a case, reading it will say so.
-                Some(path) if path.is_symlink() && !path.exists() => {
-                    files.extend((!path.file_name().is_some_and(is_stray)).then(|| path.to_owned()))
-                }
-                _ => return Err(format!("cannot read the problem: {error}")),
-            },
+/// Each file or folder in a label's folder.
+pub fn examples(reader: &mut Reader) -> Vec<Example> {
+    let mut examples = Vec::new();
+    for label in reader.children(SOLUTIONS) {
+        for name in reader.children(&join(SOLUTIONS, &label)) {
+            let path = join(&label, &name);
+            examples.extend(reader.example(&join(SOLUTIONS, &path), path, labels::of_folder(&label)));
         }
     }
-    Ok(files)
+    examples
 }
 
-/// What tools leave in a folder.
-pub(super) fn is_stray(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX" || name == "__pycache__"
+/// Calls `visit` on each table that has `files`, and says whether they are a program's.
+pub(super) fn each_with_files(
+    table: &mut Table,
+    visit: &mut impl FnMut(&mut Table, bool) -> Result<(), String>,
+) -> Result<(), String> {
+    fn members(value: &mut Value) -> Vec<&mut Value> {
+        match value {
+            Value::Array(items) => items.iter_mut().collect(),
+            Value::Table(table) => table.iter_mut().map(|(_, value)| value).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let mut found = Vec::new();
+    for (key, value) in table {
+        match key.as_str() {
+            "cases" | "validators" => found.extend(members(value).into_iter().map(|it| (it, false))),
+            "judging" => {
+                for (key, value) in value.as_table_mut().into_iter().flatten() {
+                    match key.as_str() {
+                        "checkers" | "builds" => {
+                            found.extend(members(value).into_iter().map(|it| (it, key == "checkers")))
+                        }
+                        _ => found.push((value, true)),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut tables = found.into_iter().filter_map(|(value, is_program)| Some((value.as_table_mut()?, is_program)));
+    tables
+        .try_for_each(|(table, is_program)| if table.contains_key("files") { visit(table, is_program) } else { Ok(()) })
 }
 
-fn has_extension(path: &Path, any_of: &[&str]) -> bool {
-    path.extension().is_some_and(|extension| any_of.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)))
-}
-
-fn read_settings(path: &Path) -> Result<Settings, String> {
-    let text = String::from_utf8(fs::read(path).map_err(|error| error.to_string())?)
+/// In the file, `files` holds paths, which are added to `used`. In the model it holds digests.
+fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Result<Settings, String> {
+    let text = String::from_utf8(reader.bytes(path, MOST_SETTINGS.times(16.0))?)
         .map_err(|_| "it is not UTF-8: save it as UTF-8")?;
-    let settings: Settings = toml::from_str(&text).map_err(|error| error.to_string())?;
+    let mut table: Table = toml::from_str(&text).map_err(|error| error.to_string())?;
+    each_with_files(&mut table, &mut |table, is_program| {
+        let mut path_of = |value: &Value| {
+            let path = value.as_str().ok_or("`files` takes a path, a list of paths, or a table of names and paths")?;
+            used.push(path.trim_start_matches("./").trim_end_matches('/').to_owned());
+            Ok::<_, String>(used[used.len() - 1].clone())
+        };
+        let mut program = Program::default();
+        match &table["files"] {
+            Value::Table(named) => {
+                for (name, path) in named {
+                    program.files.insert(name.clone(), reader.file(&path_of(path)?)?);
+                }
+            }
+            listed => {
+                let mut path = String::new();
+                for value in listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice) {
+                    path = path_of(value)?;
+                    program
+                        .files
+                        .extend(reader.sources(&path, if is_program { Reader::unix_file } else { Reader::file })?);
+                }
+                if is_program {
+                    program = reader.complete(&path, program)?;
+                }
+            }
+        }
+        program.language.into_iter().for_each(|language| _ = table.entry("language").or_insert(language.into()));
+        table.insert("files".into(), Value::try_from(program.files).map_err(|error| error.to_string())?);
+        Ok(())
+    })?;
+    let settings: Settings = serde_path_to_error::deserialize(table)
+        .map_err(|error| format!("{}: {}", error.path(), error.inner().message()))?;
     settings.limits.resolve()?;
     settings.comparison.check()?;
     Ok(settings)
 }
 
 /// Cases are bytes and are never converted, so an editor's marks would fail every solution.
-fn encoding_warning(path: &Path, is_input: bool) -> Option<String> {
-    let mut start = Vec::new();
-    File::open(Some(path).filter(|path| path.is_file())?).ok()?.take(3).read_to_end(&mut start).ok()?;
-    match start[..] {
+fn case_file(reader: &mut Reader, path: &str, is_input: bool) -> Result<Digest, String> {
+    let (digest, shown) = (reader.file(path)?, reader.show(path));
+    match reader.start(path, 4 << 10)[..] {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            Some(format!("{} looks like UTF-16, but is used as it is: save it as UTF-8", path.display()))
+            reader.warn(Lint::Encoding, format!("{shown} looks like UTF-16, but is used as it is: save it as UTF-8"));
         }
-        [0xef, 0xbb, 0xbf] if is_input => {
-            Some(format!("{} starts with a BOM, which programs will read as input", path.display()))
+        [0xef, 0xbb, 0xbf, ..] if is_input => {
+            reader.warn(Lint::Encoding, format!("{shown} starts with a BOM, which programs will read as input"));
         }
-        _ => None,
+        _ => {}
     }
+    Ok(digest)
 }
 
 /// Orders runs of digits by their value, so that 2 comes before 10. The order is part of the

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::host::HOW_TO_DELEGATE;
 use super::probe::{PROBE_ROLE, REFUSED};
-use super::program::Program;
+use super::program::Executable;
 use super::toolchain::{host, total_size};
 use super::{Errand, Judge, fairness};
 use crate::api::{Diagnosis, Finding, Health};
@@ -102,8 +102,8 @@ impl Judge {
     }
 
     async fn check_language(&self, id: &str, errand: &Errand) -> Finding {
-        let toolchain = match errand.settings.tools(id) {
-            Ok(tools) => tools.toolchain,
+        let toolchain = match errand.settings.toolchain(id) {
+            Ok(toolchain) => toolchain,
             Err(error) => {
                 return finding(
                     id,
@@ -155,19 +155,14 @@ impl Judge {
         }
     }
 
-    fn probe_program(&self, name: &str, limits: Limits) -> Result<Program> {
+    fn probe_program(&self, name: &str, limits: Limits) -> Result<Executable> {
         let folder = self.program_folder()?;
-        folder.fill_with("probe", "/proc/self/exe".as_ref())?;
+        folder.fill_with(&[("probe".into(), "/proc/self/exe".into())].into())?;
         let libraries = host::libraries(&[folder.on_host().join("probe")])?;
         let paths: [PathBuf; 2] = [folder.as_seen().join("probe"), self.settings().config.state.clone()];
         let [probe, state] = paths.map(|path| path.to_string_lossy().into_owned());
-        let command = Command {
-            arguments: vec![probe, PROBE_ROLE.to_owned(), name.to_owned(), state],
-            env: BTreeMap::new(),
-            limits,
-            layout: Layout::new(&host::loader_mounts(&libraries), &[], None)?,
-            program: None,
-        };
-        Ok(Program::new(folder, command, Vec::new(), total_size(&libraries)))
+        let arguments = vec![probe, PROBE_ROLE.to_owned(), name.to_owned(), state];
+        let layout = Layout::new(&host::loader_mounts(&libraries), &[], None)?;
+        Ok(Executable::new(folder, Command::new(arguments, BTreeMap::new(), limits, layout), total_size(&libraries)))
     }
 }

@@ -29,17 +29,10 @@ impl Judge {
         let (limits, cancel) = (&job.command.limits, &errand.cancel);
         let mut attempts = 1;
         loop {
-            let Some(mut slot) = cancel.run_until_cancelled(self.pool.lease(limits, errand.priority)).await else {
-                let evidence = Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() };
-                return Executed {
-                    execution: describe(evidence, limits, attempts),
-                    stderr: String::new(),
-                    inspected: None,
-                };
+            let Some(mut slot) = cancel.run_until_cancelled(self.pool.lease(&[limits], errand.priority)).await else {
+                return executed(cancelled(), job, attempts);
             };
-            let Outcome { evidence, stderr } = slot.execute(job, cancel).await;
-            let mut execution = describe(evidence, limits, attempts);
-            log_if_stopped(&execution, job);
+            let Executed { mut execution, stderr, .. } = executed::<()>(slot.execute(job, cancel).await, job, attempts);
             let verdict = execution.failure();
             if verdict != Some(Verdict::JudgeError) {
                 match block_in_place(|| inspect(slot.output()?, verdict.is_none())) {
@@ -47,15 +40,62 @@ impl Judge {
                     Err(error) => execution.disown(format!("cannot check the output: {error}"), limits),
                 }
             }
-            if execution.cause == Cause::Cancelled || attempts > errand.settings.config.retries.into() {
+            if !self.earns_a_retry(&execution, errand) {
                 return Executed { execution, stderr, inspected: None };
             }
-            let (cause, why) = (execution.cause, execution.explanation.escape_debug());
-            tracing::warn!(message_id = messages::RETRIED, %cause, attempts, "trying an execution again: {why}");
-            self.metrics.count_retry(cause);
             attempts += 1;
         }
     }
+
+    /// The candidate and the interactor, on one slot. See `Slot::converse`.
+    pub(super) async fn converse(
+        &self,
+        jobs: [&Job; 2],
+        errand: &Errand,
+        settles: impl Fn(&Outcome) -> bool,
+    ) -> [Executed<()>; 2] {
+        let (limits, mut attempts) = (jobs.map(|job| &job.command.limits), 1);
+        loop {
+            let [own, other] = match errand.cancel.run_until_cancelled(self.pool.lease(&limits, errand.priority)).await
+            {
+                Some(mut slot) => slot.converse(jobs, &errand.cancel, &settles).await,
+                None => Ok([cancelled(), cancelled()]),
+            }
+            .unwrap_or_else(|error| [Outcome::setup_failed(&error), Outcome::setup_failed(&error)]);
+            let sides = [executed(own, jobs[0], attempts), executed(other, jobs[1], attempts)];
+            let failed = sides.iter().find(|side| side.execution.failure() == Some(Verdict::JudgeError));
+            if !failed.is_some_and(|side| self.earns_a_retry(&side.execution, errand)) {
+                return sides;
+            }
+            attempts += 1;
+        }
+    }
+
+    /// For an execution in which the judge failed.
+    fn earns_a_retry(&self, execution: &Execution, errand: &Errand) -> bool {
+        let Execution { cause, attempts, .. } = *execution;
+        if cause == Cause::Cancelled || attempts > errand.settings.config.retries.into() {
+            return false;
+        }
+        let why = execution.explanation.escape_debug();
+        tracing::warn!(message_id = messages::RETRIED, %cause, attempts, "trying an execution again: {why}");
+        self.metrics.count_retry(cause);
+        true
+    }
+}
+
+/// Of an execution that never got a slot.
+fn cancelled() -> Outcome {
+    Outcome {
+        evidence: Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() },
+        stderr: String::new(),
+    }
+}
+
+fn executed<T>(Outcome { evidence, stderr }: Outcome, job: &Job, attempts: u32) -> Executed<T> {
+    let execution = describe(evidence, &job.command.limits, attempts);
+    log_if_stopped(&execution, job);
+    Executed { execution, stderr, inspected: None }
 }
 
 impl Execution {
@@ -74,10 +114,12 @@ impl Execution {
 /// For each kill and each limit, but not for an ending that a program chose for itself.
 fn log_if_stopped(execution: &Execution, job: &Job) {
     let (Execution { cause, explanation, .. }, it) = (execution, &execution.evidence);
-    if it.killed_for.is_none() && matches!(cause, Cause::Exited | Cause::Signaled | Cause::SetupFailed) {
+    let never_started = it.exit_code.or(it.signal).is_none();
+    if never_started || it.killed_for.is_none() && matches!(cause, Cause::Exited | Cause::Signaled | Cause::SetupFailed)
+    {
         return;
     }
-    let step = if matches!(job.purpose, Purpose::Compile { .. }) { "compiler" } else { "program" };
+    let step = if matches!(job.purpose, Purpose::Compile) { "compiler" } else { "program" };
     tracing::info!(
         message_id = messages::KILLED,
         %cause,

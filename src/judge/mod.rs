@@ -1,8 +1,11 @@
 //! Judging: plans a run, queues it, compiles, executes the cases on the slots, and stores the report.
 
+mod builds;
+mod case;
 mod doctor;
 mod execute;
 mod fairness;
+mod helper;
 mod host;
 mod metrics;
 mod plan;
@@ -10,9 +13,11 @@ mod pool;
 mod probe;
 mod program;
 mod queue;
+mod recipe;
 mod record;
 mod run;
 mod settings;
+mod toolbox;
 mod toolchain;
 
 use std::fs::DirBuilder;
@@ -24,10 +29,12 @@ pub use host::{check_config, now};
 pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
 pub use queue::Entry;
-pub use settings::{Settings, Tools};
+pub use settings::Settings;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use toolbox::Toolbox;
 
+use self::builds::Builds;
 use self::host::Cgroups;
 use self::metrics::Metrics;
 use self::pool::Pool;
@@ -48,6 +55,7 @@ pub struct Judge {
     settings: Mutex<Arc<Settings>>,
     /// Holds each run's compiled program while the run lasts.
     temporary: PathBuf,
+    builds: Builds,
     /// Its probes are in no queue, so one goes at a time.
     doctor: tokio::sync::Mutex<()>,
     queue: Queue,
@@ -113,6 +121,7 @@ impl Judge {
             Isolation::None => error,
         })?;
         let judge = Self {
+            builds: Builds::new(config.state.join("judged.builds"), temporary.clone()),
             settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
             work: TaskTracker::new(),
             doctor: tokio::sync::Mutex::default(),

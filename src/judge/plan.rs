@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Settings, host};
-use crate::api::{Code, Fault};
+use super::recipe::arrange;
+use super::{Settings, Toolbox, host};
+use crate::api::{Code, Fault, MOST_SOURCE};
 use crate::model::{
-    Candidate, Case, CaseReport, Digest, Environment, Oracle, SourceFile, StatedLimits, check_file_name,
+    Allowance, Candidate, CaseReport, Digest, Environment, Judging, Oracle, Program, Size, StatedLimits,
 };
 use crate::store::Hold;
 
 /// Every digest in it is of a stored blob.
 pub struct Submission {
     pub name: String,
-    pub source: Digest,
-    pub language: Option<String>,
+    pub program: Program,
+    /// These override the problem's.
     pub limits: StatedLimits,
+    pub allowance: Allowance,
     pub task: Task,
     /// On those of its blobs that the database may not refer to yet.
     pub hold: Hold,
@@ -26,7 +28,7 @@ pub struct Submission {
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Judge {
-        oracle: Oracle,
+        oracle: Box<Oracle>,
         fail_fast: bool,
         /// The stored problem and version that the oracle is from.
         stored: Option<(String, u32)>,
@@ -53,16 +55,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn blobs(&self) -> Vec<Digest> {
-        let (cases, stdin) = match &self.task {
-            Task::Judge { oracle, .. } => (&oracle.cases[..], None),
-            Task::Execute { stdin } => (&[][..], *stdin),
-        };
-        cases.iter().flat_map(Case::blobs).chain(stdin).chain([self.candidate.source()]).collect()
-    }
-
-    /// The name that the source is saved under.
-    pub(super) fn file_name(&self) -> &str {
-        self.candidate.files[0].name.as_ref().unwrap_or(&self.environment.language.source)
+        let stdin = if let Task::Execute { stdin } = self.task { stdin } else { None };
+        let sources = self.candidate.files.iter().map(|file| file.content);
+        self.task.oracle().into_iter().flat_map(Oracle::blobs).chain(stdin).chain(sources).collect()
     }
 
     pub(super) fn move_to(&mut self, environment: Environment) {
@@ -95,34 +90,37 @@ impl Task {
 
 impl Settings {
     pub fn plan(self: &Arc<Self>, submission: Submission) -> Result<Plan, Fault> {
-        let Submission { name, source, language, limits, task, hold } = submission;
-        let chosen = self.config.language(language.as_deref(), &name);
-        let (id, language) = chosen.map_err(|error| Code::UnknownLanguage.fault(error))?;
-        let limits = self.limits(Some(id), limits)?;
+        let Submission { name, program, limits, allowance, task, hold } = submission;
+        let (id, language) = self.config.language_of(&program).map_err(|error| Code::UnknownLanguage.fault(error))?;
+        let none = Judging::default();
+        let judging = task.oracle().map_or(&none, |oracle| &oracle.judging);
+        if !judging.languages.is_empty() && !judging.languages.contains(id) {
+            let allowed = judging.languages.join(", ");
+            return Err(Code::UnknownLanguage.fault(format!("the problem does not take {id}, only {allowed}")));
+        }
+        if language.helpers_only && task.stored().is_some() {
+            return Err(Code::UnknownLanguage.fault(format!("{id} is for checkers, not for candidates")));
+        }
+        let size =
+            Size(program.files.values().filter_map(|&file| self.store.blobs.size(file)).map(|size| size.0).sum());
+        if let Some(most) =
+            [Some(MOST_SOURCE), judging.source_limit].into_iter().flatten().min().filter(|&most| size > most)
+        {
+            return Err(Code::TooLarge.fault(format!("the source is larger than {most}")));
+        }
+        let candidate =
+            arrange(&program, language, judging.build(id)).map_err(|error| Code::InvalidSource.fault(error))?;
+
+        let limits = self.run_limits(id, limits, &allowance)?;
         // The kernel would refuse a runtime a heap or stack of that size, which would look like RE.
-        if limits.memory > host::memory() {
+        if limits.widest().memory > host::memory() {
             return Err(Code::InvalidLimit.fault(format!(
                 "the memory limit is {}, but this host has only {}",
-                limits.memory,
+                limits.widest().memory,
                 host::memory()
             )));
         }
-
-        // A name with another extension, as with --lang, means nothing to the compiler.
-        let has_extension =
-            name.rsplit_once('.').is_some_and(|(_, extension)| language.extensions.iter().any(|own| own == extension));
-        let file_name = if language.keep_name && has_extension { &name } else { &language.source };
-        check_file_name(file_name).map_err(|error| Code::InvalidSource.fault(error))?;
-        let file = SourceFile { name: language.keep_name.then(|| file_name.clone()), content: source };
-
-        Ok(Plan {
-            name,
-            candidate: Candidate { files: vec![file] },
-            task,
-            language: id.clone(),
-            environment: self.tools(id)?.environment(limits),
-            reused: BTreeMap::new(),
-            hold: Some(hold),
-        })
+        let environment = Toolbox::stocked(self, id, judging).environment(id, &limits, judging)?;
+        Ok(Plan { name, candidate, task, language: id.clone(), environment, reused: BTreeMap::new(), hold: Some(hold) })
     }
 }

@@ -54,9 +54,10 @@ impl Pool {
         })
     }
 
-    pub async fn lease(&self, limits: &Limits, priority: Priority) -> Lease<'_> {
+    /// For one execution, or for the two sides of a dialogue.
+    pub async fn lease(&self, limits: &[&Limits], priority: Priority) -> Lease<'_> {
         // The output is held in memory too.
-        self.lease_memory(Size(limits.memory.0 + limits.output.0), priority).await
+        self.lease_memory(Size(limits.iter().map(|own| own.memory.0 + own.output.0).sum()), priority).await
     }
 
     /// Each keeps a slot from bulk work even between two of its executions, or the two would take turns.

@@ -1,20 +1,22 @@
 //! From a source to a program that can be executed, and the test that a toolchain works at all.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use super::recipe::Recipe;
 use super::toolchain::{Arguments, Toolchain, total_size};
 use super::{Errand, Judge};
 use crate::exec::{Job, Purpose};
 use crate::model::{Cause, CompileReport, Execution, Isolation, Limits, Size, StatedLimits};
-use crate::sandbox::{Command, PROGRAM_FOLDER};
+use crate::sandbox::{Command, Given, PROGRAM_FOLDER};
 use crate::sys::{Context, Error, Result};
 
 /// A folder on the host that one run's programs see, read-only. It is removed when dropped.
@@ -24,17 +26,19 @@ pub struct ProgramFolder {
 }
 
 /// A compiled program, ready for any number of inputs.
-pub struct Program {
+pub struct Executable {
     command: Command,
     heap_full: Vec<String>,
     code_size: Size,
-    _folder: ProgramFolder,
+    folder: ProgramFolder,
+    /// What its command is made from, unless it is a probe.
+    recipe: Option<Recipe>,
 }
 
 pub struct Built {
     pub compile: Option<CompileReport>,
     /// `None` if the compile failed.
-    pub program: Option<Program>,
+    pub executable: Option<Executable>,
 }
 
 impl ProgramFolder {
@@ -49,30 +53,51 @@ impl ProgramFolder {
         }
     }
 
-    /// Puts one file in it, readable by a slot's uid whatever the daemon's umask.
-    pub fn fill_with(&self, name: &str, source: &Path) -> Result<()> {
-        let (folder, open) = (self.on_host(), || fs::Permissions::from_mode(0o755));
+    /// Puts the files in it, readable by a slot's uid whatever the daemon's umask.
+    pub fn fill_with(&self, files: &BTreeMap<String, PathBuf>) -> Result<()> {
+        let folder = self.on_host();
         let fill = || {
-            fs::create_dir(&folder)?;
-            fs::copy(source, folder.join(name))?;
-            fs::set_permissions(folder.join(name), open())?;
-            fs::set_permissions(&folder, open())
+            for (name, source) in files {
+                let target = folder.join(name);
+                target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(source, &target))?;
+            }
+            let open = fs::Permissions::from_mode(0o755);
+            WalkDir::new(&folder).into_iter().try_for_each(|entry| fs::set_permissions(entry?.path(), open.clone()))
         };
         fill().on("fill", &folder)
     }
 }
 
-impl Program {
-    pub fn new(folder: ProgramFolder, command: Command, heap_full: Vec<String>, runtime_size: Size) -> Self {
+impl Executable {
+    pub fn new(folder: ProgramFolder, command: Command, runtime_size: Size) -> Self {
         let own_size =
             total_size(WalkDir::new(folder.on_host()).into_iter().flatten().map(walkdir::DirEntry::into_path));
-        let command = Command { program: Some(folder.on_host()), ..command };
-        Self { command, heap_full, code_size: Size(own_size.0 + runtime_size.0), _folder: folder }
+        Self { command, heap_full: Vec::new(), code_size: Size(own_size.0 + runtime_size.0), folder, recipe: None }
+    }
+
+    /// For a folder that holds what the recipe compiled to.
+    pub fn of(toolchain: &Toolchain, recipe: &Recipe, folder: ProgramFolder, limits: &Limits) -> Result<Self> {
+        let command = toolchain.run_command(&Arguments { recipe, program: &folder.as_seen(), limits })?;
+        let heap_full = toolchain.language.heap.as_ref().map(|heap| heap.full.clone()).unwrap_or_default();
+        Ok(Self { heap_full, recipe: Some(recipe.clone()), ..Self::new(folder, command, toolchain.runtime_size) })
     }
 
     pub fn job(&self, stdin: Option<PathBuf>, stderr_tail: usize) -> Job {
+        Job { stdin, ..self.job_of(self.command.clone(), stderr_tail) }
+    }
+
+    /// The command is made again for other limits, since a runtime is told the size of its heap.
+    pub fn job_within(&self, toolchain: &Toolchain, limits: &Limits, stderr_tail: usize) -> Result<Job> {
+        let command = match self.recipe.as_ref().filter(|_| *limits != self.command.limits) {
+            Some(recipe) => toolchain.run_command(&Arguments { recipe, program: &self.folder.as_seen(), limits })?,
+            None => self.command.clone(),
+        };
+        Ok(self.job_of(command, stderr_tail))
+    }
+
+    fn job_of(&self, command: Command, stderr_tail: usize) -> Job {
         let purpose = Purpose::Run { stderr_tail, heap_full: self.heap_full.clone(), code_size: self.code_size };
-        Job { command: self.command.clone(), stdin, purpose }
+        Job::new(Command { program: Some(self.folder.on_host()), ..command }, purpose)
     }
 }
 
@@ -82,30 +107,39 @@ impl Judge {
         Ok(ProgramFolder { holder, isolation: self.modes().1 })
     }
 
-    /// Compiles the file at `path` under the name `name`, into a program with these limits.
+    /// Compiles a program that will run within these limits.
     pub(super) async fn build(
         &self,
         toolchain: &Toolchain,
-        (name, path): (&str, &Path),
+        recipe: &Recipe,
         limits: &Limits,
         errand: &Errand,
     ) -> Result<Built> {
-        let folder = self.program_folder()?;
-        let arguments = Arguments { source: name, program: &folder.as_seen(), limits };
+        self.build_into(self.program_folder()?, toolchain, recipe, limits, errand).await
+    }
+
+    pub(super) async fn build_into(
+        &self,
+        folder: ProgramFolder,
+        toolchain: &Toolchain,
+        recipe: &Recipe,
+        limits: &Limits,
+        errand: &Errand,
+    ) -> Result<Built> {
+        let arguments = Arguments { recipe, program: &folder.as_seen(), limits: &errand.settings.compile_limits };
         let mut compile = None;
-        match toolchain.compile_command(&Arguments { limits: &errand.settings.compile_limits, ..arguments })? {
-            None => folder.fill_with(name, path)?,
-            Some(command) => {
-                let purpose = Purpose::Compile { source: (name.to_owned(), path.to_owned()), into: folder.on_host() };
-                let report = compile.insert(self.compile(&Job { command, stdin: None, purpose }, errand).await);
-                if report.execution.failure().is_some() {
-                    return Ok(Built { compile, program: None });
+        match toolchain.compile_command(&arguments)? {
+            None => folder.fill_with(&recipe.files)?,
+            Some(mut command) => {
+                command.files =
+                    recipe.files.iter().map(|(name, path)| (name.clone(), Given::Copy(path.clone()))).collect();
+                let job = Job { collect_into: Some(folder.on_host()), ..Job::new(command, Purpose::Compile) };
+                if compile.insert(self.compile(&job, errand).await).execution.failure().is_some() {
+                    return Ok(Built { compile, executable: None });
                 }
             }
         }
-        let heap_full = toolchain.language.heap.as_ref().map(|heap| heap.full.clone()).unwrap_or_default();
-        let command = toolchain.run_command(&arguments)?;
-        Ok(Built { compile, program: Some(Program::new(folder, command, heap_full, toolchain.runtime_size)) })
+        Ok(Built { compile, executable: Some(Executable::of(toolchain, recipe, folder, limits)?) })
     }
 
     async fn compile(&self, job: &Job, errand: &Errand) -> CompileReport {
@@ -165,14 +199,15 @@ impl Judge {
         }
         .resolve()
         .map_err(Error)?;
-        let program = match self.build(toolchain, (&language.source, file.path()), &limits, errand).await? {
-            Built { program: Some(program), .. } => program,
-            Built { compile, .. } => {
-                let (how, said) =
-                    compile.map(|compile| (compile.execution.explanation, compile.message)).unwrap_or_default();
-                return Err(broken(&format!("compiler {how}"), &said));
-            }
-        };
+        let program =
+            match self.build(toolchain, &Recipe::of_one(&language.source, file.path()), &limits, errand).await? {
+                Built { executable: Some(program), .. } => program,
+                Built { compile, .. } => {
+                    let (how, said) =
+                        compile.map(|compile| (compile.execution.explanation, compile.message)).unwrap_or_default();
+                    return Err(broken(&format!("compiler {how}"), &said));
+                }
+            };
         let executed =
             self.execute(&program.job(None, 2048), errand, |output, _| std::io::read_to_string(output.take(64))).await;
         match (executed.execution.failure(), executed.inspected) {

@@ -1,12 +1,11 @@
 //! From what judging found to a report, its row in the store and its line in the journal.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Plan, Task, host};
 use crate::messages;
-use crate::model::{Admission, Binding, CaseReport, CompileReport, Report, Verdict};
-use crate::rules::overall;
+use crate::model::{Admission, Binding, CaseReport, CompileReport, GroupReport, Report, Verdict};
+use crate::rules::score;
 use crate::store::{Hold, Record};
 use crate::sys::Error;
 
@@ -14,6 +13,8 @@ use crate::sys::Error;
 pub(super) struct Findings {
     pub compile: Option<CompileReport>,
     pub cases: Vec<CaseReport>,
+    /// Of the whole and of its groups, once every case has a verdict.
+    pub grades: Option<(GroupReport, Vec<GroupReport>)>,
     /// A failure of the judge's that belongs to no one execution.
     pub error: Option<Error>,
 }
@@ -23,7 +24,7 @@ pub(super) struct Judged {
     pub report: Report,
     plan: Plan,
     /// On a lone execution's output.
-    _hold: Arc<Hold>,
+    _hold: Hold,
 }
 
 impl Findings {
@@ -31,27 +32,38 @@ impl Findings {
         Self { error: Some(Error(error.to_string())), ..Self::default() }
     }
 
-    pub fn conclude(self, admission: &Admission, plan: Plan, hold: Arc<Hold>) -> Judged {
-        let Self { compile, cases, error } = self;
-        let compiled = compile.iter().map(|compile| &compile.execution);
-        let judge_failure = compiled
-            .clone()
-            .chain(cases.iter().map(|case| &case.execution))
-            .find(|execution| execution.failure() == Some(Verdict::JudgeError));
-        let error = error.map(|error| error.0).or_else(|| judge_failure.map(|execution| execution.explanation.clone()));
-        let verdict = match compiled.clone().any(|execution| execution.failure().is_some()) {
-            _ if error.is_some() => Verdict::JudgeError,
-            true => Verdict::CompileError,
-            false => overall(cases.iter().map(|case| case.verdict)),
+    pub fn conclude(self, admission: &Admission, plan: Plan, hold: Hold) -> Judged {
+        let Self { compile, cases, grades, error } = self;
+        let (oracle, environment) = (plan.task.oracle(), &plan.environment);
+        let failed_compile = compile.as_ref().and_then(|compile| Some((compile, compile.execution.failure()?)));
+        let of_compile = failed_compile.filter(|(_, verdict)| *verdict == Verdict::JudgeError);
+        let of_case = cases.iter().find(|case| case.verdict == Verdict::JudgeError).map(|case| match &case.error {
+            Some(error) => format!("{error}\non the case {}", case.name),
+            None => case.execution.explanation.clone(),
+        });
+        let error = (error.map(|error| error.0))
+            .or(of_compile.map(|(compile, _)| compile.execution.explanation.clone()))
+            .or(of_case);
+        let (whole, groups) = grades.unzip();
+        let (verdict, score) = match (whole, cases.last()) {
+            _ if error.is_some() => (Verdict::JudgeError, None),
+            _ if failed_compile.is_some() => {
+                (Verdict::CompileError, oracle.is_some_and(score::is_scored).then_some(0.0))
+            }
+            (Some(whole), _) => (whole.verdict, whole.score),
+            // A lone execution, or the case that stopped the run.
+            (None, last) => (last.map_or(Verdict::JudgeError, |case| case.verdict), None),
         };
 
-        let (oracle, environment) = (plan.task.oracle(), &plan.environment);
         let (problem, version) = plan.task.stored().cloned().unzip();
         let report = Report {
             run: admission.run.clone(),
             verdict,
             passed: cases.iter().filter(|case| case.verdict == Verdict::Accepted).count(),
             total: plan.task.total(),
+            score,
+            max_score: oracle.and_then(score::full_score),
+            groups: groups.unwrap_or_default(),
             binding: Binding::of(&plan.candidate, oracle, environment),
             problem,
             version,
@@ -62,7 +74,7 @@ impl Findings {
             language: plan.language.clone(),
             toolchain: environment.toolchain.clone(),
             limits: environment.limits,
-            comparison: oracle.map(|oracle| oracle.comparison),
+            comparison: oracle.filter(|oracle| oracle.judging.compares()).map(|oracle| oracle.comparison),
             compile,
             cases: cases.into_iter().map(Into::into).collect(),
             error,
@@ -88,7 +100,12 @@ impl Judged {
     pub fn log(&self, admission: &Admission, waited: Duration) {
         let Report { run, verdict, passed, total, language, problem, error, binding, .. } = &self.report;
         let cause = self.report.deciding_execution().map(|execution| tracing::field::display(execution.cause));
-        let why = error.as_ref().map(|error| format!(": {}", error.escape_debug())).unwrap_or_default();
+        // The lines after the first quote a checker or its compiler.
+        let why = error
+            .as_ref()
+            .and_then(|error| error.lines().next())
+            .map(|error| format!(": {}", error.escape_debug()))
+            .unwrap_or_default();
         tracing::info!(
             message_id = messages::JUDGED,
             %verdict,

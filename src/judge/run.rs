@@ -1,41 +1,32 @@
-//! A run from its start to its findings: the compile, then every case, spread over the idle slots.
+//! A run from its start to its findings: the compile, then every case, spread over the idle slots, then the score.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, stream};
 use tokio::task::block_in_place;
 use tracing::Instrument;
 
-use super::execute::Executed;
-use super::program::{Built, Program};
+use super::case::{Runner, Trial};
+use super::helper::{Ready, start_of};
+use super::program::{Built, Executable};
+use super::recipe::Recipe;
 use super::record::{Findings, Judged};
-use super::toolchain::Toolchain;
-use super::{Errand, Judge, Plan, Task};
+use super::{Errand, Judge, Plan, Task, Toolbox};
 use crate::api::Event;
-use crate::model::{Admission, Case, CaseReport, Comparison, Digest, Isolation, Verdict};
-use crate::rules::compare;
+use crate::model::{Admission, CaseReport, Digest, GroupReport, Isolation, Verdict};
+use crate::rules::ruling;
+use crate::rules::score::{self, Grade, Tally};
 use crate::store::Hold;
 use crate::sys::{Context, Error, Result};
 
-/// How much of stderr is kept for a failed case, and for a lone execution.
-const CASE_STDERR: usize = 4 << 10;
+/// How much of a lone execution's stderr is kept.
 const LONE_STDERR: usize = 64 << 10;
 /// How much of a lone execution's output its report holds. The whole is a blob.
 const LONE_STDOUT: u64 = 1 << 20;
 
 const CANCELLED: &str = "the run was cancelled";
-
-/// What every case of a run shares.
-struct Shared {
-    judge: Arc<Judge>,
-    toolchain: Arc<Toolchain>,
-    program: Program,
-    hold: Arc<Hold>,
-    errand: Errand,
-}
 
 impl Judge {
     /// Reports `Started` and each `Case` as it goes. Even a cancelled run gets a report.
@@ -46,29 +37,30 @@ impl Judge {
         errand: &Errand,
         progress: impl Fn(Event),
     ) -> Judged {
-        let (limits, hold) = (plan.environment.limits, Arc::new(self.store.blobs.hold()));
-        let started = Event::Started { run: admission.run.clone(), total: admission.total, limits };
-        let (mut tools, mut retries) = (errand.settings.tools(&plan.language), errand.settings.config.retries);
+        let (limits, hold) = (plan.environment.run_limits(), self.store.blobs.hold());
+        let started = Event::Started { run: admission.run.clone(), total: admission.total, limits: limits.common };
+        let judging = plan.task.oracle().map(|oracle| oracle.judging.clone()).unwrap_or_default();
+        let language = plan.language.clone();
+        let look = || Toolbox::stocked(&errand.settings, &language, &judging);
+        let (mut toolbox, mut retries) = (look(), errand.settings.config.retries);
         let findings = loop {
             progress(started.clone());
-            let used = match tools {
+            match toolbox.environment(&language, &limits, &judging) {
                 _ if errand.cancel.is_cancelled() => break Findings::failure(CANCELLED),
                 _ if (plan.environment.isolation, errand.settings.config.isolation)
                     == (Isolation::Namespaces, Isolation::None) =>
                 {
                     break Findings::failure("it was admitted to run in isolation, and the daemon now has none");
                 }
-                Ok(tools) => tools,
+                Ok(environment) => plan.move_to(environment),
                 Err(fault) => break Findings::failure(fault),
-            };
-            plan.move_to(used.environment(limits));
+            }
             let mut findings = Findings::default();
-            findings.error =
-                self.attempt((&plan, &used.toolchain, &hold), &mut findings, errand, &progress).await.err();
-            // The digest has to name the toolchain that judged, from the first execution to the last.
-            tools = errand.settings.tools(&plan.language);
-            match &tools {
-                Ok(now) if now.toolchain.is_same_as(&used.toolchain) => break findings,
+            findings.error = self.attempt((&plan, &toolbox, &hold), &mut findings, errand, &progress).await.err();
+            // The digest has to name the toolchains that judged, from the first execution to the last.
+            let used = std::mem::replace(&mut toolbox, look());
+            match toolbox.environment(&language, &limits, &judging) {
+                Ok(_) if toolbox.is_same_as(&used) => break findings,
                 Ok(_) if retries > 0 => retries -= 1,
                 Ok(_) => break Findings::failure("the toolchain kept changing during the run"),
                 Err(fault) => break Findings::failure(fault),
@@ -79,18 +71,19 @@ impl Judge {
 
     async fn attempt(
         self: &Arc<Self>,
-        (plan, toolchain, hold): (&Plan, &Arc<Toolchain>, &Arc<Hold>),
+        (plan, toolbox, hold): (&Plan, &Toolbox, &Hold),
         findings: &mut Findings,
         errand: &Errand,
         progress: &impl Fn(Event),
     ) -> Result<()> {
         let verified = block_in_place(|| plan.blobs().into_iter().try_for_each(|blob| self.store.blobs.verify(blob)));
         verified.map_err(|error| Error(error.to_string()))?;
-        let source = self.store.blobs.path(plan.candidate.source());
-        let Built { compile, program } =
-            self.build(toolchain, (plan.file_name(), &source), &plan.environment.limits, errand).await?;
+        let toolchain = toolbox.toolchain(&plan.language).map_err(|fault| Error(fault.detail))?;
+        let build = plan.task.oracle().and_then(|oracle| oracle.judging.build(&plan.language));
+        let recipe = Recipe::new(&plan.candidate, &toolchain.language, build, (&self.store.blobs, &self.temporary))?;
+        let Built { compile, executable } = self.build(toolchain, &recipe, &plan.environment.limits, errand).await?;
         findings.compile = compile;
-        let Some(program) = program else {
+        let Some(candidate) = executable else {
             let judge_failed = findings
                 .compile
                 .as_ref()
@@ -98,121 +91,122 @@ impl Judge {
             return if judge_failed { Ok(()) } else { self.prove(toolchain, errand).await };
         };
 
-        let shared = Arc::new(Shared {
-            judge: self.clone(),
-            toolchain: toolchain.clone(),
-            program,
-            hold: hold.clone(),
-            errand: Errand { cancel: errand.cancel.child_token(), ..errand.clone() },
-        });
+        let own_errand = Errand { cancel: errand.cancel.child_token(), ..errand.clone() };
+        let runner = Runner { judge: self.clone(), toolchain: toolchain.clone(), errand: own_errand };
         let mut keep = |case: CaseReport| {
             progress(Event::Case(case.clone().into()));
             findings.cases.push(case);
         };
         let (oracle, fail_fast) = match &plan.task {
-            Task::Judge { oracle, fail_fast, .. } => (oracle, *fail_fast),
+            Task::Judge { oracle, fail_fast, .. } => (*oracle.clone(), *fail_fast),
             Task::Execute { stdin } => {
-                keep(shared.execute_alone(*stdin).await);
+                keep(runner.execute_alone(&candidate, *stdin, hold).await);
                 return Ok(());
             }
         };
-        // Each is a task of its own, since comparing blocks. The reports still come in order.
-        let start = |(index, case): (usize, Case)| {
-            let reused = plan.reused.get(&index).cloned();
-            let (shared, comparison) = (shared.clone(), oracle.comparison);
-            let judge = async move {
-                let report = match reused {
-                    Some(report) => report,
-                    None => shared.judge_case(&case, comparison).await,
-                };
-                CaseReport { name: case.name, sample: case.sample, ..report }
-            };
-            tokio::spawn(judge.in_current_span())
-        };
-        let not_stopped = |_: &(usize, Case)| std::future::ready(!shared.errand.cancel.is_cancelled());
-        let cases = stream::iter(oracle.cases.clone().into_iter().enumerate());
-        let mut reports = cases.take_while(not_stopped).map(start).buffered(self.slots());
-        let mut failed_fast = false;
-        while let Some(report) = reports.next().await {
-            let report = report.step("judge a case")?;
-            // Later cases that had already started are left out, so the report does not depend on the slots.
-            if !failed_fast {
-                failed_fast = fail_fast && report.verdict != Verdict::Accepted;
-                keep(report);
-            }
-            if failed_fast {
-                shared.errand.cancel.cancel();
-            }
+        let helpers = self.build_helpers(&oracle.judging, toolbox, errand).await?;
+        let (limits, is_scored) = (plan.environment.run_limits(), score::is_scored(&oracle));
+        let trial = Arc::new(Trial { runner, oracle, is_scored, candidate, limits, helpers });
+        let stopped = trial.judge_cases(plan, fail_fast, keep).await?;
+        let is_whole = findings.cases.len() == trial.oracle.cases.len();
+        if is_whole && findings.cases.iter().all(|case| case.verdict != Verdict::JudgeError) {
+            findings.grades = Some(trial.grade(&findings.cases, errand).await?);
         }
-        if !failed_fast && findings.cases.len() < oracle.cases.len() {
-            return Err(Error(CANCELLED.into()));
-        }
-        Ok(())
+        if is_whole || stopped { Ok(()) } else { Err(Error(CANCELLED.into())) }
     }
 }
 
-impl Shared {
-    async fn judge_case(&self, case: &Case, comparison: Comparison) -> CaseReport {
-        let answer = self.judge.store.blobs.path(case.answer);
-        let check =
-            |output: &File, clean| if clean { compare(&comparison, output, File::open(&answer)?) } else { Ok(None) };
-        let (mut report, difference) = self.execute(case.name.clone(), Some(case.input), CASE_STDERR, check).await;
-        report.difference = difference.flatten();
-        if report.difference.is_some() {
-            report.verdict = Verdict::WrongAnswer;
+impl Trial {
+    /// Gives whether a failure stopped it.
+    async fn judge_cases(
+        self: &Arc<Self>,
+        plan: &Plan,
+        fail_fast: bool,
+        mut keep: impl FnMut(CaseReport),
+    ) -> Result<bool> {
+        // Each is a task of its own, since comparing blocks. The reports still come in order.
+        let start = |position: usize| {
+            let (trial, reused) = (self.clone(), plan.reused.get(&position).cloned());
+            let judge = async move {
+                let report = match reused {
+                    Some(report) => report,
+                    None => trial.judge_case(position).await?,
+                };
+                let case = &trial.oracle.cases[position];
+                Ok((position, CaseReport { name: case.name.clone(), sample: case.sample, ..report }))
+            };
+            tokio::spawn(judge.in_current_span())
+        };
+        let cancel = &self.runner.errand.cancel;
+        let positions = stream::iter(0..self.oracle.cases.len());
+        let positions = positions.take_while(|_| std::future::ready(!cancel.is_cancelled()));
+        let mut reports = positions.map(start).buffered(self.runner.judge.slots());
+        let mut stopped = Ok(false);
+        while let Some(report) = reports.next().await {
+            // Later cases that had already started are left out, so the report does not depend on the slots.
+            if matches!(stopped, Ok(false)) {
+                stopped = report.step("judge a case").flatten().map(|(position, report): (usize, CaseReport)| {
+                    let counts = self.oracle.judging.counts(&self.oracle.cases[position].settings.group);
+                    // A checker that hangs would hold a slot for its whole limit on every case.
+                    let stops = report.error.is_some() || (fail_fast && counts && report.verdict != Verdict::Accepted);
+                    keep(report);
+                    stops
+                });
+            }
+            if !matches!(stopped, Ok(false)) {
+                cancel.cancel();
+            }
         }
-        report.stderr.take_if(|stderr| stderr.is_empty() || report.verdict == Verdict::Accepted);
-        report
+        stopped
     }
 
-    async fn execute_alone(&self, stdin: Option<Digest>) -> CaseReport {
+    async fn grade(&self, cases: &[CaseReport], errand: &Errand) -> Result<(GroupReport, Vec<GroupReport>)> {
+        let grades = cases.iter().map(|case| (case.verdict, case.score.unwrap_or(0.0))).collect();
+        let mut tally = Tally::new(&self.oracle, grades);
+        while let Some((arguments, grades)) = tally.advance() {
+            let grader = self.helpers.grader.as_ref().ok_or_else(|| Error("a group needs a grader".into()))?;
+            tally.record(self.runner.judge.ask_grader(grader, &arguments, &grades, errand).await?);
+        }
+        Ok(tally.finish())
+    }
+}
+
+impl Judge {
+    async fn ask_grader(
+        &self,
+        grader: &Ready,
+        arguments: &[String],
+        grades: &[Grade],
+        errand: &Errand,
+    ) -> Result<Grade> {
+        let lines: String = grades.iter().map(|&(verdict, score)| ruling::for_grader(verdict, score)).collect();
+        let input = tempfile::Builder::new()
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))
+            .tempfile_in(&self.temporary)
+            .and_then(|file| fs::write(&file, lines).map(|()| file))
+            .step("write the grader's input")?;
+        let job = grader.grader_job(input.path().to_owned(), arguments);
+        let executed = self.execute(&job, errand, |output, _| start_of(output)).await;
+        let graded = Ready::status(&executed.execution).and_then(|status| match status {
+            0 => ruling::of_grader(&executed.inspected.unwrap_or_default()),
+            _ => Err(format!("exited with status {status}")),
+        });
+        graded.map_err(|fault| Error(format!("the grader {fault}\n{}", executed.stderr).trim_end().to_owned()))
+    }
+}
+
+impl Runner {
+    async fn execute_alone(&self, candidate: &Executable, stdin: Option<Digest>, hold: &Hold) -> CaseReport {
+        let blobs = &self.judge.store.blobs;
         let keep = |mut output: &File, _| {
             let mut start = Vec::new();
             output.take(LONE_STDOUT).read_to_end(&mut start)?;
             output.rewind()?;
-            Ok((
-                String::from_utf8_lossy(&start).into_owned(),
-                self.judge.store.blobs.add(output, &self.hold).map_err(io::Error::other)?,
-            ))
+            Ok((String::from_utf8_lossy(&start).into_owned(), blobs.add(output, hold).map_err(io::Error::other)?))
         };
-        let (mut report, output) = self.execute("exec".to_owned(), stdin, LONE_STDERR, keep).await;
-        (report.stdout, report.stdout_digest) = output.unzip();
-        report
-    }
-
-    /// The report says AC after any clean exit. What `inspect` found is for the caller to weigh.
-    async fn execute<T>(
-        &self,
-        name: String,
-        input: Option<Digest>,
-        stderr_tail: usize,
-        inspect: impl Fn(&File, bool) -> io::Result<T>,
-    ) -> (CaseReport, Option<T>) {
-        let job = self.program.job(input.map(|input| self.judge.store.blobs.path(input)), stderr_tail);
-        let Executed { mut execution, stderr, inspected } = self.judge.execute(&job, &self.errand, inspect).await;
-        match execution.failure() {
-            None => self.toolchain.proven.store(true, Ordering::Relaxed),
-            Some(Verdict::RuntimeError) => {
-                if let Err(error) = self.judge.prove(&self.toolchain, &self.errand).await {
-                    execution.disown(error, &job.command.limits);
-                }
-            }
-            Some(_) => {}
-        }
-        let verdict = execution.failure().unwrap_or(Verdict::Accepted);
-        (
-            CaseReport {
-                name,
-                verdict,
-                execution,
-                difference: None,
-                stderr: Some(stderr),
-                stdout: None,
-                stdout_digest: None,
-                sample: false,
-                reused_from: None,
-            },
-            inspected,
-        )
+        let (report, output) =
+            self.execute(&candidate.job(stdin.map(|input| blobs.path(input)), LONE_STDERR), keep).await;
+        let (stdout, stdout_digest) = output.unzip();
+        CaseReport { name: "exec".to_owned(), stdout, stdout_digest, ..report }
     }
 }

@@ -8,23 +8,16 @@ use tokio::task::block_in_place;
 use super::toolchain::Toolchain;
 use crate::api::{Code, Fault};
 use crate::config::Config;
-use crate::model::{Enforcement, Environment, Limits, StatedLimits};
+use crate::model::{Allowance, Enforcement, Helper, Language, Limits, RunLimits, StatedLimits};
 use crate::store::Store;
 use crate::sys::{Context, Error, Result, lock};
 
 pub struct Settings {
     pub config: Config,
     pub(super) compile_limits: Limits,
-    enforcement: Enforcement,
+    pub(super) enforcement: Enforcement,
     toolchains: BTreeMap<String, Mutex<Option<Arc<Toolchain>>>>,
-    store: Arc<Store>,
-}
-
-/// A language as this daemon had it at one moment. With limits, it makes an environment.
-pub struct Tools {
-    pub language: String,
-    pub(super) toolchain: Arc<Toolchain>,
-    settings: Arc<Settings>,
+    pub(super) store: Arc<Store>,
 }
 
 impl Settings {
@@ -39,7 +32,7 @@ impl Settings {
     }
 
     /// The toolchain as it is on disk now. This may write to the store.
-    pub fn tools(self: &Arc<Self>, language: &str) -> std::result::Result<Tools, Fault> {
+    pub(super) fn toolchain(&self, language: &str) -> std::result::Result<Arc<Toolchain>, Fault> {
         let (id, language) =
             self.config.language(Some(language), "").map_err(|error| Code::UnknownLanguage.fault(error))?;
         let toolchain = block_in_place(|| {
@@ -47,8 +40,41 @@ impl Settings {
             let current = Toolchain::current(known.as_ref(), language, &self.store, &self.config.state);
             current.step(format_args!("use the {id} toolchain")).map(|current| known.insert(current).clone())
         });
-        let toolchain = toolchain.map_err(|error| Code::ToolchainMissing.fault(error))?;
-        Ok(Tools { language: id.clone(), toolchain, settings: self.clone() })
+        toolchain.map_err(|error| Code::ToolchainMissing.fault(error))
+    }
+
+    pub fn helper_language(&self, role: &str, helper: &Helper) -> std::result::Result<(&String, &Language), Fault> {
+        let program = helper.program();
+        let chosen = self.config.language_of(&program);
+        let chosen = chosen.and_then(|chosen| super::recipe::arrange(&program, chosen.1, None).map(|_| chosen));
+        chosen.map_err(|error| {
+            Code::InvalidProblem.fault(format!("the {role}: {}", error.split(": name ").next().unwrap_or(&error)))
+        })
+    }
+
+    pub fn helper_limits(&self, stated: StatedLimits) -> std::result::Result<Limits, Fault> {
+        let defaults = self.config.checker_limits;
+        let wall = defaults.wall.filter(|_| stated.cpu.is_none());
+        stated.or(StatedLimits { wall, ..defaults }).resolve().map_err(|error| Code::InvalidLimit.fault(error))
+    }
+
+    /// `flags` override all that the problem says, for every case and language.
+    pub fn run_limits(
+        &self,
+        language: &str,
+        flags: StatedLimits,
+        problem: &Allowance,
+    ) -> std::result::Result<RunLimits, Fault> {
+        let factors = problem.factors.get(language).copied().unwrap_or_default();
+        let defaults = StatedLimits { pids: None, ..self.config.limits };
+        let resolve = |own: StatedLimits| {
+            self.limits(Some(language), flags.or(factors.apply(own.or(problem.limits).or(defaults))))
+        };
+        let mut limits = RunLimits { common: resolve(StatedLimits::default())?, cases: BTreeMap::new() };
+        for (&position, &own) in &problem.cases {
+            limits.cases.extend(Some((position, resolve(own)?)).filter(|(_, own)| *own != limits.common));
+        }
+        Ok(limits)
     }
 
     /// Fills in what `stated` leaves out from the language, and then from the config.
@@ -56,13 +82,5 @@ impl Settings {
         let pids = language.and_then(|id| self.config.languages.get(id)?.pids);
         let limits = stated.or(StatedLimits { pids, ..StatedLimits::default() }).or(self.config.limits);
         limits.resolve().map_err(|error| Code::InvalidLimit.fault(error))
-    }
-}
-
-impl Tools {
-    pub fn environment(&self, limits: Limits) -> Environment {
-        let (Toolchain { language, identity, .. }, settings) = (&*self.toolchain, &self.settings);
-        let modes = (settings.enforcement, settings.config.isolation);
-        Environment::new(modes, (limits, settings.compile_limits), language.clone(), identity.clone())
     }
 }

@@ -33,6 +33,7 @@ impl Ledger {
                 oracle,
                 limits,
                 pids,
+                finer_limits: problem.allowance().finer_digest(),
                 attempts,
                 holder,
                 opened,
@@ -146,7 +147,7 @@ impl Ledger {
         let (spent, running) = (tables.attempts(&budget.budget)?, tables.running(&budget.budget)?);
         let left =
             if budget.closed.is_some() { 0 } else { (budget.attempts as usize).saturating_sub(spent.len() + running) };
-        let passed = spent.iter().any(|attempt| attempt.verdict == Verdict::Accepted);
+        let passed = spent.iter().any(|attempt| attempt.verdict == Verdict::Accepted && !attempt.partial);
         Ok(Balance { budget, spent, running, left, passed })
     }
 
@@ -158,8 +159,14 @@ impl Ledger {
             .iter()
             .find_map(|(language, &was)| Some((language, was, *pids.get(language).filter(|&&now| now != was)?)));
         changes.extend(moved.map(|(language, was, now)| format!("pids {was} → {now} in {language}")));
+        if problem.allowance().finer_digest() != budget.finer_limits {
+            changes.push("the limits of a case or a language changed".to_owned());
+        }
         if budget.crowded_out >= budget.attempts.max(LEAST_CROWDED_OUT) {
-            changes.push(format!("the host was too busy to judge {} of its runs", budget.crowded_out));
+            changes.push(format!(
+                "the host was too busy to judge {} of its runs, or a checker failed on them",
+                budget.crowded_out
+            ));
         }
         if problem.oracle().digest() != budget.oracle {
             changes.insert(0, "the oracle changed".to_owned());

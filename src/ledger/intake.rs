@@ -1,9 +1,9 @@
 //! Takes in what a request holds, so that every content is a stored blob that its caller may use.
 
 use super::{Ledger, check_length};
-use crate::api::{Code, Content, Fault, MOST_CASES, MOST_SOURCE, ProblemContent, Source};
+use crate::api::{Code, Content, Fault, MOST_CASES, ProblemContent, Source};
 use crate::judge::{Submission, Task};
-use crate::model::{Case, Digest, Problem, Right, StatedLimits};
+use crate::model::{Allowance, Case, Digest, Files, MOST_FILES, Problem, Program, Right, StatedLimits};
 use crate::store::{Error, Hold, NewBlob};
 
 pub(super) struct Intake<'a> {
@@ -47,43 +47,55 @@ impl Ledger {
 
 impl Intake<'_> {
     pub fn problem(&mut self, content: ProblemContent) -> Result<Problem, Fault> {
-        let ProblemContent { cases, comparison, limits, solutions } = content;
-        if cases.is_empty() {
-            return Err(Code::InvalidProblem.fault("the problem has no cases"));
-        }
+        let ProblemContent { cases, comparison, limits, solutions, judging, factors } = content;
         for (count, kind) in [(cases.len(), "cases"), (solutions.len(), "solutions")] {
             if count > MOST_CASES {
                 return Err(Code::TooLarge.fault(format!("the problem has {count} {kind}; the most is {MOST_CASES}")));
             }
         }
-        comparison.check().map_err(|error| Code::InvalidProblem.fault(error))?;
-        let mut problem = Problem { comparison, limits, cases: Vec::new(), solutions: Default::default() };
+        let mut problem = Problem { comparison, limits, judging, factors, ..Problem::default() };
         for case in cases {
             check_length(&case.name)?;
             let (input, answer) = (self.blob(case.input)?, self.blob(case.answer)?);
-            problem.cases.push(Case { name: case.name, input, answer, sample: case.sample });
+            problem.cases.push(Case { name: case.name, input, answer, sample: case.sample, settings: case.settings });
         }
         for (path, content) in solutions {
             check_length(&path)?;
             problem.solutions.insert(path, self.blob(content)?);
+        }
+        problem.check().map_err(|error| Code::InvalidProblem.fault(error))?;
+        for (role, helper) in problem.judging.helpers() {
+            self.ledger.settings.helper_language(role, helper)?;
+        }
+        let beside_cases = problem.cases.iter().flat_map(|case| case.settings.files.values().copied());
+        for digest in problem.judging.blobs().chain(beside_cases) {
+            self.blob(Content::Digest(digest))?;
         }
         Ok(problem)
     }
 
     pub fn submission(
         mut self,
-        source: Source,
-        language: Option<String>,
-        limits: StatedLimits,
+        (source, language): (Source, Option<String>),
+        (limits, allowance): (StatedLimits, Allowance),
         task: Task,
     ) -> Result<Submission, Fault> {
-        check_length(&source.name)?;
-        let digest = self.blob(source.content)?;
-        if self.ledger.store().blobs.size(digest) > Some(MOST_SOURCE) {
-            return Err(Code::TooLarge.fault(format!("the source is larger than {MOST_SOURCE}")));
+        let Source { name, content, files: given, entry } = source;
+        check_length(&name)?;
+        if content.is_some() != given.is_empty() || given.len() > MOST_FILES {
+            return Err(
+                Code::InvalidSource.fault(format!("a source has either `content`, or 1 to {MOST_FILES} `files`"))
+            );
+        }
+        let mut files = Files::new();
+        for (path, content) in content.map(|content| (name.clone(), content)).into_iter().chain(given) {
+            files.insert(path, self.blob(content)?);
+        }
+        if let Some(entry) = entry.as_ref().filter(|entry| !files.contains_key(*entry)) {
+            return Err(Code::InvalidSource.fault(format!("the entry {entry:?} is none of the source's files")));
         }
         self.ledger.note_uploads(&self.sent)?;
-        Ok(Submission { name: source.name, source: digest, language, limits, task, hold: self.hold })
+        Ok(Submission { name, program: Program { files, language, entry }, limits, allowance, task, hold: self.hold })
     }
 
     pub fn blob(&mut self, content: Content) -> Result<Digest, Fault> {

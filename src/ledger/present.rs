@@ -1,11 +1,11 @@
 //! What has become of a review's problem, names and toolchain, and how to say so.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{current, problems};
 use crate::api::{Fault, Standing, State, Why};
-use crate::judge::{Settings, Tools};
-use crate::model::{Accepted, Digest, Environment, Oracle, OracleDigest, Reason, Review, StatedLimits};
+use crate::judge::{Settings, Toolbox};
+use crate::model::{Accepted, Allowance, Digest, Environment, Oracle, OracleDigest, Reason, Review, StatedLimits};
 use crate::rules::accept::{Present, staleness};
 use crate::rules::changes;
 use crate::store::{Current, Tables};
@@ -20,6 +20,8 @@ pub(super) struct Now<'a> {
     pub current: Current,
     pub oracle: Oracle,
     digest: OracleDigest,
+    pub allowance: Allowance,
+    examples: BTreeMap<String, Digest>,
     /// The words for the oracle's changes since each version, which many results share.
     since: HashMap<(u32, Option<OracleDigest>), Vec<String>>,
 }
@@ -46,14 +48,25 @@ impl<'a> Now<'a> {
     pub fn of(settings: &'a Settings, tables: &'a Tables<'a>, problem: &str) -> Result<Self, Fault> {
         let current = current(tables, problem)?;
         let oracle = current.problem.oracle();
-        Ok(Self { settings, tables, digest: oracle.digest(), oracle, current, since: HashMap::new() })
+        let (allowance, examples) = (current.problem.allowance(), current.problem.examples());
+        Ok(Self {
+            settings,
+            tables,
+            digest: oracle.digest(),
+            allowance,
+            examples,
+            oracle,
+            current,
+            since: HashMap::new(),
+        })
     }
 
-    /// `tools` are those of the review's language.
-    pub fn situation(&self, review: &Review, tools: &Result<Tools, Fault>) -> Result<Situation, Fault> {
-        let environment = tools.as_ref().map_err(Fault::clone).and_then(|tools| {
-            Ok(tools.environment(self.settings.limits(Some(&tools.language), self.limits(review)?)?))
-        });
+    /// `toolbox` is stocked for the review's language and this problem.
+    pub fn situation(&self, review: &Review, toolbox: &Toolbox) -> Result<Situation, Fault> {
+        let limits =
+            self.limits(review).and_then(|own| self.settings.run_limits(&review.language, own, &self.allowance));
+        let environment =
+            limits.and_then(|limits| toolbox.environment(&review.language, &limits, &self.oracle.judging));
         let mut named = Vec::new();
         for name in review.names() {
             named.extend(self.named(name, review)?);
@@ -69,8 +82,8 @@ impl<'a> Now<'a> {
 
     /// What a run would have to state now, to be the run that the review had in mind.
     pub fn limits(&self, review: &Review) -> Result<StatedLimits, Fault> {
-        let own = self.current.problem.limits;
-        Ok(review.overrides(&self.settings.limits(Some(&review.language), own)?).or(own))
+        let own = self.settings.run_limits(&review.language, StatedLimits::default(), &self.allowance)?;
+        Ok(review.overrides(&own.common))
     }
 
     pub fn standing(&mut self, result: Accepted, review: &Review, situation: &Situation) -> Result<Standing, Fault> {
@@ -110,11 +123,11 @@ impl<'a> Now<'a> {
     /// Of the current version and the last review to give this name content, the later one counts.
     fn named(&self, name: &str, review: &Review) -> Result<Option<Named>, Fault> {
         let named = |content, review, since| Named { name: name.to_owned(), content, review, since };
-        let Current { problem, version, since, .. } = &self.current;
-        let by_version = match problem.solutions.get(name) {
+        let Current { version, since, .. } = &self.current;
+        let by_version = match self.examples.get(name) {
             // An example may have moved. If it was edited as it did, its old result must not stand.
             None if review.example.as_deref() == Some(name) => {
-                Some(problem.solutions.values().copied().find(|&it| it == review.content))
+                Some(self.examples.values().copied().find(|&it| it == review.content))
             }
             content => content.copied().map(Some),
         };

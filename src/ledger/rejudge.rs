@@ -6,9 +6,10 @@ use super::Ledger;
 use super::present::{Named, Now};
 use super::results::{result, review_of};
 use crate::api::{Fault, RejudgeRequest, Rejudged, Replayed};
-use crate::judge::{Plan, Submission, Task};
-use crate::model::{Binding, CaseReport, Oracle, Report, Review, Right, Verdict};
+use crate::judge::{Plan, Submission, Task, Toolbox};
+use crate::model::{Binding, CaseReport, Environment, Oracle, Program, Report, Review, Right, StatedLimits, Verdict};
 use crate::rules::changes;
+use crate::rules::score::is_scored;
 use crate::store::{self, StoredRun, Tables};
 
 impl Ledger {
@@ -19,34 +20,48 @@ impl Ledger {
             let result = result(tables, &request.result)?;
             let review = review_of(tables, &result)?;
             let mut now = Now::of(&self.settings, tables, &result.problem)?;
-            let situation = now.situation(&review, &self.settings.tools(&review.language))?;
+            let situation =
+                now.situation(&review, &Toolbox::stocked(&self.settings, &review.language, &now.oracle.judging))?;
             let standing = now.standing(result, &review, &situation)?;
 
             // A name stands for what it holds now.
-            let review = match situation.moved.into_iter().max_by_key(|named| named.since) {
-                Some(Named { review: Some(later), .. }) => later,
-                Some(Named { name, content: Some(content), .. }) => {
-                    Review { source: name.rsplit('/').next().unwrap_or_default().to_owned(), content, ..review }
+            let as_reviewed = |review: &Review| {
+                Ok::<_, Fault>(tables.candidate(review.binding.candidate)?.program(&review.source, &review.language))
+            };
+            let (program, review) = match situation.moved.into_iter().max_by_key(|named| named.since) {
+                Some(Named { review: Some(later), .. }) => (as_reviewed(&later)?, later),
+                Some(Named { name, content: Some(_), .. }) => {
+                    let (old, files) = (as_reviewed(&review)?, now.current.problem.example_files(&name));
+                    let entry = old.entry.filter(|entry| files.contains_key(entry));
+                    let source = name.rsplit('/').next().unwrap_or_default().to_owned();
+                    (Program { files, entry, ..old }, Review { source, ..review })
                 }
-                _ => review,
+                _ => (as_reviewed(&review)?, review),
             };
             let limits = now.limits(&review)?;
-            let Review { source: name, content: source, language, .. } = review;
             let stored = Some((now.current.version.problem, now.current.version.version));
             let mut plan = self.settings.plan(Submission {
-                name,
-                source,
-                language: Some(language),
+                name: review.source,
+                program,
                 limits,
-                task: Task::Judge { oracle: now.oracle.clone(), fail_fast: false, stored },
+                allowance: now.allowance,
+                task: Task::Judge { oracle: now.oracle.clone().into(), fail_fast: false, stored },
                 hold: self.store().blobs.hold(),
             })?;
             if request.reuse {
                 plan.reused = reusable(tables, &standing.result.run, &plan, &now.oracle)?;
             }
             let (total, reused) = (now.oracle.cases.len(), plan.reused.len());
-            let reply =
-                Rejudged { standing, total, reused, new_run: None, new_verdict: None, flipped: false, error: None };
+            let reply = Rejudged {
+                standing,
+                total,
+                reused,
+                new_run: None,
+                new_verdict: None,
+                new_score: None,
+                flipped: false,
+                error: None,
+            };
             Ok((plan, reply))
         })
     }
@@ -59,16 +74,20 @@ impl Ledger {
             let task = match report.binding.oracle {
                 None => Task::Execute { stdin: input },
                 Some(digest) => {
-                    let Oracle { comparison, cases, .. } = tables.oracle(digest)?.named_as_in(&report);
+                    let Oracle { comparison, cases, judging, .. } = tables.oracle(digest)?.named_as_in(&report);
                     let stored = report.problem.clone().zip(report.version);
-                    Task::Judge { oracle: Oracle::new(comparison, cases), fail_fast: report.was_cut_short(), stored }
+                    Task::Judge {
+                        oracle: Oracle::new(comparison, cases, judging).into(),
+                        fail_fast: report.was_cut_short(),
+                        stored,
+                    }
                 }
             };
             Ok::<_, Fault>(Submission {
                 name: report.source.clone(),
-                source: tables.candidate(report.binding.candidate)?.source(),
-                language: Some(report.language.clone()),
-                limits: report.limits.into(),
+                program: tables.candidate(report.binding.candidate)?.program(&report.source, &report.language),
+                limits: StatedLimits::default(),
+                allowance: tables.environment(report.binding.environment)?.run_limits().into(),
                 task,
                 hold: self.store().blobs.hold(),
             })
@@ -99,9 +118,12 @@ impl Ledger {
 
 impl Rejudged {
     pub fn conclude(self, report: Report) -> Self {
+        let old = &self.standing.result;
+        let differs = old.verdict != report.verdict || changes::of_score(old.score, report.score).is_some();
         Self {
             reused: report.cases.iter().filter_map(|case| case.whole()?.reused_from.as_ref()).count(),
-            flipped: ![self.standing.result.verdict, Verdict::JudgeError].contains(&report.verdict),
+            flipped: differs && report.verdict != Verdict::JudgeError,
+            new_score: report.score,
             new_run: Some(report.run),
             new_verdict: Some(report.verdict),
             error: report.error,
@@ -121,17 +143,19 @@ fn reusable(
     let Binding { candidate, oracle: Some(old), environment } = report.binding else {
         return Ok(BTreeMap::new());
     };
-    let old = tables.oracle(old)?;
-    // The digest of an oracle with no cases is that of its comparison.
-    let comparison = |oracle: &Oracle| Oracle { cases: Vec::new(), ..*oracle }.digest();
-    if (candidate, environment, comparison(&old))
-        != (plan.candidate.digest(), plan.environment.digest(), comparison(oracle))
-    {
+    let (old, then) = (tables.oracle(old)?, tables.environment(environment)?);
+    // What every case has in common. A case's score is there only if the problem was scored.
+    let shared = |oracle: &Oracle, environment: &Environment| {
+        let checking = Oracle { cases: Vec::new(), judging: oracle.judging.clone(), ..*oracle }.digest();
+        (checking, is_scored(oracle), Environment { case_limits: BTreeMap::new(), ..environment.clone() }.digest())
+    };
+    if candidate != plan.candidate.digest() || shared(&old, &then) != shared(oracle, &plan.environment) {
         return Ok(BTreeMap::new());
     }
+    let (then, now) = (then.run_limits(), plan.environment.run_limits());
     let mut judged = HashMap::<_, Vec<_>>::new();
-    for (case, shown) in old.cases.iter().zip(&report.cases).rev() {
-        judged.entry(case.blobs()).or_default().extend(shown.whole());
+    for (position, (case, shown)) in old.cases.iter().zip(&report.cases).enumerate().rev() {
+        judged.entry((case.content(), then.of_case(position))).or_default().extend(shown.whole());
     }
     let carry = |case: &CaseReport| CaseReport {
         reused_from: case.reused_from.clone().or(Some(run.to_owned())),
@@ -139,5 +163,7 @@ fn reusable(
     };
     // One execution stands for one case, even where two cases have the same content.
     let cases = oracle.cases.iter().enumerate();
-    Ok(cases.filter_map(|(index, case)| Some((index, carry(judged.get_mut(&case.blobs())?.pop()?)))).collect())
+    Ok(cases
+        .filter_map(|(index, case)| Some((index, carry(judged.get_mut(&(case.content(), now.of_case(index)))?.pop()?))))
+        .collect())
 }

@@ -1,11 +1,12 @@
 //! Accepts runs as results, and says which results still stand.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::present::{Now, Situation, briefly, reviewed_oracle, revocation};
-use super::{Ledger, check_label, check_length, check_stored};
+use super::{Ledger, check_label, check_length, check_stored, current};
 use crate::api::{AcceptOutcome, Acceptance, Code, Fault, Selection, Standing, Standings, State, Why};
+use crate::judge::Toolbox;
 use crate::model::{Accepted, Act, Happening, Reason, Report, Review};
 use crate::rules::accept::{Claim, RunState, is_duplicate, objections};
 use crate::rules::changes;
@@ -18,15 +19,19 @@ impl Ledger {
     pub fn accept(&self, claim: &Claim) -> Result<Acceptance, Fault> {
         check_label("result's id", &claim.result)?;
         [&claim.review, &claim.run].into_iter().try_for_each(|id| check_length(id))?;
-        // A toolchain is on disk, where no transaction reaches. A review's language never changes.
-        let language = self.store().read(|tables| tables.review(&claim.review))?.map(|review| review.language);
-        let (tools, act) = (language.map(|language| self.settings.tools(&language)), self.act());
+        // A toolchain is on disk, where no transaction reaches.
+        let needs = self.store().read(|tables| match tables.review(&claim.review)? {
+            Some(review) => Ok::<_, Fault>(Some((review.language, current(tables, &review.problem)?.problem.judging))),
+            None => Ok(None),
+        })?;
+        let toolbox = needs.map(|(language, judging)| Toolbox::stocked(&self.settings, &language, &judging));
+        let act = self.act();
 
         self.store().write(|tables| {
             let mut reviewed = None;
-            if let Some((review, tools)) = tables.review(&claim.review)?.zip(tools) {
+            if let Some((review, toolbox)) = tables.review(&claim.review)?.zip(toolbox) {
                 let now = Now::of(&self.settings, tables, &review.problem)?;
-                let situation = now.situation(&review, &tools)?;
+                let situation = now.situation(&review, &toolbox)?;
                 reviewed = Some((review, now, situation));
             }
             match (tables.result(&claim.result)?, reviewed) {
@@ -45,15 +50,14 @@ impl Ledger {
 
     pub fn status(&self, selection: &Selection) -> Result<Standings, Fault> {
         self.store().read(|tables| {
-            let (mut tools, mut standings) = (HashMap::new(), Vec::new());
+            let (mut toolbox, mut standings) = (Toolbox::new(&self.settings), Vec::new());
             for results in select(tables, selection)?.chunk_by(|a, b| a.problem == b.problem) {
                 let mut now = Now::of(&self.settings, tables, &results[0].problem)?;
                 let mut own = Vec::new();
                 for result in results {
                     let review = review_of(tables, result)?;
-                    let tools =
-                        tools.entry(review.language.clone()).or_insert_with(|| self.settings.tools(&review.language));
-                    let situation = now.situation(&review, tools)?;
+                    toolbox.stock(&review.language, &now.oracle.judging);
+                    let situation = now.situation(&review, &toolbox)?;
                     own.push((now.standing(result.clone(), &review, &situation)?, review));
                 }
                 standings
@@ -139,12 +143,22 @@ fn decide(
         (Some(reviewed), Some(report)) if reasons.is_empty() => {
             let Claim { result, review, run, .. } = claim.clone();
             let Review { problem, version, name, .. } = reviewed.0.clone();
-            let Report { verdict, binding, .. } = report;
+            let Report { verdict, score, binding, .. } = report;
             let event =
                 Happening::Accepted { result: result.clone(), review: review.clone(), run: run.clone(), verdict };
             let number = tables.log(act, Some(&problem), event)?;
-            let result =
-                Accepted { result, problem, version, name, verdict, binding, review, run, accepted: act.clone() };
+            let result = Accepted {
+                result,
+                problem,
+                version,
+                name,
+                verdict,
+                score,
+                binding,
+                review,
+                run,
+                accepted: act.clone(),
+            };
             tables.add_result(number, &result)?;
             acceptance(AcceptOutcome::Accepted, result, reviewed)
         }

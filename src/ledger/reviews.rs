@@ -1,5 +1,6 @@
 //! Records and revokes reviews.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use similar::TextDiff;
@@ -8,7 +9,7 @@ use super::present::{reviewed_oracle, revocation};
 use super::{Ledger, check_label, check_note, check_stored, current, new_id};
 use crate::api::{Code, Fault, ReviewRequest, Reviewed, Reviews};
 use crate::judge::Task;
-use crate::model::{Binding, Happening, Review, Revocation};
+use crate::model::{Binding, Candidate, Happening, Review, Revocation, StatedLimits};
 use crate::rules::changes;
 use crate::store::{Current, Tables};
 
@@ -26,11 +27,13 @@ impl Ledger {
 
         // The binding is found as a run's would be, so that the two cannot differ.
         let oracle = seen.problem.oracle();
-        let task = Task::Judge { oracle: oracle.clone(), fail_fast: false, stored: None };
+        let task =
+            Task::Judge { oracle: oracle.clone().into(), fail_fast: false, stored: Some((name.clone(), version)) };
+        let allowance = seen.problem.allowance();
         let plan =
-            self.settings.plan(self.intake().submission(source, language, limits.or(seen.problem.limits), task)?)?;
+            self.settings.plan(self.intake().submission((source, language), (limits, allowance.clone()), task)?)?;
         let environment = &plan.environment;
-        let example = seen.problem.example(plan.candidate.source(), given.as_deref(), &plan.name);
+        let example = seen.problem.example(plan.candidate.fingerprint(), given.as_deref(), &plan.name);
         let review = Review {
             review: if dry_run { String::new() } else { new_id() },
             problem: name,
@@ -39,10 +42,10 @@ impl Ledger {
             name: given.or_else(|| example.clone()),
             example,
             source: plan.name.clone(),
-            content: plan.candidate.source(),
+            content: plan.candidate.fingerprint(),
             language: plan.language.clone(),
             limits,
-            problem_limits: self.settings.limits(Some(&plan.language), seen.problem.limits)?,
+            problem_limits: self.settings.run_limits(&plan.language, StatedLimits::default(), &allowance)?.common,
             note,
             reviewed: self.act(),
             revoked: None,
@@ -62,7 +65,7 @@ impl Ledger {
         match &previous {
             Some(previous) if previous.content != review.content => {
                 changes.insert(0, "the source changed".to_owned());
-                source_diff = Some(self.source_diff(previous, &review)?);
+                source_diff = Some(self.source_diff(previous, (&review, &plan.candidate))?);
             }
             Some(previous) if previous.binding.candidate != review.binding.candidate => {
                 changes.insert(0, format!("the source's name: {} → {}", previous.source, review.source));
@@ -105,11 +108,24 @@ impl Ledger {
         })
     }
 
-    fn source_diff(&self, old: &Review, new: &Review) -> Result<String, Fault> {
-        let (before, after) = (self.store().blobs.read(old.content)?, self.store().blobs.read(new.content)?);
-        let (before, after) = (String::from_utf8_lossy(&before), String::from_utf8_lossy(&after));
-        let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*before, &*after);
-        Ok(diff.unified_diff().header(&old.source, &new.source).to_string())
+    fn source_diff(&self, old: &Review, (new, candidate): (&Review, &Candidate)) -> Result<String, Fault> {
+        let before =
+            self.store().read(|tables| tables.candidate(old.binding.candidate))?.program(&old.source, "").files;
+        let after = candidate.program(&new.source, "").files;
+        let pairs = match (before.len(), after.len()) {
+            (1, 1) => before.keys().zip(after.keys()).collect(),
+            _ => before.keys().chain(after.keys()).map(|path| (path, path)).collect::<BTreeSet<_>>(),
+        };
+        let mut text = String::new();
+        for (from, to) in pairs {
+            let read =
+                |content: Option<&_>| content.map_or(Ok(Vec::new()), |&content| self.store().blobs.read(content));
+            let (before, after) = (read(before.get(from))?, read(after.get(to))?);
+            let (before, after) = (String::from_utf8_lossy(&before), String::from_utf8_lossy(&after));
+            let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*before, &*after);
+            text += &diff.unified_diff().header(from, to).to_string();
+        }
+        Ok(text)
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Events, Ledger, check_label, current, new_id};
 use crate::api::{Code, ExecRequest, Fault, ProblemChoice, RunRequest};
 use crate::judge::{self, Plan, Task};
-use crate::model::{Admission, Digest, Isolation, Priority, Problem, Report, Right, StatedLimits};
+use crate::model::{Admission, Allowance, Digest, Isolation, Priority, Problem, Report, Right, StatedLimits};
 use crate::rules::{changes, withhold};
 use crate::store::{Current, Key, StoredRun};
 
@@ -25,14 +25,14 @@ impl Ledger {
             ProblemChoice::Given(_) if budget.is_some() => {
                 return Err(Code::InvalidProblem.fault("a budget is for a stored problem: give the problem's name"));
             }
-            ProblemChoice::Given(content) => (intake.problem(content)?, None),
+            ProblemChoice::Given(content) => (intake.problem(*content)?, None),
             ProblemChoice::Stored(name) => {
                 let Current { problem, version, .. } = self.store().read(|tables| current(tables, &name))?;
                 (problem, Some((name, version.version)))
             }
         };
-        let task = Task::Judge { oracle: problem.oracle(), fail_fast, stored };
-        let plan = self.settings.plan(intake.submission(source, language, limits.or(problem.limits), task)?)?;
+        let task = Task::Judge { oracle: problem.oracle().into(), fail_fast, stored };
+        let plan = self.settings.plan(intake.submission((source, language), (limits, problem.allowance()), task)?)?;
         let name = plan.task.stored().map(|(name, _)| name.as_str());
         match name {
             Some(name) => self.check_terms(name, &problem, &plan, budget.is_some())?,
@@ -61,7 +61,11 @@ impl Ledger {
         }
         let mut intake = self.intake();
         let task = Task::Execute { stdin: request.stdin.map(|content| intake.blob(content)).transpose()? };
-        let plan = self.settings.plan(intake.submission(request.source, request.language, request.limits, task)?)?;
+        let plan = self.settings.plan(intake.submission(
+            (request.source, request.language),
+            (request.limits, Allowance::default()),
+            task,
+        )?)?;
         self.check_ceiling(&plan)?;
         self.judge.admit(self.admission(&plan, priority), &plan, key.as_ref(), |_| Ok(()))
     }
@@ -119,7 +123,14 @@ impl Ledger {
 
     /// Whether the caller may run this stored problem under these limits, and with or without a budget.
     fn check_terms(&self, name: &str, problem: &Problem, plan: &Plan, has_budget: bool) -> Result<(), Fault> {
-        let (own, asked) = (self.settings.limits(Some(&plan.language), problem.limits)?, plan.environment.limits);
+        let own = self.settings.run_limits(&plan.language, StatedLimits::default(), &problem.allowance())?;
+        let asked = plan.environment.run_limits();
+        // Those of a case that it loosens, or else changes.
+        let pairs = (0..problem.cases.len()).map(|position| (own.of_case(position), asked.of_case(position)));
+        let pairs = pairs.chain([(own.common, asked.common)]);
+        let (own, asked) = pairs
+            .max_by_key(|(own, asked)| (own.widest(asked) != *own, own != asked))
+            .unwrap_or((own.common, asked.common));
         let overrides = || changes::of_limits(&own.into(), &asked.into()).join(", ");
         if !self.may(Right::Inspect) && own.widest(&asked) != own {
             return Err(self.forbid(
@@ -146,7 +157,11 @@ impl Ledger {
     fn check_ceiling(&self, plan: &Plan) -> Result<(), Fault> {
         let limits = |stated| self.settings.limits(Some(&plan.language), stated);
         let most = limits(self.settings.config.submitter_limits)?.widest(&limits(StatedLimits::default())?);
-        let needed = most.widest(&plan.environment.limits);
+        let for_helpers = most.widest(&self.settings.helper_limits(StatedLimits::default())?);
+        let mut helpers =
+            plan.environment.helpers.iter().map(|helper| (for_helpers, for_helpers.widest(&helper.limits)));
+        let own = (most, most.widest(&plan.environment.run_limits().widest()));
+        let (most, needed) = helpers.find(|(most, needed)| most != needed).unwrap_or(own);
         if needed != most && !self.may(Right::Inspect) {
             let excess = changes::of_limits(&most.into(), &needed.into()).join(", ");
             return Err(self.forbid(

@@ -1,14 +1,17 @@
 //! What a verdict is valid for: one candidate, one oracle and one environment.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, Oracle, OracleDigest, Step, words,
+    CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, Oracle, OracleDigest, Program, RunLimits,
+    Step, fingerprint, is_default, words,
 };
 
 /// Raised by any change to `sandbox` or `exec` that can change a verdict.
-const SANDBOX_REVISION: u32 = 1;
+const SANDBOX_REVISION: u32 = 2;
 /// Raised by any change to `rules::attribute` that can change a verdict.
 const ATTRIBUTION_REVISION: u32 = 1;
 
@@ -55,7 +58,7 @@ impl Binding {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceFile {
-    /// Only where the language cares.
+    /// Only where the language cares, or where other files may refer to it.
     pub name: Option<String>,
     pub content: Digest,
 }
@@ -66,9 +69,20 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// The blob of its first file, which every candidate has.
+    /// The blob of its first file, which is its entry.
     pub fn source(&self) -> Digest {
         self.files[0].content
+    }
+
+    /// Its sources again. `name` is the one that it was sent under.
+    pub fn program(&self, name: &str, language: &str) -> Program {
+        let named = |file: &SourceFile| (file.name.as_deref().unwrap_or(name).to_owned(), file.content);
+        let entry = Some(named(&self.files[0]).0);
+        Program { files: self.files.iter().map(named).collect(), language: Some(language.to_owned()), entry }
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        fingerprint(&self.program("", "").files)
     }
 
     pub fn digest(&self) -> CandidateDigest {
@@ -99,6 +113,12 @@ pub struct Environment {
     pub compile_limits: Limits,
     pub language: Language,
     pub toolchain: ToolchainIdentity,
+    /// Of the cases that have other limits, by position.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub case_limits: BTreeMap<usize, Limits>,
+    /// Those of the oracle's checkers, interactor and grader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub helpers: Vec<Environment>,
 }
 
 impl Environment {
@@ -119,7 +139,13 @@ impl Environment {
             compile_limits,
             language,
             toolchain,
+            case_limits: BTreeMap::new(),
+            helpers: Vec::new(),
         }
+    }
+
+    pub fn run_limits(&self) -> RunLimits {
+        RunLimits { common: self.limits, cases: self.case_limits.clone() }
     }
 
     pub fn digest(&self) -> EnvironmentDigest {
@@ -142,6 +168,11 @@ impl Environment {
                 .field("heap_reserve", heap.reserve.0)
                 .each("heap_full", &heap.full);
         }
+        encoding.each("uncaught", &self.language.uncaught);
+        for (position, limits) in &self.case_limits {
+            encode_limits(encoding.field("case", position), limits);
+        }
+        encoding.each("helper", self.helpers.iter().map(Self::digest));
         EnvironmentDigest(encoding.finish())
     }
 }
@@ -151,7 +182,12 @@ fn encode_step(encoding: &mut Encoding, step: &Step, limits: &Limits) {
         .each("argument", &step.command)
         .each("env", step.env.iter().map(|(name, value)| format!("{name}={value}")))
         .each("mount", &step.mounts)
-        .each("hide", &step.hide)
+        .each("hide", &step.hide);
+    encode_limits(encoding, limits);
+}
+
+fn encode_limits(encoding: &mut Encoding, limits: &Limits) {
+    encoding
         .field("cpu_us", limits.cpu.micros())
         .field("wall_us", limits.wall.micros())
         .field("memory", limits.memory.0)
@@ -162,7 +198,7 @@ fn encode_step(encoding: &mut Encoding, step: &Step, limits: &Limits) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Case, Comparison, Mode, StatedLimits};
+    use super::super::{Case, Comparison, Judging, Mode, StatedLimits};
     use super::*;
 
     // The expected digests were computed from docs/digests.md by a separate program.
@@ -182,13 +218,14 @@ mod tests {
 
     #[test]
     fn oracle_digests_match_the_golden_vectors() {
-        let case = Case { name: "1".into(), input: Digest::of(b"2 3\n"), answer: Digest::of(b"5\n"), sample: true };
-        let digest = |comparison| Oracle::new(comparison, vec![case.clone()]).digest().to_string();
+        let case = Case::new("1".into(), Digest::of(b"2 3\n"), Digest::of(b"5\n"));
+        let digest = |comparison| Oracle::new(comparison, vec![case.clone()], Judging::default()).digest().to_string();
         assert_eq!(
             digest(Comparison::default()),
             "sha256:c7494552bbf7927ce0c36ead7f3dd5416b0f07673ea3fb0e29da0eabb1abc87e"
         );
-        let tolerant = Comparison { mode: Mode::Tokens, absolute_tolerance: Some(1e-6), relative_tolerance: Some(0.5) };
+        let tolerant =
+            Comparison { absolute_tolerance: Some(1e-6), relative_tolerance: Some(0.5), ..Mode::Tokens.into() };
         assert_eq!(digest(tolerant), "sha256:9453bd15803a3d95945300352c728ddeb3c332936fc265e1f3c926c2b4ace27f");
     }
 
@@ -215,6 +252,8 @@ mod tests {
             compile_limits: Limits { pids: 512, ..limits },
             language: language.unwrap(),
             toolchain: ToolchainIdentity { version: "1".into(), digest: Digest::of(b"") },
+            case_limits: BTreeMap::new(),
+            helpers: Vec::new(),
         };
         assert_eq!(
             environment.digest().to_string(),

@@ -1,10 +1,12 @@
 //! SHA-256 digests, and the canonical encoding they are taken over (docs/digests.md).
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::{self, Read};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use utoipa::ToSchema;
 
@@ -97,6 +99,18 @@ impl Encoding {
         values.into_iter().fold(self, |encoding, value| encoding.field(key, value))
     }
 
+    /// One field for each of the `leaves` of a value.
+    pub fn tree(&mut self, root: &str, value: &impl Serialize) -> &mut Self {
+        let spell = |leaf: Value| match leaf {
+            Value::String(text) => text,
+            Value::Number(number) if number.is_f64() => format!("{:016x}", number.as_f64().unwrap_or(0.0).to_bits()),
+            other => other.to_string(),
+        };
+        leaves(value)
+            .into_iter()
+            .fold(self, |encoding, (path, leaf)| encoding.field(&format!("{root}{path}"), spell(leaf)))
+    }
+
     pub fn finish(self) -> Digest {
         self.0.finish()
     }
@@ -105,6 +119,26 @@ impl Encoding {
         self.0.update(&(text.len() as u64).to_be_bytes());
         self.0.update(text.as_bytes());
     }
+}
+
+/// What an object's JSON holds, by JSON Pointer. Nulls are left out, and an empty list or object is a leaf.
+pub fn leaves(object: &impl Serialize) -> BTreeMap<String, Value> {
+    let mut leaves = BTreeMap::new();
+    let mut open = vec![(String::new(), serde_json::to_value(object).expect("the model has only string keys"))];
+    while let Some((path, value)) = open.pop() {
+        let below = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Value::Object(fields) if path.is_empty() || !fields.is_empty() => {
+                open.extend(fields.into_iter().map(|(key, value)| (below(&key), value)));
+            }
+            Value::Array(items) if !items.is_empty() => {
+                open.extend(items.into_iter().enumerate().map(|(index, item)| (below(&index.to_string()), item)));
+            }
+            Value::Null => {}
+            leaf => drop(leaves.insert(path, leaf)),
+        }
+    }
+    leaves
 }
 
 macro_rules! typed_digest {
@@ -134,7 +168,7 @@ typed_digest!(
     CandidateDigest
 );
 typed_digest!(
-    /// The digest of an oracle: the cases and the comparison.
+    /// The digest of an oracle: the cases, and how they are checked and scored.
     OracleDigest
 );
 typed_digest!(

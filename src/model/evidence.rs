@@ -13,6 +13,7 @@ words! {
         Memory = "memory_limit",
         Output = "output_limit",
         Pids = "pids_limit",
+        DialogueOver = "dialogue_over",
         Cancelled = "cancelled",
     }
 }
@@ -28,6 +29,8 @@ words! {
         WallLimit = "wall_limit",
         OutputLimit = "output_limit",
         Cancelled = "cancelled",
+        /// In an interactive case: the other side had failed, or had rejected it.
+        DialogueOver = "dialogue_over",
         HeapLimit = "heap_limit",
         PidsLimit = "pids_limit",
         Signaled = "signaled",
@@ -68,6 +71,9 @@ pub struct Evidence {
     /// Time lost to other work on the host, measured once the wall deadline has passed.
     #[serde(rename = "cpu_wait_ms", skip_serializing_if = "Option::is_none")]
     pub cpu_wait: Option<Time>,
+    /// In an interactive case, once the wall deadline has passed: the time that the interactor had taken.
+    #[serde(rename = "interactor_ms", skip_serializing_if = "Option::is_none")]
+    pub interactor_time: Option<Time>,
     /// The peak.
     #[serde(rename = "memory_bytes")]
     pub memory: Size,

@@ -30,8 +30,26 @@ pub struct Language {
     pub compile: Option<Step>,
     pub run: Step,
     pub heap: Option<Heap>,
+    /// What the runtime writes to stderr when an error is not caught. It tells a checker's crash from its ruling.
+    #[serde(default)]
+    pub uncaught: Vec<String>,
+    /// No candidate for a stored problem may use it.
+    #[serde(default)]
+    pub helpers_only: bool,
     /// A program that prints `ok`. If it cannot, the fault is the toolchain's and no candidate's.
     pub selftest: Option<String>,
+}
+
+impl Language {
+    /// Whether the file's extension is one of its own, or that of the name that it saves sources under.
+    pub fn reads(&self, file: &str) -> bool {
+        let own = self.extensions.iter().map(String::as_str).chain(extension(&self.source));
+        extension(file).is_some_and(|extension| own.clone().any(|own| own == extension))
+    }
+}
+
+pub fn extension(file: &str) -> Option<&str> {
+    std::path::Path::new(file).extension()?.to_str()
 }
 
 /// One command, and what it can see.
@@ -80,5 +98,5 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
         _ if name.starts_with(['-', '@']) => "would be taken for an option",
         _ => return Ok(()),
     };
-    Err(format!("the source's name {name:?} {fault}"))
+    Err(format!("the file name {name:?} {fault}"))
 }

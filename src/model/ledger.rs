@@ -43,7 +43,7 @@ pub struct Review {
     pub example: Option<String>,
     /// The name that the source was sent under.
     pub source: String,
-    /// The digest of the source's bytes.
+    /// The digest of the source's bytes, or for several files one over them all.
     pub content: Digest,
     pub language: String,
     /// Those that override the problem's.
@@ -94,6 +94,8 @@ pub struct Accepted {
     /// The candidate's.
     pub name: Option<String>,
     pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
     pub binding: Binding,
     pub review: String,
     pub run: String,
@@ -134,11 +136,14 @@ pub struct Budget {
     pub limits: StatedLimits,
     /// For each language.
     pub pids: BTreeMap<String, u32>,
+    /// A digest of the limits of single cases and languages, if the problem has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finer_limits: Option<Digest>,
     pub attempts: u32,
     /// The only uid that may spend it.
     pub holder: Option<u32>,
     pub opened: Act,
-    /// How many of its runs ended in JE because the host was short of CPU or memory.
+    /// How many of its runs ended in JE because the host was short of CPU or memory, or a checker failed.
     pub crowded_out: u32,
     /// Why it takes no more attempts, other than by being spent.
     pub closed: Option<String>,
@@ -149,6 +154,9 @@ pub struct Attempt {
     pub run: String,
     /// JE if it was cancelled.
     pub verdict: Verdict,
+    /// AC, but with less than the full score.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 /// One line of the history.

@@ -1,14 +1,15 @@
 //! What an execution may use, and how several sources of limits combine.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Size, Time, WrittenTime};
+use super::{Digest, Encoding, Size, Time, WrittenTime};
 
 /// The limits in force for an execution.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Limits {
     #[serde(rename = "cpu_ms")]
     pub cpu: Time,
@@ -72,6 +73,81 @@ pub struct StatedLimits {
     pub pids: Option<u32>,
     #[serde(default, deserialize_with = "super::whole")]
     pub open_files: Option<u32>,
+}
+
+/// What a problem's limits are multiplied by, for one language.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Factors {
+    /// For the CPU limit, and a wall limit that is stated.
+    pub time: f64,
+    pub memory: f64,
+}
+
+impl Default for Factors {
+    fn default() -> Self {
+        Self { time: 1.0, memory: 1.0 }
+    }
+}
+
+impl Factors {
+    pub fn check(&self, language: &str) -> Result<(), String> {
+        match [self.time, self.memory].into_iter().find(|factor| !(0.01..=100.0).contains(factor)) {
+            Some(factor) => Err(format!("a factor for {language} is {factor}, but must be between 0.01 and 100")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn apply(&self, limits: StatedLimits) -> StatedLimits {
+        let longer = |time: WrittenTime| WrittenTime(time.0.times(self.time));
+        let memory = limits.memory.map(|size| size.times(self.memory));
+        StatedLimits { cpu: limits.cpu.map(longer), wall: limits.wall.map(longer), memory, ..limits }
+    }
+}
+
+/// All that a problem says about limits.
+#[derive(Debug, Clone, Default)]
+pub struct Allowance {
+    pub limits: StatedLimits,
+    /// Of the cases that have their own, by position.
+    pub cases: BTreeMap<usize, StatedLimits>,
+    /// By language.
+    pub factors: BTreeMap<String, Factors>,
+}
+
+impl From<RunLimits> for Allowance {
+    fn from(RunLimits { common, cases }: RunLimits) -> Self {
+        let cases = cases.into_iter().map(|(position, own)| (position, own.into())).collect();
+        Self { limits: common.into(), cases, factors: BTreeMap::new() }
+    }
+}
+
+impl Allowance {
+    /// Of the limits of single cases and languages, if there are any.
+    pub fn finer_digest(&self) -> Option<Digest> {
+        let mut encoding = Encoding::new("judged.allowance.1");
+        encoding.tree("cases", &self.cases).tree("factors", &self.factors);
+        (!self.cases.is_empty() || !self.factors.is_empty()).then(|| encoding.finish())
+    }
+}
+
+/// The limits in force throughout a run.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RunLimits {
+    pub common: Limits,
+    /// Of the cases that have others, by position.
+    pub cases: BTreeMap<usize, Limits>,
+}
+
+impl RunLimits {
+    pub fn of_case(&self, position: usize) -> Limits {
+        self.cases.get(&position).copied().unwrap_or(self.common)
+    }
+
+    /// The highest that any case has, for each limit.
+    pub fn widest(&self) -> Limits {
+        self.cases.values().fold(self.common, |widest, own| widest.widest(own))
+    }
 }
 
 /// A size in a request: a number of bytes, or a string with a unit.

@@ -3,6 +3,7 @@
 mod binding;
 mod digest;
 mod evidence;
+mod judging;
 mod language;
 mod ledger;
 mod limits;
@@ -16,6 +17,7 @@ mod units;
 pub use binding::*;
 pub use digest::*;
 pub use evidence::*;
+pub use judging::*;
 pub use language::*;
 pub use ledger::*;
 pub use limits::*;
@@ -25,6 +27,11 @@ pub use queue::*;
 pub use report::*;
 pub use role::*;
 pub use units::*;
+
+/// For fields that are left out at their defaults.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Gives an enum one spelling per variant, shared by JSON, TOML, flags, logs and digests.
 ///

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Digest, Encoding, OracleDigest, Report, words};
+use super::{CaseSettings, Digest, Encoding, Judging, OracleDigest, Report, is_default, words};
 
-/// Raised by any change to `rules::compare` that can change a verdict.
+/// Raised by any change to comparing, to reading a helper's ruling or to scoring that can change a verdict.
 const COMPARISON_REVISION: u32 = 1;
 
 words! {
@@ -19,6 +19,29 @@ words! {
         Tokens = "tokens",
         /// Byte by byte.
         Exact = "exact",
+        /// Line by line, ignoring only CR at the end of a line and a missing last line end.
+        StrictLines = "strict_lines",
+        /// Byte by byte, ignoring white space at the end.
+        TrimEnd = "trim_end",
+        /// The Kattis default validator.
+        Kattis = "kattis",
+        /// This and the rest are testlib's stock checkers.
+        Wcmp = "wcmp",
+        Lcmp = "lcmp",
+        Fcmp = "fcmp",
+        Icmp = "icmp",
+        Ncmp = "ncmp",
+        Uncmp = "uncmp",
+        Hcmp = "hcmp",
+        Yesno = "yesno",
+        Nyesno = "nyesno",
+        Acmp = "acmp",
+        Dcmp = "dcmp",
+        Rcmp = "rcmp",
+        Rncmp = "rncmp",
+        Rcmp4 = "rcmp4",
+        Rcmp6 = "rcmp6",
+        Rcmp9 = "rcmp9",
     }
 }
 
@@ -32,13 +55,36 @@ pub struct Comparison {
     pub absolute_tolerance: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relative_tolerance: Option<f64>,
+    /// For `kattis` alone. The other modes say themselves whether case counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub case_sensitive: bool,
+    /// For `kattis` alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub space_change_sensitive: bool,
+}
+
+impl Mode {
+    /// The stock testlib checker with this name, if it is built in.
+    pub fn stock(name: &str) -> Option<Self> {
+        use Mode::{Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd};
+        name.parse().ok().filter(|mode| ![Lines, Tokens, Exact, StrictLines, TrimEnd, Kattis].contains(mode))
+    }
+}
+
+impl From<Mode> for Comparison {
+    fn from(mode: Mode) -> Self {
+        Self { mode, ..Self::default() }
+    }
 }
 
 impl Comparison {
     pub fn check(&self) -> Result<(), String> {
+        if let Some(flag) = self.flags().next().filter(|_| self.mode != Mode::Kattis) {
+            return Err(format!("{flag} is for the comparison kattis, not {}", self.mode));
+        }
         for tolerance in [self.absolute_tolerance, self.relative_tolerance].into_iter().flatten() {
-            if self.mode != Mode::Tokens {
-                return Err(format!("a tolerance needs comparison by tokens, not {}", self.mode));
+            if !matches!(self.mode, Mode::Tokens | Mode::Kattis) {
+                return Err(format!("a tolerance needs comparison by tokens or kattis, not {}", self.mode));
             }
             if !tolerance.is_finite() || tolerance.is_sign_negative() {
                 return Err(format!("a tolerance must be a finite number, zero or more, not {tolerance}"));
@@ -47,11 +93,18 @@ impl Comparison {
         Ok(())
     }
 
-    pub(super) fn encode_tolerances(&self, encoding: &mut Encoding) {
+    /// The names of those that are set.
+    pub fn flags(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [("case_sensitive", self.case_sensitive), ("space_change_sensitive", self.space_change_sensitive)];
+        flags.into_iter().filter_map(|(name, is_set)| is_set.then_some(name))
+    }
+
+    pub(super) fn encode_options(&self, encoding: &mut Encoding) {
         let bits = |tolerance: f64| format!("{:016x}", tolerance.to_bits());
         encoding
             .each("absolute_tolerance", self.absolute_tolerance.map(bits))
-            .each("relative_tolerance", self.relative_tolerance.map(bits));
+            .each("relative_tolerance", self.relative_tolerance.map(bits))
+            .each("flag", self.flags());
     }
 }
 
@@ -64,11 +117,29 @@ pub struct Case {
     /// Whether those who only submit may see it. The digest leaves this out too.
     #[serde(default)]
     pub sample: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: CaseSettings,
 }
 
 impl Case {
-    pub fn blobs(&self) -> [Digest; 2] {
-        [self.input, self.answer]
+    /// A hidden one, with nothing to set it apart.
+    pub fn new(name: String, input: Digest, answer: Digest) -> Self {
+        Self { name, input, answer, sample: false, settings: CaseSettings::default() }
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        [self.input, self.answer].into_iter().chain(self.settings.files.values().copied())
+    }
+
+    /// Equal for two cases that differ only in their names, and in being samples.
+    pub fn content(&self) -> Digest {
+        let mut encoding = Encoding::new("case");
+        self.encode(&mut encoding);
+        encoding.finish()
+    }
+
+    pub(super) fn encode(&self, encoding: &mut Encoding) {
+        encoding.field("input", self.input).field("answer", self.answer).tree("settings", &self.settings);
     }
 }
 
@@ -78,12 +149,19 @@ pub struct Oracle {
     /// Of the comparison. A stored oracle keeps its own, and with it its digest.
     pub revision: u32,
     pub cases: Vec<Case>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judging: Judging,
 }
 
 impl Oracle {
     /// The oracle that this build of the judge makes of them.
-    pub fn new(comparison: Comparison, cases: Vec<Case>) -> Self {
-        Self { comparison, revision: COMPARISON_REVISION, cases }
+    pub fn new(comparison: Comparison, mut cases: Vec<Case>, judging: Judging) -> Self {
+        cases.iter_mut().for_each(|case| case.settings.limits = Default::default());
+        Self { comparison, revision: COMPARISON_REVISION, cases, judging }
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        self.cases.iter().flat_map(Case::blobs).chain(self.judging.blobs())
     }
 
     /// Oracles that differ only in their cases' names share a digest. A run knows the names that it used.
@@ -97,10 +175,9 @@ impl Oracle {
     pub fn digest(&self) -> OracleDigest {
         let mut encoding = Encoding::new("judged.oracle.1");
         encoding.field("comparison", self.comparison.mode).field("comparison_revision", self.revision);
-        self.comparison.encode_tolerances(&mut encoding);
-        for case in &self.cases {
-            encoding.field("input", case.input).field("answer", case.answer);
-        }
+        self.comparison.encode_options(&mut encoding);
+        encoding.tree("judging", &self.judging);
+        self.cases.iter().for_each(|case| case.encode(&mut encoding));
         OracleDigest(encoding.finish())
     }
 }

@@ -1,32 +1,64 @@
 //! A stored problem: what one version of it holds, and how it is listed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Act, Case, Comparison, Digest, Encoding, Oracle, OracleDigest, StatedLimits};
+use super::{
+    Act, Allowance, Case, Comparison, Digest, Encoding, Factors, Files, Judging, Oracle, OracleDigest, StatedLimits,
+    is_default,
+};
 
 /// The content of a version. It never changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub comparison: Comparison,
     pub limits: StatedLimits,
     pub cases: Vec<Case>,
     /// The example solutions, by their paths below `submissions/`.
     pub solutions: BTreeMap<String, Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judging: Judging,
+    /// By language.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub factors: BTreeMap<String, Factors>,
 }
 
 impl Problem {
     pub fn oracle(&self) -> Oracle {
-        Oracle::new(self.comparison, self.cases.clone())
+        Oracle::new(self.comparison, self.cases.clone(), self.judging.clone())
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        let own = self.cases.iter().map(|case| case.settings.limits).enumerate();
+        let cases = own.filter(|(_, limits)| !is_default(limits)).collect();
+        Allowance { limits: self.limits, cases, factors: self.factors.clone() }
+    }
+
+    /// They replace those of single cases too.
+    pub fn override_limits(&mut self, limits: StatedLimits) {
+        self.limits = limits.or(self.limits);
+        for own in self.cases.iter_mut().map(|case| &mut case.settings.limits).filter(|own| !is_default(*own)) {
+            *own = limits.or(*own);
+        }
+    }
+
+    /// Whether it can be judged.
+    pub fn check(&self) -> Result<(), String> {
+        if self.cases.is_empty() {
+            return Err("the problem has no cases".into());
+        }
+        self.comparison.check()?;
+        self.factors.iter().try_for_each(|(language, factors)| factors.check(language))?;
+        self.judging.check(&self.cases)
     }
 
     /// Tells versions apart, so it covers all that they hold, names too. No verdict depends on it.
     pub fn digest(&self) -> Digest {
         let mut encoding = Encoding::new("judged.problem.1");
         encoding.field("comparison", self.comparison.mode);
-        self.comparison.encode_tolerances(&mut encoding);
+        self.comparison.encode_options(&mut encoding);
         let StatedLimits { cpu, wall, memory, output, pids, open_files } = self.limits;
         encoding
             .each("cpu_us", cpu.map(|time| time.0.micros()))
@@ -34,10 +66,12 @@ impl Problem {
             .each("memory", memory.map(|size| size.0))
             .each("output", output.map(|size| size.0))
             .each("pids", pids)
-            .each("open_files", open_files);
+            .each("open_files", open_files)
+            .tree("factors", &self.factors)
+            .tree("judging", &self.judging);
         for case in &self.cases {
             let kind = if case.sample { "sample" } else { "case" };
-            encoding.field(kind, &case.name).field("input", case.input).field("answer", case.answer);
+            case.encode(encoding.field(kind, &case.name));
         }
         for (path, content) in &self.solutions {
             encoding.field("solution", path).field("content", content);
@@ -45,15 +79,46 @@ impl Problem {
         encoding.finish()
     }
 
-    /// The example solution with this content. Of several, the one at `path`, or else the one in a file named `file`.
+    /// The `fingerprint` of each example solution: of each file, and of each folder in a label's folder.
+    pub fn examples(&self) -> BTreeMap<String, Digest> {
+        let folders: BTreeSet<_> =
+            self.solutions.keys().filter_map(|path| Some(&path[..path.match_indices('/').nth(1)?.0])).collect();
+        let folders = folders.into_iter().map(|folder| (folder.to_owned(), fingerprint(&self.example_files(folder))));
+        folders.chain(self.solutions.clone()).collect()
+    }
+
+    /// By their paths within it.
+    pub fn example_files(&self, example: &str) -> Files {
+        let own = |(path, content): (&String, &Digest)| match path.strip_prefix(example)? {
+            "" => Some((path.rsplit('/').next()?.to_owned(), *content)),
+            rest => Some((rest.strip_prefix('/')?.to_owned(), *content)),
+        };
+        self.solutions
+            .range(example.to_owned()..)
+            .take_while(|(path, _)| path.starts_with(example))
+            .filter_map(own)
+            .collect()
+    }
+
+    /// The example solution with this content. Of several, the one at `path`, or else the one named `file`.
     pub fn example(&self, content: Digest, path: Option<&str>, file: &str) -> Option<String> {
-        let equal = self.solutions.iter().filter(|(_, own)| **own == content).map(|(own, _)| own);
-        equal.min_by_key(|own| (Some(own.as_str()) != path, own.rsplit('/').next() != Some(file))).cloned()
+        let equal = self.examples().into_iter().filter(|(_, own)| *own == content).map(|(own, _)| own);
+        equal.min_by_key(|own| (Some(own.as_str()) != path, own.rsplit('/').next() != Some(file)))
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
-        self.cases.iter().flat_map(Case::blobs).chain(self.solutions.values().copied())
+        self.cases.iter().flat_map(Case::blobs).chain(self.judging.blobs()).chain(self.solutions.values().copied())
     }
+}
+
+/// What a program's sources hold: the digest of its one file, or one over all its files and their paths.
+pub fn fingerprint(files: &Files) -> Digest {
+    if let (1, Some(&only)) = (files.len(), files.values().next()) {
+        return only;
+    }
+    let mut encoding = Encoding::new("judged.files.1");
+    files.iter().for_each(|(path, content)| _ = encoding.field("name", path).field("content", content));
+    encoding.finish()
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -80,17 +145,13 @@ mod tests {
 
     #[test]
     fn a_problems_digest_matches_the_golden_vector() {
-        let case = |name: &str, sample| Case {
-            name: name.into(),
-            input: Digest::of(b"2 3\n"),
-            answer: Digest::of(b"5\n"),
-            sample,
-        };
+        let case =
+            |name: &str, sample| Case { sample, ..Case::new(name.into(), Digest::of(b"2 3\n"), Digest::of(b"5\n")) };
         let problem = Problem {
-            comparison: Comparison::default(),
             limits: toml::from_str("cpu = '1s'\npids = 4").unwrap(),
             cases: vec![case("1", true), case("2", false)],
             solutions: [("accepted/a.py".to_owned(), Digest::of(b"print(5)\n"))].into(),
+            ..Problem::default()
         };
         // Computed from docs/digests.md by a separate program.
         assert_eq!(

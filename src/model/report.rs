@@ -44,6 +44,27 @@ pub struct CaseReport {
     pub execution: Execution,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
+    /// The limits that it had, if they are not the run's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// In a scored problem.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// What the checker or interactor said, or a remark on the difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What it said for the judges' eyes alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge_message: Option<String>,
+    /// The last execution of a checker or interactor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checker: Option<Box<Execution>>,
+    /// With JE: how the checker or interactor failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// In a multi-pass problem: how many there were. The execution is of the one that failed, or of the slowest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passes: Option<u32>,
     /// The end of stderr, for a case that failed and for a lone execution.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
@@ -59,6 +80,44 @@ pub struct CaseReport {
     /// The run that executed it, if a rejudge carried it over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
+}
+
+impl CaseReport {
+    /// With no name yet, and nothing known beyond how the execution ended.
+    pub fn new(verdict: Verdict, execution: Execution, stderr: String) -> Self {
+        Self {
+            name: String::new(),
+            verdict,
+            execution,
+            difference: None,
+            limits: None,
+            score: None,
+            message: None,
+            judge_message: None,
+            checker: None,
+            error: None,
+            passes: None,
+            stderr: Some(stderr),
+            stdout: None,
+            stdout_digest: None,
+            sample: false,
+            reused_from: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GroupReport {
+    pub name: String,
+    pub verdict: Verdict,
+    /// In a scored problem, like `max_score`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_score: Option<f64>,
+    /// A group that it requires, and that was not passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<String>,
 }
 
 /// A case as a caller gets to see it. The store has them all whole.
@@ -138,6 +197,15 @@ pub struct Report {
     pub passed: usize,
     /// The oracle's cases. `cases` holds fewer after CE, a cancellation or `fail_fast`.
     pub total: usize,
+    /// In a scored problem, unless the run is JE or was cut short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// In a scored problem that has a full score.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_score: Option<f64>,
+    /// Each comes after the groups within it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupReport>,
     pub binding: Binding,
     /// The stored problem that it was judged on, if it named one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,7 +223,7 @@ pub struct Report {
     pub language: String,
     pub toolchain: ToolchainIdentity,
     pub limits: Limits,
-    /// Null for a lone execution.
+    /// Null for a lone execution, and where a checker or interactor decides.
     pub comparison: Option<Comparison>,
     /// Null for a language with no compile step.
     pub compile: Option<CompileReport>,
@@ -166,7 +234,18 @@ pub struct Report {
     pub provenance: Provenance,
 }
 
+/// Sums of shares are rounded, so scores this close, relative to their size, are the same.
+pub fn same_score(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 1e-9 * a.abs().max(b.abs())
+}
+
 impl Report {
+    /// Whether it is AC, with the full score if there is one.
+    pub fn passed_in_full(&self) -> bool {
+        let is_short = |(score, full): (f64, f64)| score < full && !same_score(score, full);
+        self.verdict == Verdict::Accepted && !self.score.zip(self.max_score).is_some_and(is_short)
+    }
+
     /// Whether `fail_fast` left cases out.
     pub fn was_cut_short(&self) -> bool {
         self.cases.len() < self.total && !matches!(self.verdict, Verdict::CompileError | Verdict::JudgeError)

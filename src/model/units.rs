@@ -12,7 +12,7 @@ const TIME_UNITS: [(&str, u64); 5] =
     [("s", 1_000_000), ("ms", 1_000), ("min", 60_000_000), ("h", 3_600_000_000), ("d", 86_400_000_000)];
 
 /// A number of bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
 pub struct Size(pub u64);
 
 impl Size {
@@ -22,6 +22,10 @@ impl Size {
 
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self(rounded(self.0 as f64 * factor))
     }
 
     /// Exactly, as a flag would take it.
@@ -68,7 +72,7 @@ impl<'de> Deserialize<'de> for Size {
 }
 
 /// A length of time. In JSON, a number of milliseconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
 #[schema(value_type = f64)]
 pub struct Time(u64);
 
@@ -87,6 +91,14 @@ impl Time {
 
     pub const fn micros(self) -> u64 {
         self.0
+    }
+
+    pub fn secs(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self(rounded(self.0 as f64 * factor))
     }
 
     pub fn saturating_sub(self, other: Self) -> Self {
@@ -123,9 +135,8 @@ impl Serialize for Time {
 }
 
 impl<'de> Deserialize<'de> for Time {
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self((f64::deserialize(deserializer)? * 1e3).round() as u64))
+        Ok(Self::from_millis(1).times(f64::deserialize(deserializer)?))
     }
 }
 
@@ -203,6 +214,16 @@ impl de::Visitor<'_> for Written {
     fn visit_f64<E>(self, number: f64) -> Result<String, E> {
         Ok(number.to_string())
     }
+}
+
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+fn rounded(number: f64) -> u64 {
+    number.round() as u64
+}
+
+/// A score, to at most four decimals.
+pub fn points(score: f64) -> String {
+    format!("{score:.4}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
 fn split_unit(text: &str) -> (&str, &str) {

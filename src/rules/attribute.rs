@@ -21,6 +21,7 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
         Some(KillReason::Memory) => Cause::MemoryLimit,
         Some(KillReason::Output) => Cause::OutputLimit,
         Some(KillReason::Pids) => Cause::PidsLimit,
+        Some(KillReason::DialogueOver) => Cause::DialogueOver,
         Some(KillReason::Cancelled) => Cause::Cancelled,
         None if evidence.stdout > limits.output => Cause::OutputLimit,
         None if evidence.cpu > limits.cpu => Cause::CpuLimit,
@@ -37,7 +38,8 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
 
 /// Whether the program would still have had time, had it not waited for a CPU.
 fn is_starved(evidence: &Evidence, limits: &Limits) -> bool {
-    evidence.cpu <= limits.cpu && evidence.cpu_wait.is_some_and(|wait| evidence.wall.saturating_sub(wait) < limits.wall)
+    let own = evidence.wall.saturating_sub(evidence.interactor_time.unwrap_or_default());
+    evidence.cpu <= limits.cpu && evidence.cpu_wait.is_some_and(|wait| own.saturating_sub(wait) < limits.wall)
 }
 
 /// The verdict that a cause settles, or `None` after a clean exit, when the output decides.
@@ -46,16 +48,11 @@ pub fn failure(cause: Cause, evidence: &Evidence) -> Option<Verdict> {
         Cause::SetupFailed | Cause::HostOom | Cause::Starved | Cause::Cancelled => Some(Verdict::JudgeError),
         Cause::MemoryLimit | Cause::HeapLimit => Some(Verdict::MemoryLimit),
         Cause::CpuLimit | Cause::WallLimit => Some(Verdict::TimeLimit),
+        Cause::DialogueOver => Some(Verdict::WrongAnswer),
         Cause::OutputLimit => Some(Verdict::OutputLimit),
         Cause::PidsLimit | Cause::Signaled => Some(Verdict::RuntimeError),
         Cause::Exited => evidence.ended_badly().then_some(Verdict::RuntimeError),
     }
-}
-
-/// A run's verdict from its cases': the first failure's, but any JE makes it JE, and so does having none.
-pub fn overall(cases: impl IntoIterator<Item = Verdict>) -> Verdict {
-    let combine = |first, next| if first == Verdict::Accepted || next == Verdict::JudgeError { next } else { first };
-    cases.into_iter().reduce(combine).unwrap_or(Verdict::JudgeError)
 }
 
 #[cfg(test)]
@@ -97,6 +94,11 @@ mod tests {
             ),
             (json!({"signal": 9, "killed_for": "cpu_limit", "stdout_bytes": full + 1}), "cpu_limit TLE"),
             (json!({"signal": 9, "killed_for": "output_limit", "cpu_ms": 9000}), "output_limit OLE"),
+            (
+                json!({"signal": 9, "killed_for": "wall_limit", "wall_ms": 9500, "cpu_wait_ms": 2501, "interactor_ms": 2000}),
+                "starved JE",
+            ),
+            (json!({"signal": 9, "killed_for": "dialogue_over"}), "dialogue_over WA"),
             (json!({"signal": 9, "killed_for": "pids_limit"}), "pids_limit RE"),
             (json!({"signal": 9, "killed_for": "cancelled", "cpu_ms": 9000}), "cancelled JE"),
             (json!({"exit_code": 0, "stdout_bytes": full + 1, "cpu_ms": 9000}), "output_limit OLE"),
@@ -115,19 +117,6 @@ mod tests {
             let cause = attribute(&evidence, &limits());
             let verdict = failure(cause, &evidence).map(|verdict| format!(" {verdict}"));
             assert_eq!(format!("{cause}{}", verdict.unwrap_or_default()), expected, "{fields}");
-        }
-    }
-
-    #[test]
-    fn the_first_failure_decides_a_run_unless_the_judge_failed() {
-        for (cases, expected) in
-            [("AC AC", "AC"), ("AC WA TLE AC", "WA"), ("WA JE AC", "JE"), ("JE WA", "JE"), ("", "JE")]
-        {
-            assert_eq!(
-                overall(cases.split_whitespace().map(|word| word.parse().unwrap())).to_string(),
-                expected,
-                "{cases}"
-            );
         }
     }
 

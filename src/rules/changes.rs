@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt::Display;
 
-use crate::model::{Case, Comparison, Environment, Oracle, Problem, Report, StatedLimits};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::model::{Case, Comparison, Environment, Oracle, Problem, Report, StatedLimits, leaves, points, same_score};
 
 pub fn of_problem(old: &Problem, new: &Problem) -> Vec<String> {
     let mut changes = of_oracle(&old.oracle(), &new.oracle());
@@ -12,6 +15,12 @@ pub fn of_problem(old: &Problem, new: &Problem) -> Vec<String> {
         changes.push(format!("case {}: now {}", case.name, if case.sample { "a sample" } else { "hidden" }));
     }
     changes.extend(of_limits(&old.limits, &new.limits));
+    let had: HashMap<_, _> = old.cases.iter().map(|case| (&case.name, case.settings.limits)).collect();
+    for case in &new.cases {
+        let own = had.get(&case.name).map(|had| of_limits(had, &case.settings.limits)).unwrap_or_default();
+        changes.extend(own.into_iter().map(|change| format!("case {}: {change}", case.name)));
+    }
+    changes.extend(of_tree("factors: ", &old.factors, &new.factors));
     for path in old.solutions.keys().chain(new.solutions.keys()).collect::<BTreeSet<_>>() {
         let change = match (old.solutions.get(path), new.solutions.get(path)) {
             (old, new) if old == new => continue,
@@ -32,6 +41,9 @@ pub fn of_oracle(old: &Oracle, new: &Oracle) -> Vec<String> {
     for ((name, old), new) in names.into_iter().zip(tolerances(&old.comparison)).zip(tolerances(&new.comparison)) {
         changes.extend(moved(name, old, new));
     }
+    let flags = |it: &Comparison| or_unset(it.flags().map(str::to_owned).reduce(|all, flag| all + " " + &flag));
+    changes.extend(moved("the comparison's flags", flags(&old.comparison), flags(&new.comparison)));
+    changes.extend(of_tree("", &old.judging, &new.judging));
     changes.extend(moved("the judge's comparison revision", old.revision, new.revision));
     changes
 }
@@ -51,6 +63,7 @@ pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
         ("compile step", before.compile != after.compile),
         ("run step", before.run != after.run),
         ("heap setting", before.heap != after.heap),
+        ("sign of an uncaught error", before.uncaught != after.uncaught),
     ] {
         changes.extend(differs.then(|| format!("the language's {part} changed")));
     }
@@ -59,6 +72,19 @@ pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
     changes.extend(moved("architecture", &old.architecture, &new.architecture));
     changes.extend(moved("the judge's sandbox revision", old.sandbox_revision, new.sandbox_revision));
     changes.extend(moved("the judge's attribution revision", old.attribution_revision, new.attribution_revision));
+    // What has been said of the whole run is not said again of a part.
+    let common = changes.clone();
+    let of_part = |part: String, own: Vec<String>| {
+        own.into_iter().filter(|change| !common.contains(change)).map(move |change| format!("{part}: {change}"))
+    };
+    for position in old.case_limits.keys().chain(new.case_limits.keys()).collect::<BTreeSet<_>>() {
+        let own = |it: &Environment| it.case_limits.get(position).copied().unwrap_or(it.limits).into();
+        changes.extend(of_part(format!("case number {}", position + 1), of_limits(&own(old), &own(new))));
+    }
+    for (old, new) in old.helpers.iter().zip(&new.helpers) {
+        changes.extend(of_part("a checker, interactor or grader".to_owned(), of_environment(old, new)));
+    }
+    changes.extend(moved("checkers, interactors and graders:", old.helpers.len(), new.helpers.len()));
     changes
 }
 
@@ -70,6 +96,7 @@ pub fn of_limits(old: &StatedLimits, new: &StatedLimits) -> Vec<String> {
 /// How two runs of one oracle came out differently. Time and memory always differ, and do not count.
 pub fn of_outcome(old: &Report, new: &Report) -> Vec<String> {
     let mut changes: Vec<_> = moved("verdict", old.verdict, new.verdict).into_iter().collect();
+    changes.extend(of_score(old.score, new.score));
     let verdict = |run: &Report, index: usize| {
         run.cases.get(index).map_or("not run".to_owned(), |case| case.verdict().to_string())
     };
@@ -79,6 +106,30 @@ pub fn of_outcome(old: &Report, new: &Report) -> Vec<String> {
     }
     changes.extend((old.stdout_digest() != new.stdout_digest()).then(|| "the output changed".to_owned()));
     changes
+}
+
+pub fn of_score(old: Option<f64>, new: Option<f64>) -> Option<String> {
+    let is_same = old.zip(new).map_or(old == new, |(old, new)| same_score(old, new));
+    (!is_same).then(|| format!("score {} → {}", or_unset(old.map(points)), or_unset(new.map(points))))
+}
+
+/// By the keys that lead to each value. Texts and digests are too long to show.
+fn of_tree<T: Serialize>(start: &str, old: &T, new: &T) -> Vec<String> {
+    let (old, new) = (leaves(old), leaves(new));
+    let is_long = |leaf: &Value| leaf.as_str().is_some_and(|text| text.len() > 40 || text.contains('\n'));
+    let words = |path: &String| {
+        let key = path[1..].replace('/', ".").replace("~1", "/").replace("~0", "~");
+        let (old, new) = (old.get(path), new.get(path));
+        match (old, new) {
+            _ if !old.into_iter().chain(new).any(is_long) => {
+                moved(&format!("{start}{key}"), or_unset(old), or_unset(new))
+            }
+            (None, _) => Some(format!("{start}{key}: added")),
+            (_, None) => Some(format!("{start}{key}: removed")),
+            _ => (old != new).then(|| format!("{start}{key}: changed")),
+        }
+    };
+    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(words).collect()
 }
 
 fn of_toolchain(old: &str, new: &str) -> String {
@@ -94,11 +145,15 @@ fn of_cases(old: &[Case], new: &[Case]) -> Vec<String> {
     let mut origins = vec![None; new.len()];
     let mut paired = vec![false; old.len()];
     pair(old, new, &mut origins, &mut paired, |case| &case.name);
-    pair(old, new, &mut origins, &mut paired, Case::blobs);
+    pair(old, new, &mut origins, &mut paired, Case::content);
 
     let mut changes = Vec::new();
     for (case, origin) in new.iter().zip(&origins) {
-        let change = match origin.map(|index| &old[index]) {
+        let was = origin.map(|index| &old[index]);
+        if let Some(was) = was.filter(|was| was.settings != case.settings) {
+            changes.extend(of_tree(&format!("case {}: ", case.name), &was.settings, &case.settings));
+        }
+        let change = match was {
             None => "added".to_owned(),
             Some(was) if was.name != case.name => format!("renamed from {}", was.name),
             Some(was) => match (was.input != case.input, was.answer != case.answer) {
@@ -147,23 +202,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Digest, Mode};
+    use crate::model::{Digest, Group, Mode};
 
     /// Each word is a case: its name, its input and its answer, a character each.
     fn problem(cases: &str) -> Problem {
-        let case = |word: &str| Case {
-            name: word[..1].to_owned(),
-            input: Digest::of(&word.as_bytes()[1..2]),
-            answer: Digest::of(&word.as_bytes()[2..3]),
-            sample: word.ends_with('!'),
+        let case = |word: &str| {
+            let [input, answer] = [1, 2].map(|at| Digest::of(&word.as_bytes()[at..=at]));
+            let mut case = Case { sample: word.ends_with('!'), ..Case::new(word[..1].to_owned(), input, answer) };
+            case.settings.points = word.contains('$').then_some(5.0);
+            case.settings.limits.pids = word.contains('#').then_some(3);
+            case
         };
-        let cases = cases.split_whitespace().map(case).collect();
-        Problem {
-            comparison: Comparison::default(),
-            limits: StatedLimits::default(),
-            cases,
-            solutions: BTreeMap::new(),
-        }
+        Problem { cases: cases.split_whitespace().map(case).collect(), ..Problem::default() }
     }
 
     #[test]
@@ -175,6 +225,7 @@ mod tests {
             ("1aa 2cc", &["case 2: added", "case 7: removed"]),
             ("1aa 8bb", &["case 8: renamed from 7"]),
             ("7bb 9aa", &["case 9: renamed from 1", "the order of the cases changed"]),
+            ("1aa$ 7bb#", &["case 1: points unset → 5.0", "case 7: pids unset → 3"]),
             ("1aa! 7bb", &["case 1: now a sample"]),
         ] {
             assert_eq!(of_problem(&problem("1aa 7bb"), &problem(new)), words, "{new}");
@@ -197,14 +248,23 @@ mod tests {
     }
 
     fn problems() -> impl Strategy<Value = Problem> {
-        ("([12][ab][ab]!? ){0,2}", any::<[bool; 3]>()).prop_map(|(cases, [tokens, limit, solution])| {
-            let mut problem = problem(&cases);
-            problem.cases.dedup_by(|a, b| a.name == b.name);
-            problem.comparison.mode = if tokens { Mode::Tokens } else { Mode::Lines };
-            problem.limits.pids = limit.then_some(1);
-            problem.solutions.extend(solution.then(|| ("a".to_owned(), Digest::of(b""))));
-            problem
-        })
+        ("([12][ab][ab][$#!]? ){0,2}", any::<[bool; 3]>(), 0..12).prop_map(
+            |(cases, [tokens, limit, solution], more)| {
+                let mut problem = problem(&cases);
+                problem.cases.dedup_by(|a, b| a.name == b.name);
+                problem.comparison.mode = if tokens { Mode::Tokens } else { Mode::Lines };
+                problem.limits.pids = limit.then_some(1);
+                problem.solutions.extend(solution.then(|| ("a".to_owned(), Digest::of(b""))));
+                match more {
+                    0 => problem.comparison.case_sensitive = true,
+                    1 => problem.judging.groups.push(Group::default()),
+                    2 => drop(problem.judging.builds.insert("c".into(), Default::default())),
+                    3 => drop(problem.factors.insert("c".into(), Default::default())),
+                    _ => {}
+                }
+                problem
+            },
+        )
     }
 
     proptest! {

@@ -47,6 +47,7 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
         }
         Cause::OutputLimit => format!("went over the {output} output limit (wrote {} bytes)", evidence.stdout.0),
         Cause::Cancelled => "stopped because the run was cancelled".to_owned(),
+        Cause::DialogueOver => "stopped because the other side had ended the dialogue".to_owned(),
         Cause::HeapLimit => format!(
             "its runtime says that the heap, sized from the {memory} memory limit, was full ({:?})",
             evidence.heap_full.as_deref().unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The decisions: from evidence to a cause, from an output to a verdict, from a run to a result.
+//! The decisions: from evidence to a cause, from an output to a verdict, from cases to a score, from a run to a result.
 //! Pure, with no clock or file.
 
 pub mod accept;
@@ -6,9 +6,11 @@ mod attribute;
 pub mod changes;
 mod compare;
 mod explain;
+pub mod ruling;
+pub mod score;
 mod withhold;
 
-pub use attribute::{attribute, failure, overall};
+pub use attribute::{attribute, failure};
 pub use compare::compare;
 pub use explain::explain;
 pub use withhold::withhold;

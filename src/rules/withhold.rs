@@ -19,6 +19,11 @@ pub fn withhold(mut report: Report, own: bool) -> Report {
         report.error = Some("the judge failed, or the run was cancelled; an author can see which".to_owned());
     }
     report.cases = report.cases.into_iter().map(|case| if is_open(&case) { case } else { case.withheld() }).collect();
+    for case in &mut report.cases {
+        if let ShownCase::Whole(sample) = case {
+            (sample.judge_message, sample.checker) = (None, None);
+        }
+    }
     // A compiler quotes the source.
     report.compile.take_if(|_| !own);
     report

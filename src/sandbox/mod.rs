@@ -12,6 +12,7 @@ mod seccomp;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ pub use self::identity::can_change_uid;
 pub use self::init::{Ending, InitMessage, kill_children};
 pub use self::layout::Layout;
 use self::root::Roots;
-pub use self::scratch::Scratch;
+pub use self::scratch::{Given, Scratch};
 use crate::model::{Enforcement, Isolation, Limits, UidRange};
 use crate::sys::{self, Context, Result, SingleThreaded};
 
@@ -61,6 +62,16 @@ pub struct Command {
     pub layout: Layout,
     /// A folder on the host, shown read-only at `PROGRAM_FOLDER`.
     pub program: Option<PathBuf>,
+    /// What it finds in its working directory, by relative path.
+    pub files: BTreeMap<String, Given>,
+    /// The arguments that are paths in the working directory. They are made absolute.
+    pub paths: Range<usize>,
+}
+
+impl Command {
+    pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Layout) -> Self {
+        Self { arguments, env, limits, layout, program: None, files: BTreeMap::new(), paths: 0..0 }
+    }
 }
 
 /// One start of a command, as init and the program's process see it.
@@ -115,9 +126,10 @@ impl Sandbox {
     }
 
     pub fn scratch(&self, name: &str, limits: &Limits) -> Result<Scratch> {
+        let on_disk = self.setup.temporary.join(name);
         match &self.walls {
-            Some(walls) => Scratch::in_memory(limits.memory, walls.identity.uid),
-            None => Scratch::on_host(self.setup.temporary.join(name)),
+            Some(walls) => Scratch::in_memory(limits.memory, walls.identity.uid, on_disk),
+            None => Scratch::on_host(on_disk),
         }
     }
 

@@ -57,7 +57,11 @@ fn become_program(
         BTreeMap::from([("PATH", "/usr/bin:/bin"), ("LANG", "C.UTF-8"), ("HOME", &temporary), ("TMPDIR", &temporary)]);
     env.extend(command.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     let env = c_strings(env.iter().map(|(name, value)| format!("{name}={value}")))?;
-    let arguments = c_strings(command.arguments.iter().cloned())?;
+    let in_full = |(index, argument): (usize, &String)| match command.paths.contains(&index) {
+        true => work.join(argument).to_string_lossy().into_owned(),
+        false => argument.clone(),
+    };
+    let arguments = c_strings(command.arguments.iter().enumerate().map(in_full))?;
 
     if let Some(cpu) = sandbox.setup.cpu {
         let mut only = CpuSet::new();

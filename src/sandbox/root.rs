@@ -53,9 +53,13 @@ impl Roots {
     pub fn enter(&self, command: &Command, scratch: &Scratch) -> Result<()> {
         let kept = self.kept.iter().find(|(layout, _)| *layout == command.layout);
         let (_, root) = kept.ok_or_else(|| Error("the root was not prepared".into()))?;
-        // Both are made while the host is in sight: the program's folder is there, and a user
+        // These are made while the host is in sight: the program's files are there, and a user
         // namespace may mount proc only where it can already see one.
         let program = command.program.as_deref().map(read_only_copy).transpose()?;
+        let bind = |(name, path, is_writable): &(String, PathBuf, bool)| {
+            Ok((Path::new(WORK_FOLDER).join(name), if *is_writable { copy(path) } else { read_only_copy(path) }?))
+        };
+        let files = scratch.binds.iter().map(bind).collect::<Result<Vec<_>>>()?;
         let proc =
             new_filesystem("proc", &[("hidepid", "invisible"), ("subset", "pid")], MountAttrFlags::MOUNT_ATTR_RDONLY)?;
 
@@ -72,6 +76,7 @@ impl Roots {
         let tops: BTreeSet<PathBuf> = under_tmp.map(|path| path.components().take(3).collect()).collect();
         let carried = tops.iter().map(|top| read_only_copy(top)).collect::<Result<Vec<_>>>()?;
         scratch.attach()?;
+        files.iter().try_for_each(|(at, file)| attach(file, at))?;
         for (top, copy) in tops.iter().zip(carried) {
             let copy = File::from(copy);
             make_mount_point(top, copy.metadata().on("inspect", top)?.is_dir())?;
@@ -125,9 +130,13 @@ fn make_mount_point(path: &Path, is_folder: bool) -> Result<()> {
     made.on("create the mount point", path)
 }
 
-fn read_only_copy(path: &Path) -> Result<OwnedFd> {
+fn copy(path: &Path) -> Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
-    let copy = rustix::mount::open_tree(CWD, path, flags).on("bind", path)?;
+    rustix::mount::open_tree(CWD, path, flags).on("bind", path)
+}
+
+fn read_only_copy(path: &Path) -> Result<OwnedFd> {
+    let copy = copy(path)?;
     sys::make_read_only(&copy).on("protect", path)?;
     Ok(copy)
 }

@@ -3,10 +3,12 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, fstatvfs, mkdirat, openat};
+use rustix::fs::{Mode, OFlags, fstatvfs, mkdirat, openat, symlinkat};
 use rustix::mount::MountAttrFlags;
+use serde::{Deserialize, Serialize};
 
 use super::root::{attach, new_filesystem};
 use super::{WORK_FOLDER, bind};
@@ -16,36 +18,55 @@ use crate::sys::{self, Context, Result};
 /// Each folder of the scratch space, and where the program sees it. `/tmp` comes last: see `attach`.
 const FOLDERS: [(&str, &str); 3] = [("work", WORK_FOLDER), ("shm", "/dev/shm"), ("tmp", "/tmp")];
 
+/// Something that a program finds in its working directory. The paths are the host's.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Given {
+    /// It counts as the program's memory, like a file of its own making.
+    Copy(PathBuf),
+    ReadOnly(PathBuf),
+    /// A copy, or an empty file, that it can write to at no cost in memory.
+    OnDisk(Option<PathBuf>),
+    Folder,
+}
+
 pub struct Scratch {
+    /// Under `isolation = "none"` it is the folder `on_disk`; otherwise a tmpfs, gone with its last descriptor.
     top: OwnedFd,
-    /// Under `isolation = "none"` it is a plain folder; otherwise a tmpfs, gone with its last descriptor.
-    on_host: Option<PathBuf>,
+    /// Beside a tmpfs, it is made only for `Given::OnDisk`.
+    on_disk: PathBuf,
+    /// `None` under `isolation = "none"`.
     owner: Option<u32>,
+    /// Each name in the working directory, the host's file to mount on it, and whether that is writable.
+    pub(super) binds: Vec<(String, PathBuf, bool)>,
 }
 
 impl Scratch {
     /// Files here count as the program's memory. The cap is a little above the memory limit, so
     /// that filling them is MLE and not a write error.
-    pub(super) fn in_memory(memory: Size, owner: u32) -> Result<Self> {
+    pub(super) fn in_memory(memory: Size, owner: u32, on_disk: PathBuf) -> Result<Self> {
         let size = (memory.0 + Size::mib(1).0).to_string();
         let top = new_filesystem("tmpfs", &[("size", &size), ("nr_inodes", "16384")], MountAttrFlags::empty())?;
-        Self { top, on_host: None, owner: Some(owner) }.with_folders()
+        Self { top, on_disk, owner: Some(owner), binds: Vec::new() }.with_folders()
     }
 
     pub(super) fn on_host(path: PathBuf) -> Result<Self> {
         let top = fs::create_dir(&path).and_then(|()| File::open(&path)).on("create", &path)?;
-        Self { top: top.into(), on_host: Some(path), owner: None }.with_folders()
+        Self { top: top.into(), on_disk: path, owner: None, binds: Vec::new() }.with_folders()
     }
 
-    /// Copies a file into the working directory, before the program starts.
-    pub fn place(&self, name: &str, source: &Path) -> Result<()> {
-        let place = || -> io::Result<()> {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut copy = File::from(openat(&self.top, format!("work/{name}"), flags, Mode::from(0o644))?);
-            io::copy(&mut File::open(source)?, &mut copy)?;
-            std::os::unix::fs::fchown(&copy, self.owner, self.owner)
+    /// Call it before the program starts.
+    pub fn give(&mut self, name: &str, given: &Given) -> Result<()> {
+        self.try_to_give(name, given).on("place", name)
+    }
+
+    /// What has become of a file given `OnDisk`, once the program is dead. `None` if it is no regular file.
+    pub fn open_on_disk(&self, name: &str) -> Option<File> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match self.binds.iter().find(|(own, ..)| own == name) {
+            Some((_, path, _)) => File::open(path).ok()?,
+            None => openat(self.open("work").ok()?, name, flags, Mode::empty()).ok()?.into(),
         };
-        place().on("place", name)
+        file.metadata().ok()?.is_file().then_some(file)
     }
 
     pub fn open_work_folder(&self) -> Result<OwnedFd> {
@@ -54,7 +75,7 @@ impl Scratch {
 
     /// The memory that its files take up.
     pub fn memory(&self) -> Result<Size> {
-        if self.on_host.is_some() {
+        if self.owner.is_none() {
             return Ok(Size(0));
         }
         let usage = fstatvfs(&self.top).step("measure the scratch space")?;
@@ -63,9 +84,9 @@ impl Scratch {
 
     /// The working directory and the folder for temporary files, as the program sees them.
     pub(super) fn paths(&self) -> (PathBuf, PathBuf) {
-        match &self.on_host {
-            Some(top) => (top.join("work"), top.join("tmp")),
-            None => (WORK_FOLDER.into(), "/tmp".into()),
+        match self.owner {
+            None => (self.on_disk.join("work"), self.on_disk.join("tmp")),
+            Some(_) => (WORK_FOLDER.into(), "/tmp".into()),
         }
     }
 
@@ -76,13 +97,43 @@ impl Scratch {
         FOLDERS.iter().try_for_each(|(name, seen_at)| bind(&stage.join(name), Path::new(seen_at)))
     }
 
+    fn try_to_give(&mut self, name: &str, given: &Given) -> io::Result<()> {
+        let path = format!("work/{name}");
+        path.match_indices('/').skip(1).try_for_each(|(end, _)| self.make_folder(&path[..end]))?;
+        let create = |source: Option<&PathBuf>| {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let mut copy = File::from(openat(&self.top, &path, flags, Mode::from(0o755))?);
+            source.map_or(Ok(0), |source| io::copy(&mut File::open(source)?, &mut copy))?;
+            std::os::unix::fs::fchown(&copy, self.owner, self.owner)
+        };
+        let (shown, is_writable) = match (given, self.owner) {
+            (Given::Folder, _) => return self.make_folder(&path),
+            (Given::Copy(source), _) => return create(Some(source)),
+            (Given::OnDisk(source), None) => return create(source.as_ref()),
+            (Given::ReadOnly(source), None) => return Ok(symlinkat(source, &self.top, &path)?),
+            (Given::ReadOnly(source), Some(_)) => (source.clone(), false),
+            (Given::OnDisk(source), Some(_)) => {
+                let copy = self.on_disk.join(self.binds.len().to_string());
+                fs::create_dir_all(&self.on_disk)?;
+                let mut file = File::create_new(&copy)?;
+                source.as_ref().map_or(Ok(0), |source| io::copy(&mut File::open(source)?, &mut file))?;
+                file.set_permissions(PermissionsExt::from_mode(0o666))?;
+                (copy, true)
+            }
+        };
+        create(None).map(|()| self.binds.push((name.to_owned(), shown, is_writable)))
+    }
+
     fn with_folders(self) -> Result<Self> {
-        for (name, _) in FOLDERS {
-            let made = mkdirat(&self.top, name, Mode::from(0o755)).map_err(io::Error::from);
-            made.and_then(|()| std::os::unix::fs::fchown(self.open(name)?, self.owner, self.owner))
-                .on("create the scratch folder", name)?;
-        }
+        FOLDERS.iter().try_for_each(|(name, _)| self.make_folder(name).on("create the scratch folder", name))?;
         Ok(self)
+    }
+
+    fn make_folder(&self, path: &str) -> io::Result<()> {
+        match mkdirat(&self.top, path, Mode::from(0o755)) {
+            Err(rustix::io::Errno::EXIST) => Ok(()),
+            made => std::os::unix::fs::fchown(made.map(|()| self.open(path))??, self.owner, self.owner),
+        }
     }
 
     fn open(&self, name: &str) -> io::Result<OwnedFd> {
@@ -93,6 +144,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // The daemon clears its temporary folder when it starts, and reports what it cannot.
-        self.on_host.as_deref().map(sys::remove_tree);
+        sys::remove_tree(&self.on_disk).ok();
     }
 }

@@ -27,7 +27,7 @@ const ALLOWED: &[c_long] = &[
     // Files
     SYS_openat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_faccessat2,
     SYS_getdents64, SYS_getcwd, SYS_chdir, SYS_fchdir, SYS_readlinkat, SYS_mkdirat, SYS_mknodat, SYS_unlinkat,
-    SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_ftruncate, SYS_fallocate, SYS_fchmod,
+    SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_ftruncate, SYS_fchmod,
     SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_umask,
     // Memory
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_mincore, SYS_mlock,
@@ -77,6 +77,11 @@ pub fn allow_list() -> Result<BpfProgram> {
             (
                 SYS_clone,
                 vec![SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, no_namespaces, 0)?])?],
+            ),
+            // Any other mode could take up disk space past RLIMIT_FSIZE.
+            (
+                SYS_fallocate,
+                vec![SeccompRule::new(vec![SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 0)?])?],
             ),
             // Only its own: init may share its uid.
             (SYS_prlimit64, vec![starting_with(&[0])?]),

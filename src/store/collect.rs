@@ -9,7 +9,7 @@ use rusqlite::params;
 use super::queue::HAS_RUN;
 use super::tables::record;
 use super::{Error, Store, Tables, lock};
-use crate::model::{Candidate, Case, Digest, Garbage, Oracle, Problem};
+use crate::model::{Candidate, Digest, Garbage, Oracle, Problem};
 
 /// How many rows go in one transaction. Other writers get their turn in between.
 const BATCH: u32 = 1_000;
@@ -111,7 +111,7 @@ impl Tables<'_> {
             record(row, 0).map(|candidate: Candidate| needed.extend(candidate.files.iter().map(|file| file.content)))
         })?;
         self.each(&manifests("oracles", "oracle"), [cutoff], |row| {
-            record(row, 0).map(|oracle: Oracle| needed.extend(oracle.cases.iter().flat_map(Case::blobs)))
+            record(row, 0).map(|oracle: Oracle| needed.extend(oracle.blobs()))
         })?;
         let lone = format!(
             "SELECT json_array(input, report ->> '$.cases[0].stdout_digest') FROM runs WHERE oracle IS NULL AND NOT {EXPIRED}"

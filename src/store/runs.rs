@@ -10,8 +10,8 @@ use serde_json::to_string as json;
 use super::tables::record;
 use super::{Error, Tables};
 use crate::model::{
-    Admission, Attempt, Binding, Candidate, CandidateDigest, Cause, Digest, Environment, EnvironmentDigest, Oracle,
-    OracleDigest, Report, Verdict,
+    Admission, Attempt, Binding, Candidate, CandidateDigest, CaseReport, Cause, Digest, Environment, EnvironmentDigest,
+    Oracle, OracleDigest, Report, Verdict,
 };
 
 /// A finished run, and what its digests were taken over.
@@ -59,13 +59,18 @@ impl Tables<'_> {
             ],
         )?;
         self.execute("DELETE FROM queue WHERE run = ?", [&report.run])?;
-        let mut executions = report.cases.iter().filter_map(|case| case.whole()).map(|case| &case.execution);
-        if !costs_attempt && executions.any(|execution| matches!(execution.cause, Cause::Starved | Cause::HostOom)) {
+        // What a candidate can bring about, if it chooses to on some hidden input.
+        let is_provoked =
+            |case: &CaseReport| case.error.is_some() || matches!(case.execution.cause, Cause::Starved | Cause::HostOom);
+        let by_grader =
+            report.cases.len() == report.total && oracle.is_some_and(|oracle| oracle.judging.grader.is_some());
+        if !costs_attempt && (by_grader || report.cases.iter().filter_map(|case| case.whole()).any(is_provoked)) {
             let count = "UPDATE budgets SET record = json_set(record, '$.crowded_out', (record ->> 'crowded_out') + 1) WHERE id = ?";
             self.execute(count, [&admission.budget])?;
         }
         if let Some(budget) = admission.budget.as_ref().filter(|_| costs_attempt) {
-            let attempt = Attempt { run: report.run.clone(), verdict: report.verdict };
+            let partial = report.verdict == Verdict::Accepted && !report.passed_in_full();
+            let attempt = Attempt { run: report.run.clone(), verdict: report.verdict, partial };
             self.execute("INSERT INTO attempts (budget, record) VALUES (?, ?)", params![budget, json(&attempt)?])?;
         }
         Ok(())

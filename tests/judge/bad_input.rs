@@ -58,7 +58,7 @@ fn a_bad_command_line_is_refused_naming_the_cause() {
         (&["run", &source, SUM], "is not a folder"),
         (&["run", "sum", &source], "write ./sum"),
         (&["run", SUM, "missing.py"], "missing.py: No such file"),
-        (&["run", SUM, SUM], "Is a directory"),
+        (&["run", SUM, SUM], "its files are in c, cpp, go"),
         // Reading this fails even for root.
         (&["run", SUM, "/proc/self/mem"], "cannot read /proc/self/mem"),
         (&["run", SUM, &folder.write("large.py", "#".repeat((4 << 20) + 1))], "larger than 4 MiB"),

@@ -240,7 +240,7 @@ fn node_collects_small_garbage_beside_live_data_of_60_percent() {
 fn python_is_isolated_has_its_standard_library_and_can_use_processes() {
     let source = "
 import concurrent.futures, ctypes, decimal, hashlib, sqlite3, sys, zlib
-assert sys.flags.isolated and sys.stdout.encoding == 'utf-8'
+assert sys.flags.ignore_environment and sys.flags.no_user_site and sys.stdout.encoding == 'utf-8'
 with concurrent.futures.ProcessPoolExecutor(2) as pool:
     print(*pool.map(str.lower, 'OK'), sep='')
 exit()";

@@ -12,6 +12,7 @@ use glob::Pattern;
 
 use self::identity::Scan;
 use self::template::Values;
+use super::recipe::Recipe;
 use crate::model::{Digest, Language, Limits, Size, Step, ToolchainIdentity};
 use crate::sandbox::{Command, Layout};
 use crate::store::Store;
@@ -35,7 +36,7 @@ pub struct Toolchain {
 
 /// What differs from one run to the next.
 pub struct Arguments<'a> {
-    pub source: &'a str,
+    pub recipe: &'a Recipe,
     /// The folder of the compiled program, as the program sees it.
     pub program: &'a Path,
     pub limits: &'a Limits,
@@ -70,9 +71,11 @@ impl Toolchain {
     }
 
     fn command(&self, step: &Step, layout: &Layout, arguments: &Arguments<'_>) -> Result<Command> {
-        let Arguments { source, program, limits } = *arguments;
+        let Arguments { recipe, program, limits } = *arguments;
         let mut values = self.values.clone();
-        values.add("source", source);
+        values.add("source", &recipe.entry);
+        values.set("sources", &recipe.sources);
+        values.set("defines", &recipe.defines);
         values.add("program", program.display());
         values.add("memory_mib", limits.memory.0 >> 20);
         // The JVM takes no more than 1 GiB.
@@ -81,13 +84,8 @@ impl Toolchain {
             values.add("heap_mib", heap.size(limits.memory).0 >> 20);
         }
         let env = step.env.iter().map(|(name, value)| Ok((name.clone(), values.fill(value).map_err(Error)?.join(":"))));
-        Ok(Command {
-            arguments: values.fill_all(&step.command).map_err(Error)?,
-            env: env.collect::<Result<_>>()?,
-            limits: *limits,
-            layout: layout.clone(),
-            program: None,
-        })
+        let arguments = values.fill_all(&step.command).map_err(Error)?;
+        Ok(Command::new(arguments, env.collect::<Result<_>>()?, *limits, layout.clone()))
     }
 
     fn find(language: &Language, store: &Store, state: &Path) -> Result<Self> {

@@ -11,6 +11,11 @@ impl Values {
         self.0.entry(name.to_owned()).or_default().push(value.to_string());
     }
 
+    /// With no values, a template that uses it gives nothing.
+    pub fn set(&mut self, name: &str, values: &[String]) {
+        self.0.insert(name.to_owned(), values.to_vec());
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -12,6 +12,12 @@ pub struct Place {
     offset: u64,
 }
 
+impl Place {
+    pub fn starts_a_line(&self) -> bool {
+        self.offset == self.line_start
+    }
+}
+
 pub struct Cursor<R> {
     reader: BufReader<R>,
     place: Place,
@@ -28,6 +34,12 @@ impl<R: Read + Seek> Cursor<R> {
 
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
         Ok(self.reader.fill_buf()?.first().copied())
+    }
+
+    /// Passes the byte that was last peeked at, and peeks at the next.
+    pub fn skip_one(&mut self) -> io::Result<Option<u8>> {
+        self.advance(1);
+        self.peek()
     }
 
     /// Call it first, if at all.

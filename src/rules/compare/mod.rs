@@ -1,6 +1,8 @@
 //! Compares an output with an answer, as bytes and in bounded memory, however long a line is.
 
 mod cursor;
+mod kattis;
+mod stock;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -10,7 +12,7 @@ use std::io::{self, Read, Seek};
 use self::cursor::Cursor;
 use crate::model::{Comparison, Difference, Mode};
 
-/// The first difference, or `None` if the output is right.
+/// The first difference, or `None` if the output is right. An answer that the mode cannot read is an error.
 pub fn compare(
     comparison: &Comparison,
     output: impl Read + Seek,
@@ -18,30 +20,70 @@ pub fn compare(
 ) -> io::Result<Option<Difference>> {
     let (mut output, mut answer) = (Cursor::new(output), Cursor::new(answer));
     // An output identical to the answer is always right, so it may repeat the answer's BOM.
-    if comparison.mode != Mode::Exact && answer.skip_bom()? {
+    let (output, answer) = (&mut output, &mut answer);
+    let stock = stock::Checker::of(comparison.mode);
+    // testlib passes over one in any output.
+    if (matches!(comparison.mode, Mode::Lines | Mode::Tokens) || stock.is_some())
+        && answer.skip_bom()? | stock.is_some()
+    {
         output.skip_bom()?;
     }
-    match comparison.mode {
-        Mode::Lines => lines(&mut output, &mut answer),
-        Mode::Tokens => tokens::compare(comparison, &mut output, &mut answer),
-        Mode::Exact => exact(&mut output, &mut answer),
+    match (comparison.mode, stock) {
+        (_, Some(checker)) => checker.compare(output, answer),
+        (Mode::Lines, _) => lines(output, answer),
+        (Mode::Tokens, _) => tokens::compare(comparison, output, answer),
+        (Mode::Kattis, _) => kattis::compare(comparison, output, answer),
+        (Mode::StrictLines, _) => strict_lines(output, answer),
+        (Mode::TrimEnd, _) => bytes(output, answer, is_space),
+        _ => bytes(output, answer, |_| false),
     }
 }
 
-fn exact(
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t'..=b'\r')
+}
+
+/// Wherever the two part, both must have nothing left but `trailing` bytes.
+fn bytes(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
+    trailing: fn(u8) -> bool,
 ) -> io::Result<Option<Difference>> {
     output.skip_common(answer)?;
-    if output.peek()?.is_none() && answer.peek()?.is_none() {
+    let (found, expected) = (output.place(), answer.place());
+    if output.skip_while(trailing)?.is_none() && answer.skip_while(trailing)?.is_none() {
         return Ok(None);
     }
-    let (found, expected) = (output.place(), answer.place());
     Ok(Some(Difference {
         line: found.line,
         expected: answer.excerpt(expected, true)?,
         found: output.excerpt(found, true)?,
     }))
+}
+
+fn strict_lines(
+    output: &mut Cursor<impl Read + Seek>,
+    answer: &mut Cursor<impl Read + Seek>,
+) -> io::Result<Option<Difference>> {
+    let is_cr = |byte| byte == b'\r';
+    loop {
+        output.skip_common(answer)?;
+        let (found, expected) = (output.place(), answer.place());
+        // After a whole line, one more line end is one more line.
+        let in_a_line = !found.starts_a_line();
+        let ends_alike = match (output.skip_while(is_cr)?, answer.skip_while(is_cr)?) {
+            (Some(b'\n'), Some(b'\n')) => continue,
+            (None, None) => true,
+            (Some(b'\n'), None) => in_a_line && output.skip_one().and(output.skip_while(is_cr))?.is_none(),
+            (None, Some(b'\n')) => in_a_line && answer.skip_one().and(answer.skip_while(is_cr))?.is_none(),
+            _ => false,
+        };
+        if ends_alike {
+            return Ok(None);
+        }
+        let (line, expected, found) = (found.line, answer.excerpt(expected, true)?, output.excerpt(found, true)?);
+        return Ok(Some(Difference { line, expected, found }));
+    }
 }
 
 /// Wherever the two part, both must have nothing but blanks left on the line.

@@ -72,7 +72,7 @@ fn tolerance_applies_to_finite_decimals_only() {
         ("0x1", "1", Some(1.0), None, false),
         ("1 1", "1", Some(1.0), None, false),
     ] {
-        let comparison = Comparison { mode: Mode::Tokens, absolute_tolerance, relative_tolerance };
+        let comparison = Comparison { absolute_tolerance, relative_tolerance, ..by(Mode::Tokens) };
         assert_eq!(difference(comparison, output, answer).is_none(), same, "{output} against {answer}");
     }
 }
@@ -110,9 +110,15 @@ fn a_difference_deep_in_a_long_token_is_found_and_shown_briefly() {
 /// Each mode as a plain statement about the whole text.
 fn normal_form(mode: Mode, text: &str) -> String {
     match mode {
-        Mode::Exact => text.to_owned(),
+        Mode::TrimEnd => text.trim_end().to_owned(),
+        Mode::StrictLines => {
+            let lines: Vec<_> = text.split('\n').map(|line| line.trim_end_matches('\r')).collect();
+            format!("{:?}", lines.strip_suffix(&[""]).unwrap_or(&lines))
+        }
+        Mode::Kattis => normal_form(Mode::Tokens, &text.to_lowercase()),
         Mode::Tokens => text.split_ascii_whitespace().collect::<Vec<_>>().join(" "),
         Mode::Lines => text.split('\n').map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().to_owned(),
+        _ => text.to_owned(),
     }
 }
 
@@ -121,12 +127,12 @@ proptest! {
 
     #[test]
     fn streaming_agrees_with_comparing_normal_forms(
-        pieces in prop::collection::vec(("[ab \n]{0,4}", "[ \t\r\n]{0,2}|a", "[ \t\r\n]{0,2}"), 0..4),
+        pieces in prop::collection::vec(("[ab \n]{0,4}", "[ \t\r\n]{0,2}|a", "[ \t\r\n]{0,2}|A"), 0..4),
         steps in (1..6usize, 1..6usize),
     ) {
         let output: String = pieces.iter().map(|(shared, own, _)| format!("{shared}{own}")).collect();
         let answer: String = pieces.iter().map(|(shared, _, own)| format!("{shared}{own}")).collect();
-        for mode in [Mode::Lines, Mode::Tokens, Mode::Exact] {
+        for mode in [Mode::Lines, Mode::Tokens, Mode::Exact, Mode::TrimEnd, Mode::StrictLines, Mode::Kattis] {
             let (ours, theirs) = (io::Cursor::new(output.as_bytes()), io::Cursor::new(answer.as_bytes()));
             let same = compare(&by(mode), Trickle(ours, steps.0), Trickle(theirs, steps.1))?.is_none();
             prop_assert_eq!(same, normal_form(mode, &output) == normal_form(mode, &answer), "{}", mode);

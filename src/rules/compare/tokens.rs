@@ -3,6 +3,7 @@
 use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
+use super::is_space;
 use crate::model::{Comparison, Difference};
 
 /// Longer tokens are compared piece by piece, and never as numbers.
@@ -15,28 +16,56 @@ pub fn compare(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    let space = |byte| matches!(byte, b' ' | b'\t'..=b'\r');
-    let (mut found, mut expected) = (Vec::new(), Vec::new());
-    loop {
-        if let (None, None) = (output.skip_while(space)?, answer.skip_while(space)?) {
-            return Ok(None);
+    let matches = |found: &[u8], expected: &[u8], is_whole| {
+        Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
+    };
+    Tokens::default().all(output, answer, is_space, matches)
+}
+
+/// The last piece that was read of each side.
+#[derive(Default)]
+pub struct Tokens {
+    found: Vec<u8>,
+    expected: Vec<u8>,
+}
+
+impl Tokens {
+    /// Compares token after token, to the end of both. A side that has ended gives empty ones.
+    pub fn all(
+        &mut self,
+        output: &mut Cursor<impl Read + Seek>,
+        answer: &mut Cursor<impl Read + Seek>,
+        space: impl Fn(u8) -> bool + Copy,
+        mut matches: impl FnMut(&[u8], &[u8], bool) -> io::Result<bool>,
+    ) -> io::Result<Option<Difference>> {
+        while (output.skip_while(space)?, answer.skip_while(space)?) != (None, None) {
+            if let Some(difference) = self.next(output, answer, space, &mut matches)? {
+                return Ok(Some(difference));
+            }
         }
-        let mut first_piece = true;
+        Ok(None)
+    }
+
+    /// Compares what comes before the next `stop`. `matches` is told whether it has that whole, or a piece.
+    pub fn next(
+        &mut self,
+        output: &mut Cursor<impl Read + Seek>,
+        answer: &mut Cursor<impl Read + Seek>,
+        stop: impl Fn(u8) -> bool + Copy,
+        mut matches: impl FnMut(&[u8], &[u8], bool) -> io::Result<bool>,
+    ) -> io::Result<Option<Difference>> {
+        let (Self { found, expected }, line, mut first_piece) = (self, output.place().line, true);
         loop {
-            output.take_until(space, PIECE, &mut found)?;
-            answer.take_until(space, PIECE, &mut expected)?;
+            output.take_until(stop, PIECE, found)?;
+            answer.take_until(stop, PIECE, expected)?;
             let ended = found.len() < PIECE && expected.len() < PIECE;
-            if found != expected && !(first_piece && ended && close_enough(comparison, &found, &expected)) {
-                let same = found.iter().zip(&expected).take_while(|(a, b)| a == b).count();
+            if !matches(found, expected, first_piece && ended)? {
+                let same = found.iter().zip(&*expected).take_while(|(a, b)| a == b).count();
                 let show = |piece| show(piece, same.saturating_sub(SHOWN / 2), first_piece);
-                return Ok(Some(Difference {
-                    line: output.place().line,
-                    expected: show(&expected),
-                    found: show(&found),
-                }));
+                return Ok(Some(Difference { line, expected: show(expected), found: show(found) }));
             }
             if ended {
-                break;
+                return Ok(None);
             }
             first_piece = false;
         }
@@ -66,6 +95,6 @@ fn close_enough(comparison: &Comparison, found: &[u8], expected: &[u8]) -> bool 
     allowed.into_iter().flatten().any(|allowed| error <= allowed + rounding.min(allowed))
 }
 
-fn parse<T: std::str::FromStr>(token: &[u8]) -> Option<T> {
+pub fn parse<T: std::str::FromStr>(token: &[u8]) -> Option<T> {
     str::from_utf8(token).ok()?.parse().ok()
 }

@@ -1,0 +1,219 @@
+//! Finds the problems at a path, and tells their formats by their content.
+
+use std::fs::File;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::reader::{MOST_SETTINGS, Reader, decode};
+use super::tree::{Leaf, Tree, join};
+use super::{Format, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao};
+use crate::model::{extension, is_within};
+
+/// How far down a bank problems are looked for.
+const DEEPEST: usize = 16;
+
+/// A problem that has not been read yet.
+pub struct Found {
+    /// It leads to this problem alone, even inside a zip or an FPS file.
+    pub path: String,
+    read: Box<dyn FnOnce() -> Result<Package, String>>,
+}
+
+struct Search<'a> {
+    options: &'a Options,
+    found: Vec<Found>,
+}
+
+impl Found {
+    pub fn read(self) -> Result<Package, String> {
+        (self.read)()
+    }
+}
+
+/// Never empty. What is wrong with one problem shows only when that one is read.
+pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
+    let unreadable = |error| format!("cannot read the problem {}: {error}", path.display());
+    let mut search = Search { options, found: Vec::new() };
+    // What follows a file's name chooses among the problems in it.
+    match path.ancestors().find(|path| path.is_file()) {
+        Some(file) => {
+            let shown = file.display().to_string();
+            search
+                .file(&Leaf::OnDisk(file.to_owned()), shown.clone(), None)?
+                .ok_or_else(|| format!("the problem {shown} is not a folder, a zip or an FPS file"))?;
+            let wanted = join(&shown, &path.strip_prefix(file).unwrap_or(path).to_string_lossy());
+            search.found.retain(|found| is_within(&found.path, &wanted));
+        }
+        None if path.metadata().map_err(unreadable)?.is_dir() => {
+            search.folder(&Rc::new(Tree::of_folder(path)?), "", true)
+        }
+        None => return Err(format!("the problem {} is not a folder, a zip or an FPS file", path.display())),
+    }
+    if search.found.is_empty() {
+        let wanted = options.format.filter(|format| *format != Format::Plain);
+        return Err(match wanted {
+            Some(format) => format!("{} holds no problem in the format {format}", path.display()),
+            None => format!("{} has no cases: a case is NAME.in beside NAME.ans or NAME.out", path.display()),
+        });
+    }
+    Ok(search.found)
+}
+
+impl Search<'_> {
+    /// `None` if it is neither a zip nor FPS. `outer` is the tree that holds it.
+    fn file(&mut self, leaf: &Leaf, shown: String, outer: Option<&Tree>) -> Result<Option<()>, String> {
+        let start = leaf.start(4 << 10);
+        if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
+            let room = outer.and_then(|outer| outer.room.clone());
+            if outer.is_some_and(|outer| outer.is_nested) {
+                return Err(format!("{shown} is a zip in a zip in a zip: unpack one of them"));
+            }
+            let file: File = leaf.to_file().map_err(|error| format!("cannot read {shown}: {error}"))?;
+            self.folder(&Rc::new(Tree::of_zip(shown, file, room)?), "", true);
+        } else if decode(&start).contains("<fps") && self.options.format.is_none_or(|format| format == Format::Fps) {
+            for (path, item) in fps::items(leaf, &shown)? {
+                let reader = Reader::new(path.clone(), [].into(), self.options.testlib.clone());
+                self.add(path, move || fps::read(reader, item));
+            }
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(()))
+    }
+
+    /// `is_top` is whether it is all that the user named, or only wrapped in that.
+    fn folder(&mut self, tree: &Rc<Tree>, folder: &str, is_top: bool) {
+        let own = self.format_of(tree, folder);
+        let mut children: Vec<_> = tree.names(folder).map(|path| path.split('/').next().unwrap_or(path)).collect();
+        children.sort_by_cached_key(|name| plain::natural_key(name));
+        children.dedup();
+        let is_folder = |name: &str| tree.names(&join(folder, name)).next().is_some();
+        let is_wrapping = is_top && tree.room.is_some() && matches!(children[..], [only] if is_folder(only));
+        let takes_plain = self.options.format.is_none() && tree.names(folder).any(is_input);
+        let is_bank =
+            || !children.iter().any(|name| is_input(name) && !is_folder(name)) && self.has_marked(tree, folder);
+        if let Some(format) = own.or_else(|| (takes_plain && !is_wrapping && !is_bank()).then_some(Format::Plain)) {
+            let (tree, folder, testlib) = (tree.clone(), folder.to_owned(), self.options.testlib.clone());
+            return self.add(tree.show(&folder), move || {
+                read(format, Reader::new(tree.show(&folder), tree.files(&folder)?, testlib))
+            });
+        }
+        for name in children {
+            let (path, is_packed) = (join(folder, name), extension(name).map(str::to_lowercase));
+            let failed = match tree.leaf(&path) {
+                Some(Leaf::Unfit { why, is_folder: true }) => Some(format!("cannot read {}: {why}", tree.show(&path))),
+                Some(leaf) if matches!(is_packed.as_deref(), Some("zip" | "kpp" | "xml")) => {
+                    match self.file(leaf, tree.show(&path), Some(tree)) {
+                        Ok(None) if is_packed.as_deref() != Some("xml") => {
+                            Some(format!("{} is not a zip", tree.show(&path)))
+                        }
+                        found => found.err(),
+                    }
+                }
+                None if path.matches('/').count() < DEEPEST && is_folder(name) => {
+                    self.folder(tree, &path, is_wrapping);
+                    None
+                }
+                _ => None,
+            };
+            if let Some(error) = failed {
+                self.add(tree.show(&path), || Err(error));
+            }
+        }
+    }
+
+    fn add(&mut self, path: String, read: impl FnOnce() -> Result<Package, String> + 'static) {
+        self.found.push(Found { path, read: Box::new(read) });
+    }
+
+    fn has_marked(&self, tree: &Tree, folder: &str) -> bool {
+        let above =
+            tree.names(folder).flat_map(|path| path.match_indices('/').take(DEEPEST).map(|(end, _)| &path[..end]));
+        let folders: std::collections::BTreeSet<_> = above.collect();
+        folders.into_iter().any(|inner| self.format_of(tree, &join(folder, inner)).is_some())
+    }
+
+    fn format_of(&self, tree: &Tree, folder: &str) -> Option<Format> {
+        let marked = marked_as(tree, folder);
+        let has_inputs = || tree.names(folder).any(|name| !name.contains('/') && is_input(name));
+        match self.options.format {
+            None => marked,
+            Some(Format::Plain) => Some(Format::Plain),
+            Some(Format::Kattis) if tree.has(&join(folder, "data/secret")) => Some(Format::Kattis),
+            Some(flat @ (Format::Hydro | Format::Luogu | Format::Qingdao | Format::Hustoj)) if has_inputs() => {
+                Some(flat)
+            }
+            wanted => marked.filter(|_| marked == wanted),
+        }
+    }
+}
+
+fn is_input(name: &str) -> bool {
+    extension(name).is_some_and(|extension| extension.eq_ignore_ascii_case("in"))
+}
+
+/// Hydro and Kattis both have a problem.yaml, and Hydro and Luogu both a config.yml.
+fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
+    let has = |name: &str| tree.has(&join(folder, name));
+    let has_any = |names: &str| names.split(' ').any(has);
+    let text = |name: &str| {
+        tree.leaf(&join(folder, name)).map(|leaf| decode(&leaf.start(MOST_SETTINGS.0))).unwrap_or_default()
+    };
+    let own_files = || tree.names(folder).filter(|name| !name.contains('/'));
+    let has_inputs = || own_files().any(is_input);
+    let has_key = |name: &str, keys: &str| {
+        let is_key = |word: &str| keys.split(' ').any(|key| word.trim_matches(['"', '\'', '{', ' ']) == key);
+        text(name).lines().any(|line| line.split_once(':').is_some_and(|(word, _)| is_key(word)))
+    };
+    Some(match () {
+        () if own_files().any(|name| name.eq_ignore_ascii_case(plain::SETTINGS)) => Format::Plain,
+        () if text("problem.xml").contains("<problem") => Format::Polygon,
+        () if has("problem.json") && (has("testcase") || text("problem.json").contains("\"rule_type\"")) => {
+            Format::Qingdao
+        }
+        () if has("problem.yaml") && !has("data") && (has("testdata") || has_key("problem.yaml", "title pid")) => {
+            Format::Hydro
+        }
+        () if has_any("testdata/config.yaml testdata/config.yml testdata/config.ini") => Format::Hydro,
+        () if has_any("problem.yaml domjudge-problem.ini .timelimit") => Format::Kattis,
+        () if has("data/secret")
+            && has_any("problem_statement input_validators input_format_validators output_validators") =>
+        {
+            Format::Kattis
+        }
+        () if has_key("config.yml", "timeLimit memoryLimit subtaskId isPretest") => Format::Luogu,
+        () if has("config.yml") && own_files().any(|name| is_input(name) && has_key("config.yml", name)) => {
+            Format::Luogu
+        }
+        () if has_any("config.yaml config.yml config.ini") && has_inputs() => Format::Hydro,
+        () if has_key("config.yaml", "subtasks cases") => Format::Hydro,
+        () if text("info").contains("\"test_cases\"") => Format::Qingdao,
+        () if has_inputs() && has_any("checker.cpp interactive_lib.cpp") => Format::Luogu,
+        () if has_inputs() && own_files().any(hustoj::is_mark) => Format::Hustoj,
+        () if has(plain::SOLUTIONS)
+            && tree.names(folder).any(is_input)
+            && !tree.names(folder).any(|it| it.ends_with("/problem.yaml")) =>
+        {
+            Format::Plain
+        }
+        () => return None,
+    })
+}
+
+fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
+    let read = match format {
+        Format::Plain | Format::Fps => plain::read,
+        Format::Kattis => kattis::read,
+        Format::Polygon => polygon::read,
+        Format::Hydro => hydro::read,
+        Format::Luogu => luogu::read,
+        Format::Qingdao => qingdao::read,
+        Format::Hustoj => hustoj::read,
+    };
+    let mut package = read(&mut reader)?;
+    // A format with no place for them may keep them as a plain folder does.
+    if package.examples.is_empty() && ![Format::Kattis, Format::Plain].contains(&format) {
+        package.examples = plain::examples(&mut reader);
+    }
+    package.finish(reader)
+}

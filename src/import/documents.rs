@@ -1,0 +1,153 @@
+//! YAML, JSON and XML, read in bounded time and memory, and so that no key is passed over in silence.
+
+use roxmltree::{Document, Node, ParsingOptions};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::reader::{Reader, decode};
+use crate::model::{Size, Time, WrittenTime};
+
+const MOST_NODES: usize = 200_000;
+const MOST_XML_NODES: u32 = 1_000_000;
+/// A statement with its pictures may be in it.
+const MOST_JSON: Size = Size::mib(16);
+
+/// The keys of a mapping that nobody has asked for yet.
+#[derive(Clone, Default)]
+pub struct Keys {
+    left: Map<String, Value>,
+    /// The file, and the keys that lead here.
+    place: String,
+}
+
+impl Reader {
+    /// With no keys if there is no such file.
+    pub fn yaml(&self, path: &str) -> Result<Keys, String> {
+        let text = if self.has(path) { self.text(path)? } else { String::new() };
+        self.yaml_of(path, &text)
+    }
+
+    pub fn yaml_of(&self, path: &str, text: &str) -> Result<Keys, String> {
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            budget: serde_saphyr::budget! { max_nodes: MOST_NODES, max_depth: 32, max_total_scalar_bytes: 8 << 20 },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_NODES },
+        };
+        let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| self.fault(path, error))?;
+        Keys::of(value, format!("in {}: ", self.show(path)))
+    }
+
+    pub fn json(&self, path: &str) -> Result<Keys, String> {
+        let value =
+            serde_json::from_str(&decode(&self.bytes(path, MOST_JSON)?)).map_err(|error| self.fault(path, error))?;
+        Keys::of(value, format!("in {}: ", self.show(path)))
+    }
+}
+
+impl Keys {
+    fn of(value: Value, place: String) -> Result<Self, String> {
+        match value {
+            Value::Null => Ok(Self { left: Map::new(), place }),
+            Value::Object(left) => Ok(Self { left, place }),
+            _ => Err(format!("{place}expected keys with values")),
+        }
+    }
+
+    pub fn fault(&self, key: &str, what: impl std::fmt::Display) -> String {
+        format!("{}{key}: {what}", self.place)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.left.keys().cloned().collect()
+    }
+
+    pub fn is_mapping(&self, key: &str) -> bool {
+        self.left.get(key).is_some_and(Value::is_object)
+    }
+
+    /// A null is as if the key were not there.
+    pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
+        serde_json::from_value(self.left.remove(key).unwrap_or_default()).map_err(|error| self.fault(key, error))
+    }
+
+    /// Any scalar, as text.
+    pub fn word(&mut self, key: &str) -> Result<Option<String>, String> {
+        self.take(key)?.map(|value| word(value).ok_or_else(|| self.fault(key, "expected a single value"))).transpose()
+    }
+
+    /// A list, or a string that is split at white space.
+    pub fn words(&mut self, key: &str) -> Result<Option<Vec<String>>, String> {
+        let words = |value| match value {
+            Value::Array(items) => items.into_iter().map(word).collect(),
+            other => word(other).map(|text| text.split_whitespace().map(String::from).collect()),
+        };
+        self.take(key)?.map(|value| words(value).ok_or_else(|| self.fault(key, "expected a list of words"))).transpose()
+    }
+
+    /// A number, which may be in quotes.
+    pub fn number(&mut self, key: &str) -> Result<Option<f64>, String> {
+        self.word(key)?.map(|text| number(&text).map_err(|error| self.fault(key, error))).transpose()
+    }
+
+    pub fn mapping(&mut self, key: &str) -> Result<Self, String> {
+        Self::of(self.left.remove(key).unwrap_or_default(), format!("{}{key}: ", self.place))
+    }
+
+    pub fn mappings(&mut self, key: &str) -> Result<Vec<Self>, String> {
+        let items = self.take::<Vec<Value>>(key)?.unwrap_or_default().into_iter().enumerate();
+        items.map(|(index, item)| Self::of(item, format!("{}{key}[{index}]: ", self.place))).collect()
+    }
+
+    /// `harmless` are the keys, between spaces, that cannot change a verdict. Any other that is left is refused.
+    pub fn finish(self, harmless: &str) -> Result<(), String> {
+        match self.left.iter().find(|(key, value)| !value.is_null() && !harmless.split(' ').any(|known| known == *key))
+        {
+            Some((key, _)) => Err(format!("{}the key `{key}` is not supported", self.place)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn word(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub fn number(text: &str) -> Result<f64, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .ok_or_else(|| format!("{text:?} is not a number"))
+}
+
+pub fn seconds(count: f64) -> WrittenTime {
+    WrittenTime(Time::from_secs(1).times(count))
+}
+
+pub fn mebibytes(count: f64) -> Size {
+    Size::mib(1).times(count)
+}
+
+/// FPS files name a DTD, which is never fetched. Entities of a file's own could expand without end.
+pub fn xml(text: &str) -> Result<Document<'_>, String> {
+    if text.split_once("<!DOCTYPE").is_some_and(|(_, rest)| rest.contains("<!ENTITY")) {
+        return Err("it declares entities, which are not supported".into());
+    }
+    let options = ParsingOptions { allow_dtd: true, nodes_limit: MOST_XML_NODES, ..ParsingOptions::default() };
+    Document::parse_with_options(text, options).map_err(|error| error.to_string())
+}
+
+/// The elements at a path of names below a node.
+pub fn elements<'a, 'b>(node: Node<'a, 'b>, path: &str) -> Vec<Node<'a, 'b>> {
+    path.split('/').fold(vec![node], |found, name| {
+        found.iter().flat_map(Node::children).filter(|child| child.has_tag_name(name)).collect()
+    })
+}
+
+pub fn text_of(node: Node<'_, '_>) -> String {
+    node.children().filter(Node::is_text).filter_map(|child| child.text()).collect()
+}

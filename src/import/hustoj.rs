@@ -1,0 +1,75 @@
+//! HUSTOJ: one problem's data folder, and what its FPS files share with that.
+
+use super::reader::Reader;
+use super::{Format, Package};
+use crate::model::{Case, Convention, Helper, Problem, Program};
+
+const CHECKERS: [&str; 3] = ["spj", "tpj", "upj"];
+
+/// Whether only HUSTOJ would have a file of this name.
+pub fn is_mark(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name);
+    CHECKERS.contains(&stem)
+        || ["input.name", "output.name"].contains(&name)
+        || (name.ends_with("].in") && points_in(name).is_some())
+}
+
+pub fn read(reader: &mut Reader) -> Result<Package, String> {
+    let (mut problem, names) = (Problem::default(), reader.children(""));
+    if let Some(name) = names.iter().find(|name| name.starts_with("interactor")) {
+        return Err(format!("{}: an interactor in HUSTOJ's own convention is not supported", reader.show(name)));
+    }
+    for kind in CHECKERS {
+        // The compiled one comes last, so that it is refused only if it is alone.
+        if let Some(file) =
+            reader.first_of(&[".cc", ".cpp", ".c", ".py", ""].map(|extension| format!("{kind}{extension}")))
+        {
+            let program = reader.program(&file)?;
+            problem.judging.checkers.push(checker(reader, kind, program));
+        }
+    }
+    if problem.judging.checkers.len() > 1 {
+        return Err(format!(
+            "{} has more than one of spj, tpj and upj: remove those that are not in use",
+            reader.shown
+        ));
+    }
+    let named = |path| reader.has(path).then(|| reader.text(path).map(|name| name.trim().to_owned())).transpose();
+    (problem.judging.input_file, problem.judging.output_file) = (named("input.name")?, named("output.name")?);
+    for pair in reader.pairs(names)? {
+        problem.cases.push(reader.case(pair.stem, &pair.input, pair.answer.as_deref(), true)?);
+    }
+    Ok(package(Format::Hustoj, problem))
+}
+
+/// One that uses testlib takes its files in testlib's order, whatever it is called.
+pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
+    let uses_testlib = program
+        .files
+        .values()
+        .any(|&file| memchr::memmem::find(&reader.content(file), b"registerTestlibCmd").is_some());
+    let convention = match kind {
+        _ if uses_testlib => Convention::Testlib,
+        "upj" => Convention::HustojPercent,
+        _ => Convention::Hustoj,
+    };
+    Helper::new(program, convention)
+}
+
+/// It is scored if a case's name holds points, or the checker gives percentages.
+pub fn package(format: Format, mut problem: Problem) -> Package {
+    let has_points = |case: &Case| points_in(&case.name).is_some();
+    if problem.cases.iter().any(has_points)
+        || problem.judging.checkers.iter().any(|it| it.convention == Convention::HustojPercent)
+    {
+        problem.cases.iter_mut().for_each(|case| case.settings.points = points_in(&case.name).or(Some(10.0)));
+    }
+    let mut package = Package::new(format, problem);
+    package.define_online_judge();
+    package
+}
+
+/// As in `big[20]`.
+fn points_in(name: &str) -> Option<f64> {
+    name.split_once('[')?.1.split_once(']')?.0.parse::<u32>().ok().map(f64::from)
+}

@@ -1,0 +1,202 @@
+//! `data/`: the cases, in lexicographic order, and what each folder and case says about them.
+
+use std::collections::BTreeMap;
+
+use super::groups::{self, Folder, Grading};
+use super::manifest::{Dialect, Manifest};
+use crate::import::documents::{Keys, number};
+use crate::import::reader::Reader;
+use crate::import::tree::join;
+use crate::import::{Input, Lint, Output, Package};
+use crate::model::{Case, Comparison, Mode};
+
+const DEEPEST: usize = 16;
+const HARMLESS: &str = "hint description input_visualizer_args output_visualizer_args static_validator_args";
+
+/// What a folder hands down to its cases and folders.
+#[derive(Clone, Default)]
+struct Inherited {
+    arguments: Vec<String>,
+    for_checker: Vec<String>,
+    for_validators: BTreeMap<String, Vec<String>>,
+    full_feedback: Option<bool>,
+    grading: Grading,
+}
+
+struct Walk<'a> {
+    reader: &'a mut Reader,
+    manifest: &'a Manifest,
+    package: &'a mut Package,
+    folders: Vec<Folder>,
+    /// That of each case.
+    homes: Vec<usize>,
+}
+
+pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> Result<(), String> {
+    reader.under_where("data", |path| path.starts_with("sample") || path.starts_with("secret"))?;
+    let mut walk = Walk { reader, manifest, package, folders: Vec::new(), homes: Vec::new() };
+    walk.folder("", &Inherited::default())?;
+    let Walk { reader, package, folders, homes, .. } = walk;
+    let problem = &mut package.problem;
+    if !problem.cases.iter().any(|case| case.name.starts_with("secret/")) {
+        return Err(format!("{} has no cases, and samples alone decide nothing", reader.show("data/secret")));
+    }
+    groups::apply(manifest, &folders, &homes, problem).map_err(|error| reader.fault("data", error))?;
+
+    // The last case's comparison stands for the problem, and only those that differ keep their own.
+    problem.comparison = problem.cases.last().and_then(|case| case.settings.comparison).unwrap_or(problem.comparison);
+    problem.cases.iter_mut().for_each(|case| _ = case.settings.comparison.take_if(|own| *own == problem.comparison));
+    Ok(())
+}
+
+impl Walk<'_> {
+    /// `name` is its path below `data/`.
+    fn folder(&mut self, name: &str, above: &Inherited) -> Result<(), String> {
+        let path = join("data", name);
+        if name.matches('/').count() > DEEPEST {
+            return Err(format!("{} is more than {DEEPEST} folders deep", self.reader.show(&path)));
+        }
+        let file = self.reader.first_of(&["testdata.yaml", "test_group.yaml"].map(|file| join(&path, file)));
+        let mut keys = match &file {
+            Some(file) => self
+                .reader
+                .yaml_of(file, &String::from_utf8_lossy(&self.manifest.fill(self.reader.text(file)?.as_bytes())))?,
+            None => Keys::default(),
+        };
+        let own = Grading::read(&mut keys, self.manifest.has_legacy_groups)?;
+        let mut settings = above.with(keys)?;
+        settings.grading =
+            if self.manifest.dialect == Dialect::Domjudge { own.clone() } else { own.under(&above.grading) };
+        let home = self.folders.len();
+        self.folders.push(Folder {
+            name: name.to_owned(),
+            has_file: file.is_some(),
+            grading: settings.grading.clone(),
+        });
+
+        let mut children: Vec<_> =
+            self.reader.children(&path).into_iter().filter(|child| !child.starts_with('-')).collect();
+        children.sort_by_cached_key(|child| child.strip_suffix(".in").unwrap_or(child).to_owned());
+        for child in children {
+            let (inner, at) = (join(name, &child), join(&path, &child));
+            match child.rsplit_once('.') {
+                Some((_, "files")) => {}
+                _ if name.is_empty()
+                    && !["sample", "secret", "invalid_input", "invalid_output", "valid_output"].contains(&&*child) =>
+                {
+                    let inputs = self.reader.under_where(&at, |path| path.ends_with(".in")).unwrap_or_default();
+                    if !inputs.is_empty() || child.ends_with(".in") {
+                        let why = "is not in data/sample or data/secret, so it is not judged";
+                        self.reader.warn(Lint::Orphan, format!("{} {why}", self.reader.show(&at)));
+                    }
+                }
+                _ if self.reader.has_folder(&at) => self.folder(&inner, &settings)?,
+                Some((stem, "in")) => self.case(&join(name, stem), &settings, home)?,
+                Some((stem, "ans")) if !self.reader.has(&join(&path, &format!("{stem}.in"))) => self.reader.orphan(&at),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn case(&mut self, name: &str, above: &Inherited, home: usize) -> Result<(), String> {
+        let (reader, manifest) = (&mut *self.reader, self.manifest);
+        let file = |extension| format!("data/{name}.{extension}");
+        let settings =
+            if manifest.dialect == Dialect::Modern { above.with(reader.yaml(&file("yaml"))?)? } else { above.clone() };
+        let (top, judging) = (name.split('/').next().unwrap_or(name), &self.package.problem.judging);
+        let answer = Some(file("ans")).filter(|answer| reader.has(answer));
+        let needs_answer = top != "invalid_input" && judging.interactor.is_none();
+        let case = reader.case(name.to_owned(), &file("in"), answer.as_deref(), needs_answer)?;
+        let mut case = Case { sample: top == "sample" || settings.full_feedback == Some(true), ..case };
+
+        let flags = [&manifest.validator_flags[..], &settings.for_checker].concat();
+        if judging.compares() {
+            let comparison = comparison(&flags, manifest.dialect == Dialect::Modern);
+            case.settings.comparison =
+                Some(comparison.map_err(|error| format!("in {}, for {name}: {error}", reader.shown))?);
+        } else {
+            case.settings.checker_arguments = flags;
+        }
+        for name in reader.under(&file("files"))? {
+            case.settings.files.insert(name.clone(), reader.file(&join(&file("files"), &name))?);
+        }
+        let mut arguments = settings.for_validators;
+        arguments.entry(String::new()).or_default();
+        arguments.values_mut().for_each(|own| own.extend(settings.arguments.iter().cloned()));
+        case.settings.arguments = settings.arguments;
+        let (files, is_valid) = (case.settings.files.clone(), top != "invalid_input");
+        self.package.inputs.push(Input { arguments, files, is_valid, ..Input::new(case.name.clone(), case.input) });
+        match top {
+            "sample" | "secret" => {
+                self.homes.push(home);
+                self.package.problem.cases.push(case);
+            }
+            "invalid_input" => {}
+            _ => self.package.outputs.push(Output {
+                case,
+                content: reader.file(&file("out"))?,
+                is_valid: top == "valid_output",
+            }),
+        }
+        Ok(())
+    }
+}
+
+impl Inherited {
+    fn with(&self, mut keys: Keys) -> Result<Self, String> {
+        let mut own = self.clone();
+        own.arguments = keys.words("args")?.unwrap_or(own.arguments);
+        own.full_feedback = keys.take("full_feedback")?.or(own.full_feedback);
+        for suffix in ["flags", "args"] {
+            let key = format!("output_validator_{suffix}");
+            own.for_checker = keys.words(&key)?.unwrap_or(own.for_checker);
+            let key = format!("input_validator_{suffix}");
+            if keys.is_mapping(&key) {
+                let mut named = keys.mapping(&key)?;
+                own.for_validators = match named.names() {
+                    names if names == ["flags", "name"] => {
+                        [(named.word("name")?.unwrap_or_default(), named.words("flags")?.unwrap_or_default())].into()
+                    }
+                    names => names
+                        .into_iter()
+                        .map(|name| Ok((name.clone(), named.words(&name)?.unwrap_or_default())))
+                        .collect::<Result<_, String>>()?,
+                };
+            } else if let Some(words) = keys.words(&key)? {
+                own.for_validators = [(String::new(), words)].into();
+            }
+        }
+        keys.finish(HARMLESS).map(|()| own)
+    }
+}
+
+/// The default output validator's flags. In the legacy format a later tolerance replaces an earlier one.
+fn comparison(flags: &[String], is_strict: bool) -> Result<Comparison, String> {
+    let (mut comparison, mut flags) = (Comparison::from(Mode::Kattis), flags.iter());
+    while let Some(flag) = flags.next() {
+        let Comparison { absolute_tolerance: absolute, relative_tolerance: relative, .. } = &mut comparison;
+        let tolerances = match flag.as_str() {
+            "float_tolerance" => vec![absolute, relative],
+            "float_absolute_tolerance" => vec![absolute],
+            "float_relative_tolerance" => vec![relative],
+            "case_sensitive" | "space_change_sensitive" => {
+                *(if flag == "case_sensitive" {
+                    &mut comparison.case_sensitive
+                } else {
+                    &mut comparison.space_change_sensitive
+                }) = true;
+                continue;
+            }
+            _ => return Err(format!("the default validator has no flag {flag:?}")),
+        };
+        let value = number(flags.next().ok_or(format!("{flag} needs a number"))?)
+            .map_err(|error| format!("{flag}: {error}"))?;
+        for tolerance in tolerances {
+            if tolerance.replace(value).is_some() && is_strict {
+                return Err(format!("{flag} sets a tolerance that is set already"));
+            }
+        }
+    }
+    comparison.check().map(|()| comparison)
+}

@@ -1,0 +1,161 @@
+//! `submissions/`: labels by folder, by `submissions.yaml`, and by DOMjudge's tags.
+
+use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
+
+use super::manifest::{Dialect, Manifest};
+use crate::import::documents::{Keys, number};
+use crate::import::labels::{self, matches_within, verdicts_named};
+use crate::import::package::language_named;
+use crate::import::reader::Reader;
+use crate::import::tree::join;
+use crate::import::{Bound, Example, Expectation, Lint};
+use crate::model::{Verdict, extension};
+
+const FOLDER: &str = "submissions";
+/// DOMjudge's scores are written to two decimals.
+const SCORE_SLACK: f64 = 0.005;
+const OWN_KEYS: [&str; 5] = ["permitted", "required", "score", "message", "use_for_time_limit"];
+
+/// One entry of `submissions.yaml`.
+struct Entry {
+    glob: GlobMatcher,
+    language: Option<String>,
+    entry: Option<String>,
+    label: Vec<Expectation>,
+}
+
+pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, String> {
+    reader.under_where(FOLDER, |path| !path.contains('/')).map_err(|error| reader.warn(Lint::Unreadable, error)).ok();
+    let entries = entries(reader.yaml("submissions/submissions.yaml")?, manifest.dialect)?;
+    let mut entry_points =
+        if reader.has("submissions.json") { reader.json("submissions.json")? } else { Keys::default() };
+    let mut examples = Vec::new();
+    for folder in reader.children(FOLDER) {
+        for name in reader.children(&join(FOLDER, &folder)).into_iter().filter(|name| !name.starts_with('-')) {
+            let path = join(&folder, &name);
+            let Some(mut example) = reader.example(&join(FOLDER, &path), path.clone(), Vec::new()) else { continue };
+            let program = &mut example.program;
+            program.files = manifest.with_constants(reader, std::mem::take(&mut program.files))?;
+            program.entry = entry_points.mapping(&format!("{FOLDER}/{path}/"))?.word("entry_point")?;
+            for entry in entries.iter().filter(|entry| matches_within(&entry.glob, &path)) {
+                example.label.extend(entry.label.iter().cloned());
+                program.language = entry.language.clone().or(program.language.take());
+                program.entry = entry.entry.clone().or(program.entry.take());
+            }
+            // For Java it is a class.
+            program.entry = program.entry.take().and_then(|entry| {
+                [format!("{}.java", entry.replace('.', "/")), entry]
+                    .into_iter()
+                    .find(|it| program.files.contains_key(it))
+            });
+            if program.language.is_none() && manifest.is_python_2(reader, &program.files) {
+                program.language = Some("python2".to_owned());
+            }
+            // Kattis and DOMjudge both run Python 3 on PyPy.
+            let is_python = program
+                .language
+                .as_deref()
+                .map_or(program.files.keys().any(|it| extension(it) == Some("py")), |it| it == "python");
+            example.preferred = is_python.then_some("pypy");
+            match manifest.dialect {
+                Dialect::Legacy => example.label.extend(labels::of_folder(&folder)),
+                Dialect::Domjudge => example.label.extend(by_tags(reader, &folder, &example)),
+                Dialect::Modern if folder == "partially_accepted" => example.label.extend(labels::of_folder(&folder)),
+                Dialect::Modern => {}
+            }
+            examples.push(example);
+        }
+    }
+    Ok(examples)
+}
+
+/// DOMjudge expects a verdict of the whole run. A tag does not count in the folders that Kattis has.
+fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation> {
+    let tag = Regex::new(r"@EXPECTED_(RESULTS|SCORE)@: +([A-Za-z0-9][^\r\n*]*)").expect("it is valid");
+    let is_standard = ["accepted", "wrong_answer", "time_limit_exceeded", "run_time_error"].contains(&folder);
+    let (mut overall, mut score) = (verdicts_named(folder).map(<[Verdict]>::to_vec), None);
+    for &file in example.program.files.values() {
+        for found in tag.captures_iter(&String::from_utf8_lossy(&reader.content(file))) {
+            match (&found[1], number(&found[2])) {
+                ("SCORE", Ok(points)) => score = Some((points - SCORE_SLACK, points + SCORE_SLACK)),
+                _ if is_standard => {}
+                _ => {
+                    overall = found[2].split(',').map(verdicts_named).collect::<Option<Vec<_>>>().map(|it| it.concat())
+                }
+            }
+        }
+    }
+    let by_score = score.map(|score| Expectation { score: Some(score), ..Expectation::default() });
+    overall.map(|overall| Expectation::of_run(&overall)).into_iter().chain(by_score).collect()
+}
+
+/// With those of the folders that 2025-09 defines, whose keys the file may replace one by one.
+fn entries(mut file: Keys, dialect: Dialect) -> Result<Vec<Entry>, String> {
+    let defaults = [
+        ("accepted", "AC", ""),
+        ("rejected", "", "WA TLE RTE"),
+        ("wrong_answer", "AC WA", "WA"),
+        ("time_limit_exceeded", "AC TLE", "TLE"),
+        ("run_time_error", "AC RTE", "RTE"),
+        ("brute_force", "AC TLE RTE", "TLE RTE"),
+    ];
+    let defaults = &defaults[..if dialect == Dialect::Modern { defaults.len() } else { 0 }];
+    let others = file.names().into_iter().filter(|name| !defaults.iter().any(|default| default.0 == name));
+    let mut entries = Vec::new();
+    for (pattern, permitted, required) in
+        defaults.iter().map(|&(name, a, b)| (name.to_owned(), a, b)).chain(others.map(|it| (it, "", "")))
+    {
+        let mut keys = file.mapping(&pattern)?;
+        let (language, entry) = (keys.word("language")?.map(|name| language_named(&name).0), keys.word("entrypoint")?);
+        let mut label = Vec::from_iter(expectation(&mut keys, (permitted, required))?);
+        for scope in keys.names().into_iter().filter(|key| keys.is_mapping(key) && key != "authors").collect::<Vec<_>>()
+        {
+            let mut inner = keys.mapping(&scope)?;
+            let scope = Some(glob(&scope).map_err(|error| keys.fault(&scope, error))?);
+            label.extend(expectation(&mut inner, ("", ""))?.map(|own| Expectation { scope, ..own }));
+            inner.finish("")?;
+        }
+        keys.finish("authors model_solution")?;
+        entries.push(Entry {
+            glob: glob(&pattern).map_err(|error| file.fault(&pattern, error))?,
+            language,
+            entry,
+            label,
+        });
+    }
+    Ok(entries)
+}
+
+/// `None` if it asks for nothing.
+fn expectation(keys: &mut Keys, (permitted, required): (&str, &str)) -> Result<Option<Expectation>, String> {
+    if permitted.is_empty() && required.is_empty() && !keys.names().iter().any(|key| OWN_KEYS.contains(&key.as_str())) {
+        return Ok(None);
+    }
+    let mut verdicts = |key, default: &str| {
+        let words = keys.words(key)?.unwrap_or_else(|| default.split_whitespace().map(String::from).collect());
+        let named = words
+            .iter()
+            .map(|word| verdicts_named(word).ok_or_else(|| keys.fault(key, format!("{word} is no verdict"))));
+        named.collect::<Result<Vec<_>, _>>().map(|it| it.concat())
+    };
+    let mut own = Expectation::of_cases(&verdicts("permitted", permitted)?, &verdicts("required", required)?);
+    let must_be_in_time = !own.permitted.is_empty() && !own.permitted.contains(&Verdict::TimeLimit);
+    own.bound = match keys.word("use_for_time_limit")?.as_deref() {
+        None | Some("true") => own.bound.or(must_be_in_time.then_some(Bound::Lower)),
+        Some("false") => None,
+        Some("lower") => Some(Bound::Lower),
+        Some("upper") => Some(Bound::Upper),
+        Some(other) => return Err(keys.fault("use_for_time_limit", format!("{other} is not supported"))),
+    };
+    let scores = keys.words("score")?.iter().flatten().map(|word| number(word)).collect::<Result<Vec<_>, _>>();
+    let scores = scores.map_err(|error| keys.fault("score", error))?;
+    own.score = scores.first().copied().zip(scores.last().copied());
+    own.message = keys.word("message")?;
+    Ok(Some(own))
+}
+
+fn glob(pattern: &str) -> Result<GlobMatcher, String> {
+    let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).empty_alternates(true).build();
+    glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+}

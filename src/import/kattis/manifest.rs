@@ -1,0 +1,180 @@
+//! `problem.yaml`, and DOMjudge's `.timelimit` and `domjudge-problem.ini`.
+
+use std::collections::BTreeMap;
+
+use crate::import::documents::{Keys, mebibytes, number, seconds};
+use crate::import::package::languages_named;
+use crate::import::reader::Reader;
+use crate::import::{Lint, Timing};
+use crate::model::{Mode, Problem, Size, StatedLimits, WrittenTime};
+
+const MANIFEST: &str = "problem.yaml";
+const INI: &str = "domjudge-problem.ini";
+const HARMLESS: &str = "name uuid version author credits source source_url license rights_owner keywords embargo_until \
+    allow_file_writing oj-lab-metadata";
+/// A constant is repeated wherever it is named.
+const LONGEST_CONSTANT: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Legacy,
+    /// `2025-09`, once called `2023-07-draft`.
+    Modern,
+    /// Legacy, with DOMjudge's own scoring and labels.
+    Domjudge,
+}
+
+pub struct Manifest {
+    pub dialect: Dialect,
+    /// Whether its groups are described by `testdata.yaml`, as even some drafts of 2025-09 do.
+    pub has_legacy_groups: bool,
+    pub is_scoring: bool,
+    pub is_interactive: bool,
+    /// `None` where the presence of an output validator decides.
+    pub is_custom: Option<bool>,
+    pub gives_scores: bool,
+    pub passes: Option<u32>,
+    pub validator_flags: Vec<String>,
+    pub validation_limits: StatedLimits,
+    pub constants: BTreeMap<String, String>,
+}
+
+pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> {
+    let mut keys = reader.yaml(MANIFEST)?;
+    let dialect = match keys.word("problem_format_version")?.as_deref() {
+        None | Some("legacy" | "legacy-icpc" | "icpc-legacy") if is_from_domjudge(reader) => Dialect::Domjudge,
+        None | Some("legacy" | "legacy-icpc" | "icpc-legacy") => Dialect::Legacy,
+        Some("2025-09" | "2025-09-draft" | "2023-07" | "2023-07-draft" | "draft") => Dialect::Modern,
+        Some(other) => return Err(keys.fault("problem_format_version", format!("{other} is not supported"))),
+    };
+    let (kinds, validation) = (keys.words("type")?.unwrap_or_default(), keys.words("validation")?);
+    for (key, words, known) in [
+        ("type", &kinds, "pass-fail scoring interactive multi-pass"),
+        ("validation", &validation.clone().unwrap_or_default(), "default custom interactive score multi-pass"),
+    ] {
+        if let Some(word) = words.iter().find(|word| !known.split(' ').any(|known| known == *word)) {
+            return Err(keys.fault(key, format!("{word} is not supported")));
+        }
+    }
+    let says = |word: &str| kinds.iter().chain(validation.iter().flatten()).any(|own| own == word);
+    for key in ["grading", "scoring"] {
+        let mut scoring = keys.mapping(key)?;
+        if let Some(objective) = scoring.word("objective")?.filter(|objective| objective != "max") {
+            return Err(scoring.fault("objective", format!("{objective} is not supported")));
+        }
+        scoring.finish("show_test_data_groups")?;
+    }
+
+    let mut problem = Problem { comparison: Mode::Kattis.into(), ..Problem::default() };
+    let mut limits = keys.mapping("limits")?;
+    problem.limits = StatedLimits {
+        cpu: limits.number("time_limit")?.map(seconds).or(domjudge_limit(reader)?),
+        memory: Some(mebibytes(limits.number("memory")?.unwrap_or(2048.0))),
+        output: Some(mebibytes(limits.number("output")?.unwrap_or(8.0))),
+        pids: (dialect == Dialect::Domjudge).then_some(64),
+        ..StatedLimits::default()
+    };
+    problem.judging.source_limit = limits.number("code")?.map(|kibibytes| Size::kib(1).times(kibibytes));
+    let languages = keys.words("languages")?.filter(|names| *names != ["all"]);
+    problem.judging.languages = languages.iter().flatten().flat_map(|name| languages_named(name)).collect();
+    let timing = timing(&mut limits, dialect, problem.limits.cpu.is_none())?;
+    for key in ["compilation_time", "compilation_memory"] {
+        if limits.number(key)?.is_some() {
+            reader.warn(Lint::Import, limits.fault(key, "the daemon's compile_limits apply in its place"));
+        }
+    }
+    let passes = limits.take("validation_passes")?.unwrap_or(2);
+    let is_stated = dialect != Dialect::Modern
+        && !says("interactive")
+        && !says("multi-pass")
+        && !reader.has_folder("output_validator");
+    let manifest = Manifest {
+        dialect,
+        has_legacy_groups: dialect != Dialect::Modern
+            || reader.under("data")?.iter().any(|path| path.ends_with("testdata.yaml")),
+        is_scoring: says("scoring"),
+        is_interactive: says("interactive"),
+        is_custom: (is_stated || says("custom")).then(|| says("custom")),
+        gives_scores: says("score"),
+        passes: says("multi-pass").then_some(passes),
+        validator_flags: keys.words("validator_flags")?.unwrap_or_default(),
+        validation_limits: StatedLimits {
+            cpu: limits.number("validation_time")?.map(seconds),
+            memory: limits.number("validation_memory")?.map(mebibytes),
+            output: limits.number("validation_output")?.map(mebibytes),
+            ..StatedLimits::default()
+        },
+        constants: constants(keys.mapping("constants")?)?,
+    };
+    limits.finish("")?;
+    keys.finish(HARMLESS)?;
+    Ok((manifest, problem, timing))
+}
+
+fn is_from_domjudge(reader: &Reader) -> bool {
+    let has_tag = |path: &String| {
+        memchr::memmem::find(&reader.start(&format!("submissions/{path}"), 4 << 10), b"@EXPECTED_").is_some()
+    };
+    reader.has(".timelimit") || reader.has(INI) || reader.under("submissions").unwrap_or_default().iter().any(has_tag)
+}
+
+fn timing(limits: &mut Keys, dialect: Dialect, infers: bool) -> Result<Timing, String> {
+    let mut multipliers = limits.mapping("time_multipliers")?;
+    let (multiplier, margin) = if dialect == Dialect::Modern { (2.0, 1.5) } else { (5.0, 2.0) };
+    let multiplier =
+        multipliers.number("ac_to_time_limit")?.or(limits.number("time_multiplier")?).unwrap_or(multiplier);
+    let margin = multipliers.number("time_limit_to_tle")?.or(limits.number("time_safety_margin")?).unwrap_or(margin);
+    let resolution = limits.number("time_resolution")?.unwrap_or(1.0);
+    if multiplier < 1.0 || margin < 1.0 || resolution < 0.001 {
+        return Err(limits.fault("time", "a multiplier must be at least 1, and the resolution at least 0.001"));
+    }
+    multipliers.finish("")?;
+    let needs_margin = infers && dialect == Dialect::Modern;
+    Ok(Timing { multiplier: infers.then_some(multiplier), resolution: seconds(resolution).0, margin, needs_margin })
+}
+
+fn domjudge_limit(reader: &Reader) -> Result<Option<WrittenTime>, String> {
+    let mut limit = None;
+    let lines = if reader.has(INI) { reader.text(INI)? } else { String::new() };
+    for line in lines.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with([';', '#'])) {
+        let (key, value) =
+            line.split_once('=').ok_or_else(|| reader.fault(INI, format!("{line:?} is not `key = value`")))?;
+        match (key.trim(), value.trim().trim_matches(['"', '\''])) {
+            (_, "")
+            | (
+                "name" | "points" | "externalid" | "short-name" | "probid" | "allow_submit" | "allow_judge" | "color",
+                _,
+            ) => {}
+            ("timelimit", value) => limit = Some(number(value).map_err(|error| reader.fault(INI, error))?),
+            (key, _) => return Err(reader.fault(INI, format!("the key `{key}` is not supported"))),
+        }
+    }
+    if reader.has(".timelimit") {
+        limit = Some(number(&reader.text(".timelimit")?).map_err(|error| reader.fault(".timelimit", error))?);
+    }
+    Ok(limit.map(seconds))
+}
+
+/// By what is written between the braces: `name`, `name.value` and `name.variant`.
+fn constants(mut keys: Keys) -> Result<BTreeMap<String, String>, String> {
+    let mut constants = BTreeMap::new();
+    for name in keys.names() {
+        let mut variants = Vec::new();
+        if keys.is_mapping(&name) {
+            let mut own = keys.mapping(&name)?;
+            own.names()
+                .into_iter()
+                .try_for_each(|variant| own.word(&variant).map(|value| variants.push((variant, value))))?;
+        } else {
+            variants.push(("value".to_owned(), keys.word(&name)?));
+        }
+        for (variant, value) in variants {
+            let value = value.filter(|value| value.len() <= LONGEST_CONSTANT);
+            let value = value
+                .ok_or_else(|| keys.fault(&name, format!("it needs a value of at most {LONGEST_CONSTANT} bytes")))?;
+            constants.extend((variant == "value").then(|| (name.clone(), value.clone())));
+            constants.insert(format!("{name}.{variant}"), value);
+        }
+    }
+    Ok(constants)
+}

@@ -1,0 +1,173 @@
+//! The Kattis and ICPC problem package format, `legacy` and `2025-09`, with DOMjudge's extras.
+
+mod data;
+mod examples;
+mod groups;
+mod manifest;
+
+use regex::bytes::{Captures, Regex};
+
+use self::manifest::{Dialect, Manifest};
+use super::package::languages_named;
+use super::reader::Reader;
+use super::tree::join;
+use super::{Format, Lint, Package, Validator};
+use crate::model::{ANY_LANGUAGE, Build, Convention, Digest, Files, Helper, Judging, Program, Scores, extension};
+
+/// What an included file must be called to start the program.
+const DRIVERS: [&str; 6] = ["__main__.py", "main.py", "Main.java", "main.js", "main.rs", "main.go"];
+
+pub fn read(reader: &mut Reader) -> Result<Package, String> {
+    let (manifest, problem, timing) = manifest::read(reader)?;
+    let mut package = Package { timing, ..Package::new(Format::Kattis, problem) };
+    if let Some(folder) = ["static_validator", "static_validators"].into_iter().find(|it| reader.has_folder(it)) {
+        return Err(format!("{}: static validators are not supported", reader.show(folder)));
+    }
+    read_output_validators(reader, &manifest, &mut package.problem.judging)?;
+    read_includes(reader, &manifest, &mut package.problem.judging)?;
+    data::read(reader, &manifest, &mut package)?;
+    let judging = &mut package.problem.judging;
+    if judging.groups.iter().any(|group| group.grader_arguments.is_some()) {
+        match &programs_in(reader, "graders")?[..] {
+            [only] => judging.grader = Some(Helper::new(manifest.program(reader, only)?, Convention::Kattis)),
+            found => return Err(format!("{} must hold one grader, not {}", reader.show("graders"), found.len())),
+        }
+    }
+
+    for folder in ["input_validators", "input_format_validators"] {
+        let paths = programs_in(reader, folder).map_err(|error| reader.warn(Lint::Unreadable, error));
+        for path in paths.unwrap_or_default() {
+            match manifest.program(reader, &path) {
+                Ok(program) => package.validators.push(Validator { name: path, program, valid: 42 }),
+                Err(error) => reader.warn(Lint::Unreadable, error),
+            }
+        }
+    }
+    package.examples = examples::read(reader, &manifest)?;
+    Ok(package)
+}
+
+fn read_output_validators(reader: &mut Reader, manifest: &Manifest, judging: &mut Judging) -> Result<(), String> {
+    let paths = match reader.has_folder("output_validator") {
+        // Some keep the program in a folder of its own there.
+        true => match &reader.children("output_validator")[..] {
+            [only] if reader.has_folder(&join("output_validator", only)) => vec![join("output_validator", only)],
+            _ => vec!["output_validator".to_owned()],
+        },
+        false => programs_in(reader, "output_validators")?,
+    };
+    let is_custom =
+        manifest.is_custom.unwrap_or(manifest.is_interactive || manifest.passes.is_some() || !paths.is_empty());
+    match (&paths[..], is_custom) {
+        ([], true) => return Err(format!("{} needs an output validator, and has none", reader.shown)),
+        ([path, ..], false) => {
+            return Err(format!("{} is there, but problem.yaml does not say `validation: custom`", reader.show(path)));
+        }
+        ([_, _, ..], _) if manifest.is_interactive => {
+            return Err(format!("{} has more than one interactor", reader.shown));
+        }
+        _ => {}
+    }
+    let scores = match manifest.dialect {
+        _ if !manifest.is_scoring => Scores::Share,
+        Dialect::Domjudge => Scores::PointsAlways,
+        Dialect::Legacy if manifest.gives_scores => Scores::PointsRequired,
+        Dialect::Legacy => Scores::Share,
+        Dialect::Modern if manifest.has_legacy_groups => Scores::Points,
+        Dialect::Modern => Scores::Bounded,
+    };
+    for path in paths {
+        let helper = Helper {
+            scores,
+            limits: manifest.validation_limits,
+            ..Helper::new(manifest.program(reader, &path)?, Convention::Kattis)
+        };
+        if manifest.is_interactive { judging.interactor = Some(helper) } else { judging.checkers.push(helper) }
+    }
+    judging.passes = manifest.passes;
+    Ok(())
+}
+
+fn read_includes(reader: &mut Reader, manifest: &Manifest, judging: &mut Judging) -> Result<(), String> {
+    reader.under("include")?;
+    for name in reader.children("include") {
+        let path = join("include", &name);
+        if !reader.has_folder(&path) {
+            continue;
+        }
+        let files =
+            reader.sources(&path, Reader::unix_file).and_then(|files| manifest.with_constants(reader, files))?;
+        let is_default = name == "default";
+        let entry = DRIVERS.into_iter().find(|driver| !is_default && files.contains_key(*driver)).map(String::from);
+        let languages = if is_default { vec![ANY_LANGUAGE.to_owned()] } else { languages_named(&name) };
+        let build = Build { files, entry, ..Build::default() };
+        judging.builds.extend(languages.into_iter().map(|language| (language, build.clone())));
+    }
+    Ok(())
+}
+
+/// Each file or folder in it, but for notes, headers and what a compiler has left.
+fn programs_in(reader: &mut Reader, folder: &str) -> Result<Vec<String>, String> {
+    reader.under(folder)?;
+    let is_program = |name: &String| {
+        !name.starts_with('-')
+            && !name.starts_with("README")
+            && !matches!(extension(name), Some("h" | "hpp" | "md" | "txt"))
+    };
+    let paths = reader.children(folder).into_iter().filter(is_program).map(|name| join(folder, &name));
+    Ok(paths.filter(|path| reader.has_folder(path) || !reader.is_built(path)).collect())
+}
+
+impl Manifest {
+    fn program(&self, reader: &mut Reader, path: &str) -> Result<Program, String> {
+        let mut program = reader.program(path)?;
+        program.files = self.with_constants(reader, program.files)?;
+        program.language =
+            program.language.or_else(|| self.is_python_2(reader, &program.files).then(|| "python2".to_owned()));
+        // A lone source may include a header that lies beside it.
+        if let Some((folder, _)) =
+            path.rsplit_once('/').filter(|_| reader.has(path) && matches!(extension(path), Some("c" | "cc" | "cpp")))
+        {
+            for header in reader.children(folder).iter().filter(|name| matches!(extension(name), Some("h" | "hpp"))) {
+                program.files.extend(reader.sources(&join(folder, header), Reader::unix_file)?);
+            }
+        }
+        Ok(program)
+    }
+
+    /// The legacy format once took `.py` for Python 2, and old packages rely on that.
+    fn is_python_2(&self, reader: &Reader, files: &Files) -> bool {
+        let only_in_2 = Regex::new(r"(?m)^\s*print +[^\s(=]|\b(raw_input|xrange)\(").expect("it is valid");
+        let defines_them = Regex::new(r"\b(raw_input|xrange) *=").expect("it is valid");
+        files.iter().filter(|(name, _)| extension(name) == Some("py")).any(|(_, &content)| {
+            let source = reader.content(content);
+            let first = String::from_utf8_lossy(source.split(|&byte| byte == b'\n').next().unwrap_or_default());
+            match first.starts_with("#!") {
+                true if first.contains("python2") || first.contains("pypy2") => true,
+                true if first.contains("python3") || first.contains("pypy3") => false,
+                _ => self.dialect == Dialect::Legacy && only_in_2.is_match(&source) && !defines_them.is_match(&source),
+            }
+        })
+    }
+
+    fn with_constants(&self, reader: &mut Reader, files: Files) -> Result<Files, String> {
+        let mut fill = |name: &str, content: Digest| {
+            let own = if self.constants.is_empty() { Vec::new() } else { reader.content(content) };
+            Some(self.fill(&own))
+                .filter(|filled| *filled != own)
+                .map_or(Ok(content), |filled| reader.put(name, &filled))
+        };
+        files.into_iter().map(|(name, content)| fill(&name, content).map(|content| (name, content))).collect()
+    }
+
+    fn fill(&self, text: &[u8]) -> Vec<u8> {
+        if self.constants.is_empty() {
+            return text.to_vec();
+        }
+        let value = |found: &Captures<'_>| match self.constants.get(&*String::from_utf8_lossy(&found[1])) {
+            Some(value) => value.clone().into_bytes(),
+            None => found[0].to_vec(),
+        };
+        Regex::new(r"\{\{([A-Za-z0-9_.]+)\}\}").expect("it is valid").replace_all(text, value).into_owned()
+    }
+}

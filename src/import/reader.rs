@@ -1,0 +1,247 @@
+//! One problem's files, as each format's reader asks for them. Every error names its file.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
+use std::io::Read;
+use std::path::PathBuf;
+
+use super::contents::BOM;
+use super::tree::{Leaf, below, join};
+use super::{Contents, Lint, Notice};
+use crate::api::MOST_BLOB;
+use crate::model::{Digest, Files, Program, Size, extension};
+
+/// Of a settings file.
+pub const MOST_SETTINGS: Size = Size::mib(1);
+const MOST_PROGRAM_FILE: Size = Size::mib(64);
+const TESTLIB: &str = "testlib.h";
+const BUILT: [&str; 10] = ["exe", "dll", "so", "o", "obj", "class", "jar", "pyc", "pdb", "gch"];
+/// How ELF, PE and Mach-O files start.
+const MAGIC: [&[u8]; 4] = [b"\x7fELF", b"MZ\x90\0", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+
+pub struct Reader {
+    /// The problem's path, as the user would write it.
+    pub shown: String,
+    files: BTreeMap<String, Leaf>,
+    testlib: Option<PathBuf>,
+    pub contents: Contents,
+    pub notices: Vec<Notice>,
+    /// The inputs that had CRLF or a BOM.
+    pub from_windows: Vec<String>,
+    /// Links make many names for one file, which is read once.
+    known: HashMap<Result<PathBuf, usize>, Digest>,
+    unix: HashMap<Digest, Digest>,
+}
+
+impl Reader {
+    pub fn new(shown: String, files: BTreeMap<String, Leaf>, testlib: Option<PathBuf>) -> Self {
+        let (contents, notices, from_windows, known, unix) = Default::default();
+        Self { shown, files, testlib, contents, notices, from_windows, known, unix }
+    }
+
+    pub fn show(&self, path: &str) -> String {
+        join(&self.shown, path)
+    }
+
+    /// For what is wrong with a file's content.
+    pub fn fault(&self, path: &str, what: impl Display) -> String {
+        format!("in {}: {what}", self.show(path))
+    }
+
+    pub fn warn(&mut self, kind: Lint, detail: String) {
+        self.notices.push(Notice { kind, detail });
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    pub fn has_folder(&self, path: &str) -> bool {
+        below(&self.files, path).next().is_some()
+            || matches!(self.files.get(path), Some(Leaf::Unfit { is_folder: true, .. }))
+    }
+
+    /// The first of these that is a file.
+    pub fn first_of(&self, paths: &[impl AsRef<str>]) -> Option<String> {
+        paths.iter().map(AsRef::as_ref).find(|path| self.has(path)).map(String::from)
+    }
+
+    /// The files below a folder, by their paths there. It fails if a part of the folder cannot be seen.
+    pub fn under(&self, folder: &str) -> Result<Vec<String>, String> {
+        self.under_where(folder, |_| true)
+    }
+
+    pub fn under_where(&self, folder: &str, wanted: impl Fn(&str) -> bool) -> Result<Vec<String>, String> {
+        let above = folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]);
+        let inside = below(&self.files, folder).map(|(path, _)| path).filter(|path| wanted(path));
+        let inside: Vec<_> = inside.map(String::from).collect();
+        for path in above.map(String::from).chain(inside.iter().map(|path| join(folder, path))) {
+            if let Some(Leaf::Unfit { why, is_folder: true }) = self.files.get(&path) {
+                return Err(self.unreadable(&path, why));
+            }
+        }
+        Ok(inside)
+    }
+
+    /// The names of the files and folders directly in a folder.
+    pub fn children(&self, folder: &str) -> Vec<String> {
+        let names = below(&self.files, folder).map(|(path, _)| path.split('/').next().unwrap_or(path));
+        names.collect::<BTreeSet<_>>().into_iter().map(String::from).collect()
+    }
+
+    pub fn start(&self, path: &str, length: u64) -> Vec<u8> {
+        self.files.get(path).map(|leaf| leaf.start(length)).unwrap_or_default()
+    }
+
+    pub fn bytes(&self, path: &str, most: Size) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::new();
+        let read = self.leaf(path, most)?.read(|from| from.take(most.0).read_to_end(&mut bytes));
+        read.map(|_| bytes).map_err(|error| self.unreadable(path, error))
+    }
+
+    /// A settings file, in UTF-8, in UTF-16 with a BOM, or else in GBK.
+    pub fn text(&self, path: &str) -> Result<String, String> {
+        Ok(decode(&self.bytes(path, MOST_SETTINGS)?))
+    }
+
+    /// The file as it is.
+    pub fn file(&mut self, path: &str) -> Result<Digest, String> {
+        let leaf = self.leaf(path, MOST_BLOB)?.clone();
+        let key = match &leaf {
+            Leaf::OnDisk(path) => Ok(path.clone()),
+            Leaf::Zipped { index, .. } => Err(*index),
+            Leaf::Unfit { why, .. } => return Err(self.unreadable(path, why)),
+        };
+        if let Some(&digest) = self.known.get(&key) {
+            return Ok(digest);
+        }
+        let name = self.show(path);
+        let digest = match &key {
+            Ok(on_disk) => self.contents.add_file(on_disk),
+            Err(_) => leaf.read(|from| self.contents.add(&name, from)),
+        };
+        digest.inspect(|&digest| _ = self.known.insert(key, digest)).map_err(|error| self.unreadable(path, error))
+    }
+
+    /// The file as it would be had it not been made on Windows.
+    pub fn unix_file(&mut self, path: &str) -> Result<Digest, String> {
+        let digest = self.file(path)?;
+        self.unix_copy(path, digest)
+    }
+
+    pub fn input(&mut self, path: &str) -> Result<Digest, String> {
+        let (own, unix) = (self.file(path)?, self.unix_file(path)?);
+        self.from_windows.extend((own != unix).then(|| path.to_owned()));
+        Ok(unix)
+    }
+
+    /// Content that is no file of its own.
+    pub fn put(&mut self, name: &str, bytes: &[u8]) -> Result<Digest, String> {
+        let digest = self.contents.add(&self.show(name), bytes).map_err(|error| self.unreadable(name, error))?;
+        self.unix_copy(name, digest)
+    }
+
+    pub fn content(&self, digest: Digest) -> Vec<u8> {
+        self.contents.read(digest).unwrap_or_default()
+    }
+
+    /// A file, or the files of a folder without what a compiler has left there, each taken in by `take`.
+    pub fn sources(
+        &mut self,
+        path: &str,
+        mut take: impl FnMut(&mut Self, &str) -> Result<Digest, String>,
+    ) -> Result<Files, String> {
+        let (folder, names) = match path.rsplit_once('/').unwrap_or(("", path)) {
+            _ if self.has_folder(path) => (path, self.under(path)?),
+            (folder, name) => (folder, vec![name.to_owned()]),
+        };
+        let mut files = Files::new();
+        for name in names {
+            let path = join(folder, &name);
+            if !self.is_built(&path) {
+                self.leaf(&path, MOST_PROGRAM_FILE)?;
+                files.insert(name, take(self, &path)?);
+            }
+        }
+        Ok(files)
+    }
+
+    /// A checker, interactor, grader or validator.
+    pub fn program(&mut self, path: &str) -> Result<Program, String> {
+        let files = self.sources(path, Self::unix_file)?;
+        if files.is_empty() {
+            return Err(format!("{} is compiled, but the judge needs its source", self.show(path)));
+        }
+        self.complete(path, Program { files, ..Program::default() })
+    }
+
+    /// Adds testlib.h if the program includes it, and finds its `build` and `run` scripts.
+    pub fn complete(&mut self, path: &str, mut program: Program) -> Result<Program, String> {
+        if ["build", "run"].iter().any(|script| program.files.contains_key(*script)) {
+            program.language = Some("script".to_owned());
+        }
+        let includes = regex::bytes::Regex::new(r#"(?m)^\s*#\s*include\s*["<]testlib\.h[">]"#).expect("it is valid");
+        if !program.files.contains_key(TESTLIB)
+            && program.files.values().any(|&file| includes.is_match(&self.content(file)))
+        {
+            let own =
+                self.files.keys().filter(|path| path.rsplit('/').next() == Some(TESTLIB)).min_by_key(|path| path.len());
+            let header = match (own.cloned(), &self.testlib) {
+                (Some(own), _) => self.unix_file(&own)?,
+                (None, Some(given)) => {
+                    let file = if given.is_dir() { given.join(TESTLIB) } else { given.clone() };
+                    let added = self.contents.add_file(&file);
+                    self.unix_copy(TESTLIB, added.map_err(|error| format!("cannot read {}: {error}", file.display()))?)?
+                }
+                (None, None) => {
+                    let advice = "name a copy with --testlib or JUDGED_TESTLIB";
+                    return Err(format!("{} includes {TESTLIB}, which the package lacks: {advice}", self.show(path)));
+                }
+            };
+            program.files.insert(TESTLIB.to_owned(), header);
+        }
+        Ok(program)
+    }
+
+    /// Whether a compiler made it.
+    pub fn is_built(&self, path: &str) -> bool {
+        match extension(path).map(str::to_lowercase).as_deref() {
+            _ if path.rsplit('/').next() == Some("run") => false,
+            None | Some("out" | "bin") => MAGIC.contains(&&self.start(path, 4)[..]),
+            Some(extension) => BUILT.contains(&extension),
+        }
+    }
+
+    fn unix_copy(&mut self, path: &str, digest: Digest) -> Result<Digest, String> {
+        if let Some(&unix) = self.unix.get(&digest) {
+            return Ok(unix);
+        }
+        let name = self.show(path);
+        let unix = self.contents.is_from_windows(digest).and_then(|is_from_windows| match is_from_windows {
+            true => self.contents.add_unix_copy(&name, digest),
+            false => Ok(digest),
+        });
+        unix.inspect(|&unix| _ = self.unix.insert(digest, unix)).map_err(|error| self.unreadable(path, error))
+    }
+
+    fn leaf(&self, path: &str, most: Size) -> Result<&Leaf, String> {
+        self.under_where(path, |_| false)?;
+        let leaf = self.files.get(path).ok_or_else(|| format!("{} is missing", self.show(path)))?;
+        if leaf.size().map_err(|error| self.unreadable(path, error))? > most {
+            return Err(format!("{} is larger than {most}, the most that the judge takes", self.show(path)));
+        }
+        Ok(leaf)
+    }
+
+    fn unreadable(&self, path: &str, cause: impl Display) -> String {
+        format!("cannot read {}: {cause}", self.show(path))
+    }
+}
+
+pub fn decode(bytes: &[u8]) -> String {
+    match str::from_utf8(bytes.strip_prefix(BOM).unwrap_or(bytes)) {
+        Ok(text) => text.to_owned(),
+        // It heeds a BOM.
+        Err(_) => encoding_rs::GB18030.decode(bytes).0.into_owned(),
+    }
+}

@@ -1,0 +1,105 @@
+//! Which files go into a compile, under which names (docs/languages.md).
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use crate::model::{Build, Candidate, Digest, Language, Program, SourceFile, check_file_name, check_files, extension};
+use crate::store::Blobs;
+use crate::sys::{Context, Result};
+
+/// What the entry of several files is called, where nothing names it.
+const USUAL_ENTRIES: [&str; 3] = ["__main__", "main", "Main"];
+
+#[derive(Clone)]
+pub struct Recipe {
+    /// Each file on the host, by the path that it is saved under.
+    pub files: BTreeMap<String, PathBuf>,
+    pub entry: String,
+    /// Those that the compiler is to be given.
+    pub sources: Vec<String>,
+    pub defines: Vec<String>,
+    /// The entry between a build's `prepend` and `append`.
+    _wrapped: Option<Arc<NamedTempFile>>,
+}
+
+/// A program's files with the entry first, and with a name only where that can matter.
+pub fn arrange(
+    program: &Program,
+    language: &Language,
+    build: Option<&Build>,
+) -> std::result::Result<Candidate, String> {
+    let is_referred_to = build.is_some_and(|build| !build.files.is_empty() && !build.headers_only);
+    if let (1, Some((name, &content))) = (program.files.len(), program.files.iter().next()) {
+        // A name with another extension, as with --lang, means nothing to the compiler.
+        let name = match (language.reads(name), language.keep_name, is_referred_to) {
+            (_, false, false) => None,
+            (true, ..) => Some(name.rsplit('/').next().unwrap_or(name).to_owned()),
+            (false, _, false) => Some(language.source.clone()),
+            (false, _, true) => Some(format!("solution.{}", extension(&language.source).unwrap_or("txt"))),
+        };
+        name.iter().try_for_each(|name| check_file_name(name))?;
+        return Ok(Candidate { files: vec![SourceFile { name, content }] });
+    }
+
+    check_files(&program.files, program.entry.as_ref())?;
+    let sources: Vec<_> = program.files.keys().filter(|path| language.reads(path)).collect();
+    let usual =
+        |stem: &&str| sources.iter().find(|path| Path::new(path).with_extension("") == Path::new(stem)).copied();
+    let takes_all = language.compile.iter().flat_map(|step| &step.command).any(|word| word.contains("{sources}"));
+    let any_will_do = sources.len() == 1 || takes_all || build.is_some_and(|build| build.entry.is_some());
+    let entry = (program.entry.as_ref().or_else(|| USUAL_ENTRIES.iter().find_map(usual)))
+        .or(sources.first().copied().filter(|_| any_will_do))
+        .or(program.files.keys().next().filter(|_| extension(&language.source).is_none()))
+        .ok_or(if sources.is_empty() {
+            "none of its files is a source in its language"
+        } else {
+            "it has several sources, and none is called main: name the one to start from with --entry"
+        })?;
+    let mut files: Vec<_> = program.files.iter().collect();
+    files.sort_by_key(|(path, _)| *path != entry);
+    let named = |(path, content): (&String, &Digest)| SourceFile { name: Some(path.clone()), content: *content };
+    Ok(Candidate { files: files.into_iter().map(named).collect() })
+}
+
+impl Recipe {
+    pub fn of_one(name: &str, path: &Path) -> Self {
+        let (files, sources) = ([(name.to_owned(), path.to_owned())].into(), vec![name.to_owned()]);
+        Self { files, entry: name.to_owned(), sources, defines: Vec::new(), _wrapped: None }
+    }
+
+    pub fn new(
+        candidate: &Candidate,
+        language: &Language,
+        build: Option<&Build>,
+        (blobs, temporary): (&Blobs, &Path),
+    ) -> Result<Self> {
+        let (none, name) = (Build::default(), |file: &SourceFile| file.name.clone().unwrap_or(language.source.clone()));
+        let (build, entry) = (build.unwrap_or(&none), name(&candidate.files[0]));
+        let mut files: BTreeMap<_, _> =
+            candidate.files.iter().map(|file| (name(file), blobs.path(file.content))).collect();
+        let wrap = || {
+            let mut whole = NamedTempFile::new_in(temporary)?;
+            whole.write_all(build.prepend.as_bytes())?;
+            io::copy(&mut File::open(&files[&entry])?, &mut whole)?;
+            whole.write_all(build.append.as_bytes()).map(|()| whole)
+        };
+        let is_wrapped = !build.prepend.is_empty() || !build.append.is_empty();
+        let wrapped = is_wrapped.then(wrap).transpose().step("wrap the source")?;
+        files.extend(wrapped.iter().map(|whole| (entry.clone(), whole.path().to_owned())));
+
+        let compiled = files.keys().chain(build.files.keys().filter(|_| !build.headers_only));
+        let mut sources: Vec<_> = compiled.filter(|path| **path == entry || language.reads(path)).cloned().collect();
+        sources.sort();
+        sources.dedup();
+        // A header must not take the place of a source that the judge has named.
+        let added = build.files.iter().filter(|(path, _)| **path != entry || candidate.files[0].name.is_some());
+        files.extend(added.map(|(path, content)| (path.clone(), blobs.path(*content))));
+        let (entry, defines) = (build.entry.clone().unwrap_or(entry), build.defines.clone());
+        Ok(Self { files, entry, sources, defines, _wrapped: wrapped.map(Arc::new) })
+    }
+}

@@ -45,6 +45,7 @@ struct Process {
     anonymous: u64,
     shared: u64,
     file_backed: u64,
+    page_tables: u64,
     threads: u64,
 }
 
@@ -98,7 +99,7 @@ impl<'a> Watchdog<'a> {
         Ok(())
     }
 
-    /// Anonymous and shared memory and the files in the scratch space, each page once.
+    /// Anonymous and shared memory, page tables and the files in the scratch space, each page once.
     fn measure(&self, processes: &[Process]) -> Result<u64> {
         let distinct: Vec<_> = (0..processes.len())
             .filter(|&index| {
@@ -117,7 +118,8 @@ impl<'a> Watchdog<'a> {
         };
         let mapped: u64 =
             distinct.iter().filter(|process| process.shared > 0).map(|process| self.mapped_shared(process)).sum();
-        Ok(anonymous + mapped.max(self.memfds(processes) + self.system_v()) + self.scratch.memory()?.0)
+        let page_tables: u64 = distinct.iter().map(|process| process.page_tables).sum();
+        Ok(anonymous + page_tables + mapped.max(self.memfds(processes) + self.system_v()) + self.scratch.memory()?.0)
     }
 
     /// Not simply `RssShmem`: the input and the program count there too if they lie on a tmpfs.
@@ -161,7 +163,8 @@ fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {
         let status = procfs::read(folder.join("status"))?;
         let anonymous = (procfs::number(&status, "RssAnon:")? << 10) + bytes(&status, "VmSwap:");
         let (shared, file_backed) = (bytes(&status, "RssShmem:"), bytes(&status, "RssFile:"));
-        Some(Process { pid, folder, anonymous, shared, file_backed, threads: procfs::number(&status, "Threads:")? })
+        let (page_tables, threads) = (bytes(&status, "VmPTE:"), procfs::number(&status, "Threads:")?);
+        Some(Process { pid, folder, anonymous, shared, file_backed, page_tables, threads })
     };
     // Once a process's first thread has exited, only its other threads show its memory.
     let by_any_thread = |pid| {

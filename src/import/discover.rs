@@ -90,8 +90,10 @@ impl Search<'_> {
         let is_folder = |name: &str| tree.names(&join(folder, name)).next().is_some();
         let is_wrapping = is_top && tree.room.is_some() && matches!(children[..], [only] if is_folder(only));
         let takes_plain = self.options.format.is_none() && tree.names(folder).any(is_input);
-        let is_bank =
-            || !children.iter().any(|name| is_input(name) && !is_folder(name)) && self.has_marked(tree, folder);
+        let has_answer =
+            |stem: &str| ["ans", "out"].iter().any(|answer| tree.has(&join(folder, &format!("{stem}.{answer}"))));
+        let is_case = |name: &&str| name.rsplit_once('.').is_some_and(|(stem, _)| is_input(name) && has_answer(stem));
+        let is_bank = || !children.iter().any(is_case) && self.has_marked(tree, folder);
         if let Some(format) = own.or_else(|| (takes_plain && !is_wrapping && !is_bank()).then_some(Format::Plain)) {
             let (tree, folder, testlib) = (tree.clone(), folder.to_owned(), self.options.testlib.clone());
             return self.add(tree.show(&folder), move || {

@@ -50,6 +50,7 @@ pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
         .any(|&file| memchr::memmem::find(&reader.content(file), b"registerTestlibCmd").is_some());
     let convention = match kind {
         _ if uses_testlib => Convention::Testlib,
+        "tpj" => Convention::Testlib,
         "upj" => Convention::HustojPercent,
         _ => Convention::Hustoj,
     };

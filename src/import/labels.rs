@@ -19,6 +19,8 @@ pub struct Expectation {
     pub permitted: Vec<Verdict>,
     /// Some case has one of these.
     pub required: Vec<Verdict>,
+    /// `permitted` does not hold if the run's own verdict is one of `required`.
+    pub is_lenient: bool,
     /// The run has one of these.
     pub overall: Vec<Verdict>,
     /// The lowest and the highest.

@@ -193,7 +193,11 @@ fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Res
 /// Cases are bytes and are never converted, so an editor's marks would fail every solution.
 fn case_file(reader: &mut Reader, path: &str, is_input: bool) -> Result<Digest, String> {
     let (digest, shown) = (reader.file(path)?, reader.show(path));
-    match reader.start(path, 4 << 10)[..] {
+    let start = reader.start(path, 64 << 10);
+    if is_input && !start.contains(&0) && memchr::memmem::find(&start, b"\r\n").is_some() {
+        reader.from_windows.push(path.to_owned());
+    }
+    match start[..] {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
             reader.warn(Lint::Encoding, format!("{shown} looks like UTF-16, but is used as it is: save it as UTF-8"));
         }

@@ -43,8 +43,8 @@ pub struct Language {
 impl Language {
     /// Whether the file's extension is one of its own, or that of the name that it saves sources under.
     pub fn reads(&self, file: &str) -> bool {
-        let own = self.extensions.iter().map(String::as_str).chain(extension(&self.source));
-        extension(file).is_some_and(|extension| own.clone().any(|own| own == extension))
+        let its = extension(file);
+        its == extension(&self.source) || self.extensions.iter().any(|own| its == Some(own))
     }
 }
 

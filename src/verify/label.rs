@@ -27,7 +27,8 @@ fn against(expected: &Expectation, report: &Report) -> Vec<String> {
     let any_of = |verdicts: &[Verdict]| verdicts.iter().map(Verdict::to_string).collect::<Vec<_>>().join(" or ");
     let mut objections = Vec::new();
 
-    if let Some(case) = cases.iter().find(|case| !permitted.is_empty() && !permitted.contains(&case.verdict)) {
+    let permits_all = permitted.is_empty() || (expected.is_lenient && required.contains(&report.verdict));
+    if let Some(case) = cases.iter().find(|case| !permits_all && !permitted.contains(&case.verdict)) {
         objections.push(format!(
             "{} on {}, where only {} is permitted: {}",
             case.verdict,

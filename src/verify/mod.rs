@@ -140,7 +140,11 @@ impl Verifier<'_> {
         {
             Err(Fault {
                 code: Code::UnknownLanguage | Code::ToolchainMissing | Code::InvalidSource, detail, ..
-            }) => Ok(Err(detail.split(": name ").next().unwrap_or(&detail).to_owned())),
+            }) => {
+                // Without the advice, which is for the command line.
+                let end = [": name ", ": the languages are "].iter().find_map(|advice| detail.find(advice));
+                Ok(Err(detail[..end.unwrap_or(detail.len())].to_owned()))
+            }
             Err(fault) if fault.code == Code::TooLarge && fault.detail.starts_with("the source") => {
                 Ok(Err(fault.detail))
             }

@@ -5,14 +5,18 @@
 //! run only in the guest.
 
 mod accept;
+mod archives;
 mod bad_input;
 mod binding;
 mod budgets;
 mod causes;
+mod checkers;
 mod commands;
 mod crashes;
 mod daemon;
+mod dialogues;
 mod fixture;
+mod formats;
 mod kernel;
 mod languages;
 mod leftovers;
@@ -22,8 +26,10 @@ mod protocol;
 mod queue;
 mod rejudge;
 mod roles;
+mod scoring;
 mod sequences;
 mod service;
 mod staleness;
 mod support;
 mod upkeep;
+mod verify;

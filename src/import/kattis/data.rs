@@ -119,7 +119,7 @@ impl Walk<'_> {
             case.settings.checker_arguments = flags;
         }
         for name in reader.under(&file("files"))? {
-            case.settings.files.insert(name.clone(), reader.file(&join(&file("files"), &name))?);
+            case.settings.files.insert(name.clone(), reader.unix_file(&join(&file("files"), &name))?);
         }
         let mut arguments = settings.for_validators;
         arguments.entry(String::new()).or_default();
@@ -135,7 +135,7 @@ impl Walk<'_> {
             "invalid_input" => {}
             _ => self.package.outputs.push(Output {
                 case,
-                content: reader.file(&file("out"))?,
+                content: reader.unix_file(&file("out"))?,
                 is_valid: top == "valid_output",
             }),
         }

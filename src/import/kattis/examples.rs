@@ -59,7 +59,12 @@ pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, St
                 .map_or(program.files.keys().any(|it| extension(it) == Some("py")), |it| it == "python");
             example.preferred = is_python.then_some("pypy");
             match manifest.dialect {
-                Dialect::Legacy => example.label.extend(labels::of_folder(&folder)),
+                // A wrong attempt at the easy groups may fail in any way on the others.
+                Dialect::Legacy => example.label.extend(
+                    labels::of_folder(&folder)
+                        .into_iter()
+                        .map(|own| Expectation { is_lenient: manifest.is_scoring, ..own }),
+                ),
                 Dialect::Domjudge => example.label.extend(by_tags(reader, &folder, &example)),
                 Dialect::Modern if folder == "partially_accepted" => example.label.extend(labels::of_folder(&folder)),
                 Dialect::Modern => {}

@@ -137,8 +137,9 @@ impl Manifest {
 
     /// The legacy format once took `.py` for Python 2, and old packages rely on that.
     fn is_python_2(&self, reader: &Reader, files: &Files) -> bool {
-        let only_in_2 = Regex::new(r"(?m)^\s*print +[^\s(=]|\b(raw_input|xrange)\(").expect("it is valid");
-        let defines_them = Regex::new(r"\b(raw_input|xrange) *=").expect("it is valid");
+        let only_in_2 = Regex::new(r"(?m)^\s*print +[^\s(=]|^[^#\n]*\b(raw_input|xrange)\b").expect("it is valid");
+        let defines_them =
+            Regex::new(r"\b(raw_input|xrange) *=|def (raw_input|xrange)\b|except NameError").expect("it is valid");
         files.iter().filter(|(name, _)| extension(name) == Some("py")).any(|(_, &content)| {
             let source = reader.content(content);
             let first = String::from_utf8_lossy(source.split(|&byte| byte == b'\n').next().unwrap_or_default());

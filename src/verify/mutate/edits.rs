@@ -71,6 +71,7 @@ fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'st
     });
     let is_python = syntax == Syntax::Python;
     let (kind, text) = match token.text {
+        _ if (previous, next) == ("return", ";") && is_in_main(&tokens[..index]) => return Vec::new(),
         _ if token.kind == Kind::Number => return constants(token.text, previous, next),
         _ if previous == "operator" => return Vec::new(),
         "<" => ("bound", "<="),
@@ -97,7 +98,18 @@ fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'st
     vec![(kind, text.to_owned())]
 }
 
-/// An exit status, a stream's setting and the size of a large array are left, since no case could tell.
+/// What `main` returns is an exit status, of which a case can tell little.
+fn is_in_main(before: &[Token<'_>]) -> bool {
+    let mut depth = 0;
+    let mut body = before.iter().rposition(|token| token.text == "main").into_iter().flat_map(|start| &before[start..]);
+    let has_ended = body.any(|token| {
+        depth += i32::from(token.text == "{") - i32::from(token.text == "}");
+        depth == 0 && token.text == "}"
+    });
+    depth > 0 && !has_ended
+}
+
+/// The size of a large array is left, since it is seldom exact.
 fn constants(literal: &str, previous: &str, next: &str) -> Vec<(&'static str, String)> {
     let digits = literal.trim_end_matches(['l', 'L', 'u', 'U']);
     let Some(value) =
@@ -105,7 +117,7 @@ fn constants(literal: &str, previous: &str, next: &str) -> Vec<(&'static str, St
     else {
         return Vec::new();
     };
-    if (value == 0 && (previous, next) == ("return", ";")) || (value >= 100 && (previous, next) == ("[", "]")) {
+    if value >= 100 && (previous, next) == ("[", "]") {
         return Vec::new();
     }
     let others = [value.checked_add(1), value.checked_sub(1)].into_iter().flatten();
@@ -203,7 +215,11 @@ mod tests {
     #[test]
     fn code_is_changed_and_comments_strings_and_types_are_not() {
         for (syntax, source, expected) in [
-            (Syntax::C, "#include <a>\nmap<int, set<T*>> m; // 1 + 2\nchar *p = \"a<b\"; return 0;", &[][..]),
+            (
+                Syntax::C,
+                "#include <a>\nmap<int, set<T*>> m; // 1 + 2\nint main() { char *p = \"a<b\"; {} return 1; }",
+                &[][..],
+            ),
             (
                 Syntax::C,
                 "if (a < b && c > -d)",

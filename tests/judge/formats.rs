@@ -1,0 +1,217 @@
+//! Each format is read into the one model, and what is not supported is refused by name.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::checkers::judge;
+use crate::support::{Daemon, Folder, Said, assert_has};
+
+pub const BANK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/bank");
+
+/// A copy of one of the bank's problems, with text put in place of other text, or else at the end of a file.
+pub fn edited(problem: &str, edits: &[(&str, &str, &str)]) -> Folder {
+    let copy = Folder::new();
+    assert!(Command::new("cp").args(["-rT", &format!("{BANK}/{problem}"), copy.path()]).status().unwrap().success());
+    for (file, old, new) in edits {
+        let text = fs::read_to_string(copy.join(file)).unwrap_or_default();
+        assert!(text.contains(old), "{file} lacks {old}");
+        copy.write(file, if old.is_empty() { text + new } else { text.replacen(old, new, 1) });
+    }
+    copy
+}
+
+/// One line for each solution of a `verify`.
+pub fn outcomes(verification: &Value) -> Vec<String> {
+    let problems = verification["problems"].as_array().unwrap();
+    let submissions = problems.iter().flat_map(|problem| problem["submissions"].as_array().unwrap());
+    submissions
+        .map(|it| format!("{} {} {} {}", it["path"], it["verdict"], it["score"], it["outcome"]).replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn every_format_and_kind_of_problem_gives_its_solutions_their_labels_and_scores() {
+    let said = Daemon::start().ctl(&["--json", "verify", BANK]);
+    let summary = |problem: &Value| {
+        let scores = problem["submissions"].as_array().unwrap().iter().map(|it| match it["score"].as_f64() {
+            Some(score) => format!(" {}:{score}", it["verdict"]),
+            None => format!(" {}", it["verdict"]),
+        });
+        format!("{} {}{}", problem["path"], problem["format"], scores.collect::<String>())
+            .replace(BANK, "")
+            .replace('"', "")
+    };
+    assert_eq!(
+        said.json()["problems"].as_array().unwrap().iter().map(summary).collect::<Vec<_>>(),
+        [
+            "/divisor kattis AC:50 AC:25 WA:0",
+            "/domjudge kattis AC:30 WA:0 WA:10",
+            "/fps.xml/1 fps AC null",
+            "/fps.xml/2 fps AC",
+            "/guess kattis AC RE WA",
+            "/hustoj hustoj AC:100 WA:60",
+            "/hydro hydro AC:100 WA:65",
+            "/luogu luogu AC:100 WA:70",
+            "/polygon polygon AC:100 WA:0 WA:0",
+            "/polygon-interactive polygon AC WA",
+            "/qingdao qingdao AC:100",
+            "/relay kattis AC WA",
+            "/scale kattis AC:100 WA:65 WA:0",
+            "/subarray kattis AC:100 AC:100 AC:40 WA:0 AC:60",
+        ],
+        "{said:#?}"
+    );
+    assert_eq!(said.status, 0, "{said:#?}");
+}
+
+#[test]
+fn each_format_keeps_its_own_comparison() {
+    let daemon = Daemon::start();
+    let (flat, kattis) = (["1.in", "1.out"], ["data/secret/1.in", "data/secret/1.ans"]);
+    for (mark, [input, answer], verdicts) in [
+        (("problem.yaml", ""), kattis, "AC AC AC AC"),
+        (("problem.yaml", "validator_flags: case_sensitive space_change_sensitive"), kattis, "AC WA WA WA"),
+        (("config.yaml", "time: 1s"), flat, "AC WA WA AC"),
+        (("config.yaml", "checker_type: strict"), flat, "AC WA WA WA"),
+        (("config.yaml", "checker_type: testlib\nchecker: wcmp"), flat, "AC WA AC AC"),
+        (("config.yml", "1.in: {timeLimit: 1000}"), flat, "AC WA WA AC"),
+        (("info", r#"{"test_cases": {}}"#), flat, "AC WA WA WA"),
+    ] {
+        let problem = Folder::with(&[mark, (input, ""), (answer, "a\nb\n")]);
+        let judged = [r"a\nb\n", r"A\nB\n", r"a b\n", r"a \nb\n"]
+            .map(|text| judge(&daemon, &problem, &format!("printf '{text}'"), ""));
+        assert_eq!(judged.map(|report| report["verdict"].as_str().unwrap().to_owned()).join(" "), verdicts, "{mark:?}");
+    }
+}
+
+#[test]
+fn cases_are_found_and_ordered_as_their_own_judge_does() {
+    let daemon = Daemon::start();
+    for (files, names) in [
+        (
+            "problem.yaml data/secret/10.in data/secret/10.ans data/secret/2.in data/secret/2.ans data/secret/1/a.in data/secret/1/a.ans",
+            "secret/1/a secret/10 secret/2",
+        ),
+        (
+            "testdata/config.yaml testdata/input10.txt testdata/output10.txt testdata/input2.txt testdata/output2.txt",
+            "input2.txt input10.txt",
+        ),
+        ("testdata/config.yaml testdata/a.in1 testdata/a.ou1 testdata/x.in testdata/x.out", "a.in1"),
+        (
+            "testdata/config.yaml testdata/s2-1.in testdata/s2-1.ans testdata/s1-1.in testdata/s1-1.OUT",
+            "s1-1 s2-1 group 1 group 2",
+        ),
+    ] {
+        let report =
+            judge(&daemon, &Folder::with(&files.split(' ').map(|name| (name, "")).collect::<Vec<_>>()), "", "");
+        let of = |key: &str, word: &str| {
+            report[key]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| format!("{word}{}", it["name"].as_str().unwrap()))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!([of("cases", ""), of("groups", "group ")].concat().join(" "), names);
+    }
+}
+
+#[test]
+fn what_is_not_supported_is_refused_by_name() {
+    let daemon = Daemon::start();
+    let source = daemon.folder.write("a.py", "");
+    for (problem, file, old, new, cause) in [
+        ("guess", "problem.yaml", "interactive", "submit-answer", "problem.yaml: type: submit-answer is not supported"),
+        ("guess", "problem.yaml", "2025-09", "2031-01", "2031-01 is not supported"),
+        ("guess", "problem.yaml", "time_limit", "time_limt", "limits: the key `time_limt` is not supported"),
+        ("guess", "static_validator/a.py", "", "", "static validators are not supported"),
+        ("subarray", "problem.yaml", "", "scoring: {objective: min}", "objective: min is not supported"),
+        ("subarray", "problem.yaml", "", "validator_flags: fuzzy", "has no flag \"fuzzy\""),
+        ("subarray", "data/secret/testdata.yaml", "first_error", "median", "has no flag \"median\""),
+        ("subarray", "data/secret/small/9.in", "", "", "small/9.in has no answer"),
+        ("divisor", "problem.yaml", "validation: custom", "", "does not say `validation: custom`"),
+        ("scale", "data/secret/real/test_group.yaml", "secret/whole", "secret/all", "it requires \"secret/all\""),
+        ("domjudge", "domjudge-problem.ini", "", "special_run = mine", "the key `special_run` is not supported"),
+        ("polygon", "problem.xml", "<judging ", "<judging run-count=\"2\" ", "run-count"),
+        ("polygon", "problem.xml", "<assets>", "<assets><scorer/>", "<scorer> is not supported"),
+        ("polygon", "problem.xml", "count>3", "count>4", "tests/04 is missing: generators are not run"),
+        ("hydro", "testdata/config.yaml", "", "type: communication", "type: communication is not supported"),
+        ("hydro", "testdata/config.yaml", "", "checker_type: lemon", "lemon is not supported"),
+        ("hydro", "testdata/config.yaml", "", "multi_pass: 2", "the key `multi_pass` is not supported"),
+        ("hydro", "testdata/config.yaml", "a3.out", "../../../etc/passwd", "passwd is missing"),
+        ("luogu", "config.yml", "sum3.in", "sum4.in", "sum4.in: there is no such case"),
+        ("qingdao", "problem.json", "\"C\"", "\"Pascal\"", "the checker: unknown language \"pascal\""),
+        ("hustoj", "interactor.cc", "", "", "interactor in HUSTOJ's own convention is not supported"),
+    ] {
+        daemon.ctl(&["run", edited(problem, &[(file, old, new)]).path(), &source]).assert_failed(2, cause);
+    }
+    daemon.ctl(&["run", BANK, &source]).assert_failed(2, "holds 14 problems: name one, such as");
+    daemon.ctl(&["run", &format!("{BANK}/divisor"), &source, "--compare", "exact"]).assert_failed(2, "do not apply");
+}
+
+#[test]
+fn one_bad_problem_does_not_stop_a_bank() {
+    let (daemon, bank) = (Daemon::start(), Folder::new());
+    let fps = fs::read_to_string(format!("{BANK}/fps.xml")).unwrap();
+    bank.write("day1/set.xml", fps.replacen("<item>", "<item><sample_input>1</sample_input></item><item>", 1));
+    bank.write("day1/broken/problem.yaml", "[");
+    bank.write("day1/half.zip", "PK\x03\x04");
+    let said = daemon.ctl(&["--json", "problem", "add", "c", bank.path()]);
+    said.assert_failed(2, "c-day1-set-1 is not added");
+    let stored = json!([{"problem": "c-day1-set-2"}, {"problem": "c-day1-set-3"}]);
+    assert_has(&said.json(), json!({"problems": stored, "errors": [{"path": bank.join("day1/broken")}, {}, {}]}));
+
+    let said = daemon.ctl(&["--json", "verify", bank.path()]);
+    let standings = ["refused", "refused", "refused", "passed", "passed"].map(|outcome| json!({"outcome": outcome}));
+    assert_has(&said.json(), json!({"problems": standings}));
+    said.assert_failed(2, "samples alone decide nothing");
+    let report = daemon.judge(&bank.join("day1/set.xml/2"), &bank.write("a.py", "print(a + b)"), "");
+    assert_has(&report, json!({"verdict": "AC", "cases": [{"name": "small"}]}));
+}
+
+#[test]
+fn every_format_is_exported_as_a_plain_folder_with_the_same_oracle() {
+    let (daemon, out) = (Daemon::start(), Folder::new());
+    let added = daemon.ctl(&["--json", "problem", "add", "b", BANK, "--cpu", "5s"]).json();
+    assert_eq!(added["problems"].as_array().unwrap().len(), 14);
+    for problem in added["problems"].as_array().unwrap() {
+        let name = problem["problem"].as_str().unwrap();
+        assert_eq!(daemon.ctl(&["problem", "export", name, &out.join(name)]).status, 0);
+        let again = daemon.ctl(&["--json", "problem", "add", name, &out.join(name)]).json();
+        assert_has(&again, json!({"oracle": problem["oracle"]}));
+    }
+}
+
+#[test]
+fn a_missing_time_limit_is_inferred_once_and_pinned() {
+    let (daemon, cache) = (Daemon::start(), Folder::new());
+    let problem = Folder::with(&[
+        ("data/secret/1.in", ""),
+        ("data/secret/1.ans", ""),
+        ("problem.yaml", "limits: {time_multiplier: 10}"),
+    ]);
+    let ctl =
+        |arguments: &[&str]| Said::by(daemon.command(arguments).arg("--json").env("XDG_CACHE_HOME", cache.path()));
+    let source = daemon.folder.write("a.sh", "");
+    assert!(ctl(&["run", problem.path(), &source]).stderr.contains("so the daemon's default applies"));
+
+    let slow = problem.write("submissions/accepted/slow.sh", "exec perl -e '1 while (times)[0] + (times)[1] < 0.31'");
+    let added = ctl(&["problem", "add", "p", problem.path()]);
+    assert!(added.stderr.contains("so it is pinned at 4s: 10 times the"), "{added:?}");
+    let runs = || ctl(&["runs"]).json()["runs"].as_array().unwrap().len();
+    let before = runs();
+    for problem in ["p", problem.path()] {
+        assert_eq!(ctl(&["run", problem, &source]).json()["limits"]["cpu_ms"], 4000.0);
+    }
+    fs::remove_dir_all(cache.join("judged")).unwrap();
+    assert_eq!(ctl(&["problem", "add", "p", problem.path()]).json()["outcome"], "unchanged");
+    assert_eq!(ctl(&["review", problem.path(), &slow]).json()["problem"], "p");
+    assert_eq!(runs(), before + 2);
+
+    // In 2025-09 a solution that must be too slow bounds it from above.
+    problem.write("problem.yaml", "problem_format_version: 2025-09");
+    problem.write("submissions/time_limit_exceeded/fast.sh", "");
+    ctl(&["problem", "add", "p", problem.path()]).assert_failed(2, "none can be inferred");
+}

@@ -20,7 +20,13 @@ const MOST_EXPANDED: Size = Size::mib(4 << 10);
 const MOST_LINKS: usize = 16;
 const LONGEST_PATH: usize = 4096;
 
-type Zip = RefCell<ZipArchive<BufReader<File>>>;
+/// Of a zip's own list of its entries, which is read whole.
+const MOST_LISTING: Size = Size::mib(32);
+
+type Zip = RefCell<ZipArchive<Metered>>;
+
+/// A file of which only so many more bytes may be read.
+pub struct Metered(BufReader<File>, Rc<Cell<u64>>);
 
 pub struct Tree {
     /// As the user would write it.
@@ -220,6 +226,23 @@ impl Leaf {
     }
 }
 
+impl Read for Metered {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.1.get();
+        (&mut self.0).take(left).read(buffer).inspect(|&count| self.1.set(left - count as u64))
+    }
+}
+
+impl Seek for Metered {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.0.stream_position()
+    }
+}
+
 const LEAVES: &str = "it is a link that leaves the package";
 
 /// What tools and desktops leave in a folder.
@@ -281,7 +304,14 @@ fn normal(folder: &str, path: &str) -> Option<String> {
 
 fn unpack(file: File, room: &Cell<u64>) -> io::Result<BTreeMap<String, Node>> {
     let refuse = |why: String| Err(io::Error::other(why));
-    let zip = Rc::new(RefCell::new(ZipArchive::new(BufReader::new(file))?));
+    let allowance = Rc::new(Cell::new(MOST_LISTING.0));
+    let zip = match ZipArchive::new(Metered(BufReader::new(file), allowance.clone())) {
+        Err(_) if allowance.get() == 0 => {
+            return refuse(format!("it is damaged, or lists more than {MOST_ENTRIES} entries"));
+        }
+        zip => Rc::new(RefCell::new(zip?)),
+    };
+    allowance.set(u64::MAX);
     let (count, mut nodes) = (zip.borrow().len(), BTreeMap::new());
     if count > MOST_ENTRIES {
         return refuse(format!("it has more than {MOST_ENTRIES} entries"));

@@ -230,6 +230,22 @@ mod tests {
     }
 
     #[test]
+    fn an_oracle_with_a_checker_and_scores_matches_the_golden_vector() {
+        let checker = format!("{{files = {{'a/b.c' = '{}'}}, convention = 'testlib'}}", Digest::of(b""));
+        let judging = format!(
+            "checkers = [{checker}]\npasses = 2\ngroups = [{{name = 'g', ignored = true, grader_arguments = []}}]"
+        );
+        let settings = toml::from_str("points = 40\nlimits.cpu = '1s'").unwrap();
+        let case = Case { settings, ..Case::new("1".into(), Digest::of(b"2 3\n"), Digest::of(b"5\n")) };
+        let comparison = Comparison { case_sensitive: true, ..Mode::Kattis.into() };
+        let oracle = Oracle::new(comparison, vec![case], toml::from_str(&judging).unwrap());
+        assert_eq!(
+            oracle.digest().to_string(),
+            "sha256:e8204c1c9da39f9e1edd00db8deee9d78a1b702f021b75b74d1d301674e38e9e"
+        );
+    }
+
+    #[test]
     fn an_environment_digest_matches_the_golden_vector() {
         let language = toml::from_str(
             r#"

@@ -175,3 +175,14 @@ fn java_and_go_take_several_files_and_pypy_has_room_for_its_garbage() {
     let source = format!("live = [{piece} for n in range(8000)]");
     assert_eq!(daemon.judge_text("a.py", &source, "--lang pypy")["verdict"], "MLE");
 }
+
+#[test]
+fn the_settings_in_the_docs_work() {
+    let problem = Folder::wanting_ok(2);
+    problem.write("problem.toml", crate::support::example("judging.md", "toml"));
+    problem.write("check.cpp", "int main() {}");
+    assert_has(
+        &judge(&Daemon::start(), &problem, "", ""),
+        json!({"verdict": "AC", "score": 100.0, "max_score": 100.0}),
+    );
+}

@@ -78,6 +78,53 @@ fn tolerance_applies_to_finite_decimals_only() {
 }
 
 #[test]
+fn the_kattis_validator_follows_its_flags() {
+    for (flags, output, answer, same) in [
+        ("", "YES  1\n", "yes\x0b1", true),
+        ("", "1.0", "1", false),
+        ("case_sensitive = true", "YES", "yes", false),
+        ("space_change_sensitive = true", "A b\n", "a b\n", true),
+        ("space_change_sensitive = true", "a b", "a b\n", false),
+        ("space_change_sensitive = true", " a", "a", false),
+        ("absolute_tolerance = 0.5", "1e0 x", "1.5 X", true),
+        ("absolute_tolerance = 0.5", "0x1", "1", false),
+        ("absolute_tolerance = 0.5", "inf", "INF", true),
+        ("relative_tolerance = 0.5", "149", "100", true),
+        ("relative_tolerance = 0.5", "100", "49", false),
+    ] {
+        let comparison = toml::from_str(&format!("mode = 'kattis'\n{flags}")).unwrap();
+        assert_eq!(difference(comparison, output, answer).is_none(), same, "{flags}: {output:?} against {answer:?}");
+    }
+}
+
+#[test]
+fn each_stock_checker_accepts_what_its_namesake_does() {
+    for (modes, answer, right, wrong) in [
+        ("wcmp", "a b\n", "\u{feff}a\nb", "A b"),
+        ("lcmp", "a b\nc\n", " a  b\nc", "a\nb c"),
+        ("fcmp", "a b\nc\n", "a b\r\nc\n\n", "a  b\nc"),
+        ("icmp hcmp", "-7\n", " -7", "-7 0"),
+        ("ncmp", "0 9223372036854775807", "0\n9223372036854775807", "-0 9223372036854775807"),
+        ("uncmp", "1 2 2", "2 1 2", "1 1 2"),
+        ("yesno nyesno", "YES", "yEs", "y"),
+        ("acmp rcmp", "1000", "1000.0000014", "1000.0000016"),
+        ("dcmp rcmp6", "1000", "1000.0009", "1000.0011"),
+        ("rncmp", "1 2", "1.00001 2", "1.00002 2"),
+        ("rcmp4", "0 1", "0.0001 1", "nan 1"),
+        ("rcmp9", "1", "1.000000001", "1.000000002"),
+    ] {
+        for mode in modes.split(' ').map(|name| Mode::stock(name).unwrap()) {
+            assert_eq!(
+                [right, wrong].map(|output| difference(by(mode), output, answer).is_none()),
+                [true, false],
+                "{mode}"
+            );
+        }
+    }
+    assert!(compare(&by(Mode::Ncmp), io::Cursor::new("x"), io::Cursor::new("x")).is_err());
+}
+
+#[test]
 fn a_difference_gives_the_line_and_both_texts() {
     for (mode, output, answer, line, expected, found) in [
         (Mode::Lines, "1\n2 3\n", "1\r\n2 4\r\n", 2, Some("2 4"), Some("2 3")),

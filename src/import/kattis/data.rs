@@ -39,7 +39,11 @@ pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> 
     let Walk { reader, package, folders, homes, .. } = walk;
     let problem = &mut package.problem;
     if !problem.cases.iter().any(|case| case.name.starts_with("secret/")) {
-        return Err(format!("{} has no cases, and samples alone decide nothing", reader.show("data/secret")));
+        let detail = format!("{} has no cases", reader.show("data/secret"));
+        if problem.cases.is_empty() || manifest.is_scoring {
+            return Err(detail);
+        }
+        reader.warn(Lint::Import, detail + ", so the samples alone decide");
     }
     groups::apply(manifest, &folders, &homes, problem).map_err(|error| reader.fault("data", error))?;
 

@@ -169,7 +169,7 @@ fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
     };
     Some(match () {
         () if own_files().any(|name| name.eq_ignore_ascii_case(plain::SETTINGS)) => Format::Plain,
-        () if text("problem.xml").contains("<problem") => Format::Polygon,
+        () if text("problem.xml").contains("<problem") || (has("problem.xml") && has("tests")) => Format::Polygon,
         () if has("problem.json") && (has("testcase") || text("problem.json").contains("\"rule_type\"")) => {
             Format::Qingdao
         }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use crate::model::{Build, Candidate, Digest, Language, Program, SourceFile, check_file_name, check_files, extension};
+use crate::model::{
+    Build, Candidate, Digest, Language, Program, SourceFile, Step, check_file_name, check_files, extension,
+};
 use crate::store::Blobs;
 use crate::sys::{Context, Result};
 
@@ -50,7 +52,8 @@ pub fn arrange(
     let sources: Vec<_> = program.files.keys().filter(|path| language.reads(path)).collect();
     let usual =
         |stem: &&str| sources.iter().find(|path| Path::new(path).with_extension("") == Path::new(stem)).copied();
-    let takes_all = language.compile.iter().flat_map(|step| &step.command).any(|word| word.contains("{sources}"));
+    let uses = |step: &Step, placeholder: &str| step.command.iter().any(|word| word.contains(placeholder));
+    let takes_all = language.compile.iter().any(|step| uses(step, "{sources}")) && !uses(&language.run, "{source}");
     let any_will_do = sources.len() == 1 || takes_all || build.is_some_and(|build| build.entry.is_some());
     let entry = (program.entry.as_ref().or_else(|| USUAL_ENTRIES.iter().find_map(usual)))
         .or(sources.first().copied().filter(|_| any_will_do))

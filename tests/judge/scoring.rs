@@ -156,7 +156,7 @@ fn a_candidate_is_wrapped_and_held_to_the_problems_languages() {
 }
 
 #[test]
-#[ignore = "needs Java, Go and PyPy: scripts/test installs them and runs it"]
+#[ignore = "needs Java, Go, Node and PyPy: scripts/test installs them and runs it"]
 fn java_and_go_take_several_files_and_pypy_has_room_for_its_garbage() {
     let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
     let java = "public class Start { public static void main(String[] a) { System.out.println(p.Word.IT); } }";
@@ -167,6 +167,9 @@ fn java_and_go_take_several_files_and_pypy_has_room_for_its_garbage() {
     ] {
         assert_has(&daemon.judge(problem.path(), Folder::with(&files).path(), ""), json!({"verdict": "AC"}));
     }
+    assert_eq!(daemon.judge_text("a.java", "class a { int main() { return 0; } }", "")["verdict"], "CE");
+    let unused_typo = Folder::with(&[("main.js", "console.log('ok')"), ("other.js", "(")]);
+    assert_eq!(daemon.judge(problem.path(), unused_typo.path(), "")["verdict"], "CE");
     let piece = "b'x' * (1 << 16) + bytes([n % 256])";
     let source = format!(
         "import __pypy__\nlive = [{piece} for n in range(2457)]\nfor n in range(20000): live[n % 9] = {piece}\nprint('ok')"

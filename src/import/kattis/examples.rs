@@ -49,6 +49,13 @@ pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, St
                     .into_iter()
                     .find(|it| program.files.contains_key(it))
             });
+            if manifest.dialect == Dialect::Domjudge && program.files.len() > 1 {
+                // It starts a script from the first of its files, unless it is told otherwise.
+                let first = program.files.keys().find(|name| matches!(extension(name), Some("js" | "mjs" | "py")));
+                program.entry = program.entry.take().or(first.cloned());
+                program.language =
+                    program.entry.as_ref().filter(|entry| entry.ends_with(".mjs")).map(|_| "javascript".to_owned());
+            }
             if program.language.is_none() && manifest.is_python_2(reader, &program.files) {
                 program.language = Some("python2".to_owned());
             }

@@ -74,6 +74,11 @@ pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> 
         pids: (dialect == Dialect::Domjudge).then_some(64),
         ..StatedLimits::default()
     };
+    // It allows an overshoot of 1 s or 10%, and twice the sum for a dialogue.
+    let with_overshoot = |cpu: WrittenTime| {
+        seconds((cpu.0.secs() + 1.0).max(cpu.0.secs() * 1.1) * if says("interactive") { 2.0 } else { 1.0 })
+    };
+    problem.limits.wall = problem.limits.cpu.filter(|_| dialect == Dialect::Domjudge).map(with_overshoot);
     problem.judging.source_limit = limits.number("code")?.map(|kibibytes| Size::kib(1).times(kibibytes));
     let languages = keys.words("languages")?.filter(|names| *names != ["all"]);
     problem.judging.languages = languages.iter().flatten().flat_map(|name| languages_named(name)).collect();

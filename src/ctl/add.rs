@@ -52,7 +52,8 @@ struct Refused {
 pub async fn perform(arguments: &Arguments, add: &Add) -> Outcome {
     let found = match <[Found; 1]>::try_from(import::discover(&add.path, &add.import).map_err(requests::bad_input)?) {
         Ok([only]) => {
-            let (package, session) = (requests::prepare(only.read(), &add.compare)?, Session::open(arguments)?);
+            let (package, session) =
+                (requests::prepare(only.read(), &add.compare, add.limits.stated())?, Session::open(arguments)?);
             let (added, problem) = store(&session, &add.name, package, add).await?;
             session.present(&added, |added| addition(added, &problem));
             return Ok(Status::Passed);
@@ -69,7 +70,13 @@ pub async fn perform(arguments: &Arguments, add: &Add) -> Outcome {
         let name = parts.fold(add.name.clone(), |name, part| format!("{name}-{part}"));
         let stored = match bank.problems.iter().find(|other| other.added.version.problem == name) {
             Some(other) => Err(Code::InvalidName.fault(format!("its name, {name}, is that of {} too", other.path))),
-            None => async { store(&session, &name, requests::prepare(found.read(), &add.compare)?, add).await }.await,
+            None => {
+                async {
+                    store(&session, &name, requests::prepare(found.read(), &add.compare, add.limits.stated())?, add)
+                        .await
+                }
+                .await
+            }
         };
         match stored {
             Ok((added, problem)) => {

@@ -8,7 +8,7 @@ use super::arguments::{Candidate, Compare, Exec, is_path};
 use super::terminal::notice;
 use crate::api::{Code, Content, ExecRequest, Fault, MOST_BLOB, MOST_SOURCE, Source};
 use crate::import::{self, Contents, Lint, Options, Package};
-use crate::model::{Digest, Program, Size};
+use crate::model::{Digest, Program, Size, StatedLimits};
 
 /// `None` if it is a path.
 pub fn name(problem: &Path) -> Result<Option<String>, Fault> {
@@ -19,15 +19,16 @@ pub fn name(problem: &Path) -> Result<Option<String>, Fault> {
     }
 }
 
-pub fn package(path: &Path, options: &Options, compare: &Compare) -> Result<Package, Fault> {
-    prepare(import::read_one(path, options), compare)
+pub fn package(path: &Path, options: &Options, compare: &Compare, flags: StatedLimits) -> Result<Package, Fault> {
+    prepare(import::read_one(path, options), compare, flags)
 }
 
 /// Passes on the warnings that bear on judging.
-pub fn prepare(read: Result<Package, String>, compare: &Compare) -> Result<Package, Fault> {
+pub fn prepare(read: Result<Package, String>, compare: &Compare, flags: StatedLimits) -> Result<Package, Fault> {
     let mut package = read.map_err(bad_input)?;
     let warnings = package.notices.iter().filter(|notice| !matches!(notice.kind, Lint::Crlf | Lint::Unreadable));
     warnings.for_each(|warning| notice(&warning.detail));
+    package.release_wall_limit(flags);
     compare.apply(&mut package.problem).map(|()| package)
 }
 

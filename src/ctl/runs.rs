@@ -20,7 +20,10 @@ pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
             Code::BadInput.fault("a stored problem has its own comparison: --compare and --tolerance are for a path")
         );
     }
-    let package = name.is_none().then(|| requests::package(&run.problem, &run.import, &run.compare)).transpose()?;
+    let package = name
+        .is_none()
+        .then(|| requests::package(&run.problem, &run.import, &run.compare, run.candidate.limits.stated()))
+        .transpose()?;
     let (mut files, limits) = (Contents::default(), run.candidate.limits.stated());
     let source = requests::source(&run.candidate, &mut files)?;
     let session = open(arguments, &run.queueing)?;

@@ -51,7 +51,7 @@ impl Session {
             return Ok((name, None));
         }
         let options = Options { format: None, testlib: std::env::var_os("JUDGED_TESTLIB").map(PathBuf::from) };
-        let package = requests::package(problem, &options, &Compare::default())?;
+        let package = requests::package(problem, &options, &Compare::default(), StatedLimits::default())?;
         let mut found: Problems =
             self.client.get("/v1/problems", &WithContent { content: Some(package.problem.digest()) }).await?;
         if pins::needs_a_limit(&package, StatedLimits::default()) {

@@ -99,7 +99,23 @@ fn doing(thread: &Path) -> Option<Doing> {
         ('S', 'S') if is_in(&["pipe_write"]) => Doing::Writing,
         ('S', 'S') if is_in(&["nanosleep"]) => Doing::Sleeping,
         ('S', 'S') if is_in(&["futex", "do_wait", "sigsuspend", "pause"]) => Doing::Resting,
+        ('S', 'S') if polls_nothing(thread) => Doing::Sleeping,
         ('S', 'S') => Doing::Polling,
         _ => Doing::Running,
     })
+}
+
+/// Some runtimes sleep by waiting for no descriptor. The file has the system call's number, then its arguments.
+fn polls_nothing(thread: &Path) -> bool {
+    let call = procfs::read(thread.join("syscall")).unwrap_or_default();
+    let [number, first, second, ..] = call.split(' ').collect::<Vec<_>>()[..] else { return false };
+    match number.parse() {
+        Ok(libc::SYS_pselect6) => first == "0x0",
+        Ok(libc::SYS_ppoll) => second == "0x0",
+        #[cfg(target_arch = "x86_64")]
+        Ok(libc::SYS_select) => first == "0x0",
+        #[cfg(target_arch = "x86_64")]
+        Ok(libc::SYS_poll) => second == "0x0",
+        _ => false,
+    }
 }

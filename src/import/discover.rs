@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::reader::{MOST_SETTINGS, Reader, decode};
 use super::tree::{Leaf, Tree, join};
-use super::{Format, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao};
+use super::{Format, Lint, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao};
 use crate::model::{extension, is_within};
 
 /// How far down a bank problems are looked for.
@@ -72,7 +72,7 @@ impl Search<'_> {
             self.folder(&Rc::new(Tree::of_zip(shown, file, room)?), "", true);
         } else if decode(&start).contains("<fps") && self.options.format.is_none_or(|format| format == Format::Fps) {
             for (path, item) in fps::items(leaf, &shown)? {
-                let reader = Reader::new(path.clone(), [].into(), self.options.testlib.clone());
+                let reader = Reader::new(path.clone(), [].into(), self.options.clone());
                 self.add(path, move || fps::read(reader, item));
             }
         } else {
@@ -93,26 +93,32 @@ impl Search<'_> {
         let has_answer =
             |stem: &str| ["ans", "out"].iter().any(|answer| tree.has(&join(folder, &format!("{stem}.{answer}"))));
         let is_case = |name: &&str| name.rsplit_once('.').is_some_and(|(stem, _)| is_input(name) && has_answer(stem));
-        let is_bank = || !children.iter().any(is_case) && self.has_marked(tree, folder);
+        // A plain problem's own folders are no problems, whatever zip lies beside them.
+        let is_own = |name: &&str| ["sample", "samples", "secret", plain::SOLUTIONS].contains(name);
+        let has_packed =
+            || !children.iter().any(is_own) && tree.names(folder).any(|name| is_packed(tree, &join(folder, name)));
+        let is_bank = || !children.iter().any(is_case) && (self.has_marked(tree, folder) || has_packed());
         if let Some(format) = own.or_else(|| (takes_plain && !is_wrapping && !is_bank()).then_some(Format::Plain)) {
-            let (tree, folder, testlib) = (tree.clone(), folder.to_owned(), self.options.testlib.clone());
-            return self.add(tree.show(&folder), move || {
-                read(format, Reader::new(tree.show(&folder), tree.files(&folder)?, testlib))
-            });
+            return self.add_problem(tree, tree.show(folder), folder, format);
         }
         for name in children {
-            let (path, is_packed) = (join(folder, name), extension(name).map(str::to_lowercase));
+            let path = join(folder, name);
             let failed = match tree.leaf(&path) {
                 Some(Leaf::Unfit { why, is_folder: true }) => Some(format!("cannot read {}: {why}", tree.show(&path))),
-                Some(leaf) if matches!(is_packed.as_deref(), Some("zip" | "kpp" | "xml")) => {
-                    match self.file(leaf, tree.show(&path), Some(tree)) {
-                        Ok(None) if is_packed.as_deref() != Some("xml") => {
-                            Some(format!("{} is not a zip", tree.show(&path)))
-                        }
-                        found => found.err(),
+                Some(leaf) if is_packed(tree, &path) => match self.file(leaf, tree.show(&path), Some(tree)) {
+                    Ok(None) if !path.to_lowercase().ends_with(".xml") => {
+                        Some(format!("{} is not a zip", tree.show(&path)))
                     }
+                    found => found.err(),
+                },
+                None if !is_folder(name) => {
+                    let target = tree.resolve(&path).and_then(|target| Some((self.format_of(tree, &target)?, target)));
+                    target
+                        .into_iter()
+                        .for_each(|(format, target)| self.add_problem(tree, tree.show(&path), &target, format));
+                    None
                 }
-                None if path.matches('/').count() < DEEPEST && is_folder(name) => {
+                None if path.matches('/').count() < DEEPEST => {
                     self.folder(tree, &path, is_wrapping);
                     None
                 }
@@ -124,6 +130,11 @@ impl Search<'_> {
         }
     }
 
+    fn add_problem(&mut self, tree: &Rc<Tree>, shown: String, folder: &str, format: Format) {
+        let (tree, folder, options) = (tree.clone(), folder.to_owned(), self.options.clone());
+        self.add(shown.clone(), move || read(format, Reader::new(shown, tree.files(&folder)?, options)));
+    }
+
     fn add(&mut self, path: String, read: impl FnOnce() -> Result<Package, String> + 'static) {
         self.found.push(Found { path, read: Box::new(read) });
     }
@@ -132,7 +143,12 @@ impl Search<'_> {
         let above =
             tree.names(folder).flat_map(|path| path.match_indices('/').take(DEEPEST).map(|(end, _)| &path[..end]));
         let folders: std::collections::BTreeSet<_> = above.collect();
-        folders.into_iter().any(|inner| self.format_of(tree, &join(folder, inner)).is_some())
+        // Example solutions alone do not make a mark, but they do tell the problems of a bank apart.
+        let is_marked = |inner: &str| {
+            let has_cases = || tree.names(inner).any(is_input);
+            self.format_of(tree, inner).is_some() || (tree.has(&join(inner, plain::SOLUTIONS)) && has_cases())
+        };
+        folders.into_iter().any(|inner| is_marked(&join(folder, inner)))
     }
 
     fn format_of(&self, tree: &Tree, folder: &str) -> Option<Format> {
@@ -141,12 +157,23 @@ impl Search<'_> {
         match self.options.format {
             None => marked,
             Some(Format::Plain) => Some(Format::Plain),
-            Some(Format::Kattis) if tree.has(&join(folder, "data/secret")) => Some(Format::Kattis),
+            Some(Format::Kattis | Format::Domjudge)
+                if marked == Some(Format::Kattis) || tree.has(&join(folder, "data/secret")) =>
+            {
+                Some(Format::Kattis)
+            }
             Some(flat @ (Format::Hydro | Format::Luogu | Format::Qingdao | Format::Hustoj)) if has_inputs() => {
                 Some(flat)
             }
             wanted => marked.filter(|_| marked == wanted),
         }
+    }
+}
+
+fn is_packed(tree: &Tree, path: &str) -> bool {
+    match extension(path).map(str::to_lowercase).as_deref() {
+        Some("xml") => tree.leaf(path).is_some_and(|leaf| decode(&leaf.start(4 << 10)).contains("<fps")),
+        other => matches!(other, Some("zip" | "kpp")),
     }
 }
 
@@ -192,12 +219,6 @@ fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
         () if text("info").contains("\"test_cases\"") => Format::Qingdao,
         () if has_inputs() && has_any("checker.cpp interactive_lib.cpp") => Format::Luogu,
         () if has_inputs() && own_files().any(hustoj::is_mark) => Format::Hustoj,
-        () if has(plain::SOLUTIONS)
-            && tree.names(folder).any(is_input)
-            && !tree.names(folder).any(|it| it.ends_with("/problem.yaml")) =>
-        {
-            Format::Plain
-        }
         () => return None,
     })
 }
@@ -205,7 +226,7 @@ fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
 fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
     let read = match format {
         Format::Plain | Format::Fps => plain::read,
-        Format::Kattis => kattis::read,
+        Format::Kattis | Format::Domjudge => kattis::read,
         Format::Polygon => polygon::read,
         Format::Hydro => hydro::read,
         Format::Luogu => luogu::read,
@@ -216,6 +237,19 @@ fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
     // A format with no place for them may keep them as a plain folder does.
     if package.examples.is_empty() && ![Format::Kattis, Format::Plain].contains(&format) {
         package.examples = plain::examples(&mut reader);
+    }
+    let has_settings = [Format::Kattis, Format::Hydro].contains(&format) || reader.has(plain::SETTINGS);
+    if let Some(path) =
+        reader.likely_checker().filter(|_| package.problem.judging.compares() && format != Format::Polygon)
+    {
+        let detail = format!(
+            "{} looks like a checker or interactor, but the format {format} does not use it",
+            reader.show(&path)
+        );
+        if !has_settings && reader.options.format.is_none() {
+            return Err(detail + ": name it in a problem.toml, or pass --format to judge without it");
+        }
+        reader.warn(Lint::Import, detail);
     }
     package.finish(reader)
 }

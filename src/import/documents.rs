@@ -7,7 +7,6 @@ use serde_json::{Map, Value};
 use super::reader::{Reader, decode};
 use crate::model::{Size, Time, WrittenTime};
 
-const MOST_NODES: usize = 200_000;
 const MOST_XML_NODES: u32 = 1_000_000;
 /// A statement with its pictures may be in it.
 const MOST_JSON: Size = Size::mib(16);
@@ -28,12 +27,7 @@ impl Reader {
     }
 
     pub fn yaml_of(&self, path: &str, text: &str) -> Result<Keys, String> {
-        let options = serde_saphyr::options! {
-            with_snippet: false,
-            budget: serde_saphyr::budget! { max_nodes: MOST_NODES, max_depth: 32, max_total_scalar_bytes: 8 << 20 },
-            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_NODES },
-        };
-        let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| self.fault(path, error))?;
+        let value = super::yaml::parse(text).map_err(|error| self.fault(path, error))?;
         Keys::of(value, format!("in {}: ", self.show(path)))
     }
 
@@ -54,7 +48,7 @@ impl Keys {
     }
 
     pub fn fault(&self, key: &str, what: impl std::fmt::Display) -> String {
-        format!("{}{key}: {what}", self.place)
+        format!("{}{key:.200}: {what}", self.place)
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -66,7 +60,7 @@ impl Keys {
     }
 
     /// A null is as if the key were not there.
-    pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
+    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
         serde_json::from_value(self.left.remove(key).unwrap_or_default()).map_err(|error| self.fault(key, error))
     }
 
@@ -82,6 +76,23 @@ impl Keys {
             other => word(other).map(|text| text.split_whitespace().map(String::from).collect()),
         };
         self.take(key)?.map(|value| words(value).ok_or_else(|| self.fault(key, "expected a list of words"))).transpose()
+    }
+
+    pub fn flag(&mut self, key: &str) -> Result<Option<bool>, String> {
+        let flag = |word: String| match word.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(word),
+        };
+        self.word(key)?
+            .map(flag)
+            .transpose()
+            .map_err(|word| self.fault(key, format!("{word:?} is neither true nor false")))
+    }
+
+    /// Gives whether it was there.
+    pub fn discard(&mut self, key: &str) -> bool {
+        self.left.remove(key).is_some_and(|value| !value.is_null())
     }
 
     /// A number, which may be in quotes.

@@ -4,6 +4,7 @@ use super::reader::Reader;
 use super::{Format, Package};
 use crate::model::{Case, Convention, Helper, Problem, Program};
 
+const TESTLIB: &str = "registerTestlibCmd";
 const CHECKERS: [&str; 3] = ["spj", "tpj", "upj"];
 
 /// Whether only HUSTOJ would have a file of this name.
@@ -22,9 +23,19 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     for kind in CHECKERS {
         // The compiled one comes last, so that it is refused only if it is alone.
         if let Some(file) =
-            reader.first_of(&[".cc", ".cpp", ".c", ".py", ""].map(|extension| format!("{kind}{extension}")))
+            reader.first_of(&[".cc", ".cpp", ".cxx", ".c", ".py", ""].map(|extension| format!("{kind}{extension}")))
         {
             let program = reader.program(&file)?;
+            // Given HUSTOJ's arguments, a checker of QingdaoU's would check the answer, and accept any output.
+            if kind == "spj"
+                && reader.options.format.is_none()
+                && !["[3]", TESTLIB].iter().any(|it| reader.mentions(&program, it))
+            {
+                return Err(format!(
+                    "cannot tell whether {} is HUSTOJ's or QingdaoU's: pass --format hustoj or qingdao",
+                    reader.show(&file)
+                ));
+            }
             problem.judging.checkers.push(checker(reader, kind, program));
         }
     }
@@ -44,12 +55,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
 
 /// One that uses testlib takes its files in testlib's order, whatever it is called.
 pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
-    let uses_testlib = program
-        .files
-        .values()
-        .any(|&file| memchr::memmem::find(&reader.content(file), b"registerTestlibCmd").is_some());
     let convention = match kind {
-        _ if uses_testlib => Convention::Testlib,
+        _ if reader.mentions(&program, TESTLIB) => Convention::Testlib,
         "tpj" => Convention::Testlib,
         "upj" => Convention::HustojPercent,
         _ => Convention::Hustoj,

@@ -10,7 +10,7 @@ use super::pairs::share_out;
 use super::plain::natural_key;
 use super::reader::Reader;
 use super::tree::join;
-use super::{Format, Package, Validator, labels};
+use super::{Format, Lint, Package, Validator, labels};
 use crate::model::{
     ANY_LANGUAGE, Aggregate, Build, Convention, Factors, Group, Helper, Mode, Precedence, Problem, Program,
     StatedLimits,
@@ -48,10 +48,19 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     read_judging(reader, data, &mut config, &mut package)?;
     package.define_online_judge();
     for (key, is_time) in [("time_limit_rate", true), ("memory_limit_rate", false)] {
-        let mut rates = config.mapping(key)?;
+        let (mut rates, mut taken) = (config.mapping(key)?, BTreeMap::new());
+        // `cc` sorts before `cc.cc98`. The judge has one C++, and two Pythons.
         for name in rates.names() {
             let rate = rates.number(&name)?.unwrap_or(1.0);
             for language in languages_named(&name) {
+                if taken.get(&language).is_some_and(|first| *first != rate) && !name.contains("pypy") {
+                    reader.warn(
+                        Lint::Import,
+                        rates.fault(&name, format!("{language} has another rate already, which applies")),
+                    );
+                    continue;
+                }
+                taken.insert(language.clone(), rate);
                 let factors: &mut Factors = package.problem.factors.entry(language).or_default();
                 *(if is_time { &mut factors.time } else { &mut factors.memory }) = rate;
             }
@@ -89,6 +98,11 @@ fn read_judging(reader: &mut Reader, data: &str, config: &mut Keys, package: &mu
             (config.word(key)?, None)
         };
         let file = file.ok_or_else(|| config.fault(key, "it is missing"))?;
+        if !file.contains('.') && !reader.has(&join(data, &file)) {
+            return Err(
+                config.fault(key, format!("{file} is not built in: put its source in the package, and name that file"))
+            );
+        }
         let own = reader.program(&join(data, &file))?;
         let mut files = own.files;
         for name in for_helpers.iter().flatten() {
@@ -116,8 +130,16 @@ fn read_judging(reader: &mut Reader, data: &str, config: &mut Keys, package: &mu
         ("default", other) => return Err(config.fault("checker_type", format!("{other} is not supported"))),
         (other, _) => return Err(config.fault("type", format!("{other} is not supported"))),
     }
-    // Hydro passes over those that the type has no use for.
-    ["checker", "interactor"].into_iter().try_for_each(|key| config.take::<serde_json::Value>(key).map(drop))?;
+    let is_stock = *comparison != Mode::Lines.into() && checker_type.as_deref() == Some("testlib");
+    for key in ["checker", "interactor"] {
+        if config.discard(key) && !is_stock {
+            reader.warn(
+                Lint::Import,
+                config
+                    .fault(key, "Hydro does not use it with this `type` and `checker_type`, so neither does the judge"),
+            );
+        }
+    }
     if config.names().contains(&"validator".to_owned()) {
         let program = program(reader, config, "validator")?;
         package.validators.push(Validator { name: program.entry.clone().unwrap_or_default(), program, valid: 0 });
@@ -212,9 +234,12 @@ fn by_their_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> 
     }
     for name in names.iter().filter(|name| !used.contains(name)) {
         match crate::model::extension(&name.to_lowercase()) {
+            Some("out" | "ans")
+                if by_lower_case
+                    .contains_key(&format!("{}in", &name.to_lowercase()[..name.to_lowercase().len() - 3])) => {}
             Some("out" | "ans") => reader.orphan(&join(data, name)),
             Some("in") => reader.warn(
-                super::Lint::Orphan,
+                Lint::Orphan,
                 format!("{} does not end in a number, so Hydro takes it for no case", reader.show(&join(data, name))),
             ),
             _ => {}

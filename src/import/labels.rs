@@ -59,6 +59,10 @@ impl Expectation {
         self.scope.as_ref().is_none_or(|scope| matches_within(scope, case))
     }
 
+    pub fn must_pass(&self) -> bool {
+        self.permitted == [AC] || self.overall == [AC]
+    }
+
     /// Whether a solution that passed in full would fail it.
     pub fn wants_a_failure(&self) -> bool {
         let lacks_accepted = |verdicts: &[Verdict]| !verdicts.is_empty() && !verdicts.contains(&AC);

@@ -17,6 +17,7 @@ mod polygon;
 mod qingdao;
 mod reader;
 mod tree;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 
@@ -31,8 +32,9 @@ use crate::model::{Files, words};
 words! {
     Format {
         Plain = "plain",
-        /// With DOMjudge's extras.
         Kattis = "kattis",
+        /// The Kattis format, scored and labelled as DOMjudge does.
+        Domjudge = "domjudge",
         Polygon = "polygon",
         Hydro = "hydro",
         Luogu = "luogu",
@@ -46,7 +48,7 @@ words! {
 #[group(skip)]
 pub struct Options {
     /// The problem's format [default: by its content]
-    #[arg(long, value_name = "plain|kattis|polygon|hydro|luogu|qingdao|hustoj|fps", help_heading = "Import")]
+    #[arg(long, value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps", help_heading = "Import")]
     pub format: Option<Format>,
     /// A copy of testlib.h, for a package that needs it and lacks it
     #[arg(long, value_name = "PATH", env = "JUDGED_TESTLIB", help_heading = "Import")]
@@ -66,7 +68,7 @@ pub fn read_one(path: &Path, options: &Options) -> Result<Package, String> {
 /// The files of a candidate that is a folder.
 pub fn sources(folder: &Path) -> Result<(Files, Contents), String> {
     let tree = tree::Tree::of_folder(folder)?;
-    let mut reader = reader::Reader::new(tree.shown.clone(), tree.files("")?, None);
+    let mut reader = reader::Reader::new(tree.shown.clone(), tree.files("")?, Options::default());
     if reader.under("")?.len() > crate::model::MOST_FILES {
         return Err(format!("{} has more than {} files", tree.shown, crate::model::MOST_FILES));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::reader::Reader;
 use super::{Contents, Expectation, Format};
 use crate::api::MOST_CASES;
-use crate::model::{ANY_LANGUAGE, Build, Case, Digest, Files, Problem, Program, Time, extension, words};
+use crate::model::{ANY_LANGUAGE, Build, Case, Digest, Files, Problem, Program, StatedLimits, Time, extension, words};
 
 pub struct Package {
     pub path: String,
@@ -110,6 +110,13 @@ impl Package {
         Self { path, format, problem, timing, examples, validators, inputs, outputs, notices, contents }
     }
 
+    /// These formats' wall limits follow from their CPU limits, so a flag for the one must move the other.
+    pub fn release_wall_limit(&mut self, flags: StatedLimits) {
+        if flags.cpu.is_some() && [Format::Qingdao, Format::Domjudge].contains(&self.format) {
+            self.problem.limits.wall = None;
+        }
+    }
+
     /// Many judges define it, and solutions read local files without it.
     pub(super) fn define_online_judge(&mut self) {
         let builds = &mut self.problem.judging.builds;
@@ -138,11 +145,13 @@ impl Package {
             let plain = |case: &Case| Input::new(case.name.clone(), case.input);
             self.inputs = problem.cases.iter().map(plain).collect();
         }
-        if let [first, others @ ..] = &reader.from_windows[..] {
-            let more = if others.is_empty() { String::new() } else { format!(", as do {} more inputs", others.len()) };
-            let effect =
-                if self.format == Format::Plain { "Programs read it as it is" } else { "It is judged without" };
-            reader.warn(Lint::Crlf, format!("{} has CRLF or a BOM{more}. {effect}", reader.show(first)));
+        for (paths, what) in [
+            (std::mem::take(&mut reader.from_windows), "CRLF or a BOM, which the import takes out"),
+            (std::mem::take(&mut reader.with_crlf), "CRLF, which programs will read as it is"),
+        ] {
+            let Some((first, others)) = paths.split_first() else { continue };
+            let more = if others.is_empty() { String::new() } else { format!("; so do {} more inputs", others.len()) };
+            reader.warn(Lint::Crlf, format!("{} has {what}{more}", reader.show(first)));
         }
         Ok(Self { path: reader.shown, notices: reader.notices, contents: reader.contents, ..self })
     }

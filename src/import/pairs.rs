@@ -57,6 +57,7 @@ impl Reader {
         answer: Option<&str>,
         needs_answer: bool,
     ) -> Result<Case, String> {
+        answer.into_iter().chain([input]).for_each(|path| self.warn_of_utf_16(path));
         let answer = match answer {
             Some(answer) => self.unix_file(answer)?,
             None if needs_answer => return Err(self.no_answer(input)),

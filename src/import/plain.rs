@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::contents::BOM;
 use super::pairs::Pair;
 use super::reader::{MOST_SETTINGS, Reader};
 use super::tree::join;
@@ -57,16 +58,16 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         );
     }
 
-    let mut cases = Vec::new();
+    let (mut cases, converts) = (Vec::new(), path.is_empty() && reader.is_zipped());
     for Pair { stem, input, answer } in reader.pairs(paths)? {
         let answer = match answer {
-            Some(answer) => case_file(reader, &answer, false)?,
+            Some(answer) => case_file(reader, &answer, false, converts)?,
             None if settings.judging.interactor.is_some() => reader.put(&input, b"")?,
             None => return Err(reader.no_answer(&input)),
         };
         let folder = stem.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
         let (sample, settings) = (folder == "sample" || folder == "samples", settings.cases.remove(&stem));
-        let case = Case::new(stem, case_file(reader, &input, true)?, answer);
+        let case = Case::new(stem, case_file(reader, &input, true, converts)?, answer);
         cases.push(Case { sample, settings: settings.unwrap_or_default(), ..case });
     }
     let Some(example) = cases.first().map(|case| case.name.clone()) else {
@@ -190,21 +191,21 @@ fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Res
     Ok(settings)
 }
 
-/// Cases are bytes and are never converted, so an editor's marks would fail every solution.
-fn case_file(reader: &mut Reader, path: &str, is_input: bool) -> Result<Digest, String> {
-    let (digest, shown) = (reader.file(path)?, reader.show(path));
-    let start = reader.start(path, 64 << 10);
-    if is_input && !start.contains(&0) && memchr::memmem::find(&start, b"\r\n").is_some() {
-        reader.from_windows.push(path.to_owned());
+/// A folder's cases are bytes, and are never converted. A bare zip of them is some other system's upload.
+fn case_file(reader: &mut Reader, path: &str, is_input: bool, converts: bool) -> Result<Digest, String> {
+    reader.warn_of_utf_16(path);
+    if converts {
+        return if is_input { reader.input(path) } else { reader.unix_file(path) };
     }
-    match start[..] {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            reader.warn(Lint::Encoding, format!("{shown} looks like UTF-16, but is used as it is: save it as UTF-8"));
-        }
-        [0xef, 0xbb, 0xbf, ..] if is_input => {
-            reader.warn(Lint::Encoding, format!("{shown} starts with a BOM, which programs will read as input"));
-        }
-        _ => {}
+    let (digest, start) = (reader.file(path)?, if is_input { reader.start(path, 64 << 10) } else { Vec::new() });
+    if !start.contains(&0) && memchr::memmem::find(&start, b"\r\n").is_some() {
+        reader.with_crlf.push(path.to_owned());
+    }
+    if start.starts_with(BOM) {
+        reader.warn(
+            Lint::Encoding,
+            format!("{} starts with a BOM, which programs will read as input", reader.show(path)),
+        );
     }
     Ok(digest)
 }

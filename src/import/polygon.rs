@@ -11,6 +11,7 @@ use crate::model::{
     Aggregate, Build, Convention, Group, Helper, Mode, Problem, Program, Scores, Size, Verdict, extension,
 };
 
+const AS_PERCENT: &str = "treat-points-from-checker-as-percent";
 const MANIFEST: &str = "problem.xml";
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
@@ -51,7 +52,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let problem = &mut package.problem;
     let is_scored = problem.cases.iter().any(|case| case.settings.points.is_some());
     let helper = |program| Helper {
-        scores: if is_scored { Scores::Points } else { Scores::Share },
+        scores: if is_scored { Scores::OutOf } else { Scores::Share },
         ..Helper::new(program, Convention::Testlib)
     };
     for interactor in elements(root, "assets/interactor") {
@@ -62,7 +63,16 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         let stock = checker.attribute("name").and_then(|name| name.strip_prefix("std::")?.strip_suffix(".cpp"));
         match stock.and_then(Mode::stock).filter(|_| problem.judging.interactor.is_none()) {
             Some(mode) => problem.comparison = mode.into(),
-            None => problem.judging.checkers.push(helper(program(reader, checker)?)),
+            None => {
+                let program = program(reader, checker)?;
+                // An older testlib.h would take them for the name of a report, so only one that asks gets them.
+                if ["checker.group(", "checker.testset("].iter().any(|call| reader.mentions(&program, call)) {
+                    for (case, input) in problem.cases.iter_mut().zip(&package.inputs) {
+                        case.settings.checker_arguments = input.arguments[""].clone();
+                    }
+                }
+                problem.judging.checkers.push(helper(program));
+            }
         }
     }
     problem.judging.builds.extend((!build.files.is_empty()).then(|| ("cpp".to_owned(), build)));
@@ -104,6 +114,9 @@ fn refuse_the_unsupported(root: Node<'_, '_>) -> Result<(), String> {
     if elements(root, "judging").iter().any(|judging| judging.attribute("run-count").is_some_and(|count| count != "1"))
     {
         return Err("a run-count other than 1".into());
+    }
+    if root.descendants().any(|node| node.attribute(AS_PERCENT) == Some("true")) {
+        return Err(AS_PERCENT.into());
     }
     let assets = elements(root, "assets").into_iter().flat_map(|assets| assets.children()).filter(Node::is_element);
     for asset in assets {

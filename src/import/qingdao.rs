@@ -25,18 +25,20 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let judging = &mut package.problem.judging;
 
     let (mut spj, info) = (keys.mapping("spj")?, join(data, "info"));
-    let checker =
-        match (spj.word("code")?, reader.first_of(&["spj.cpp", "spj.cc", "spj.c"].map(|name| join(data, name)))) {
-            (Some(code), _) => Some(reader.inline_program("spj", &spj.word("language")?.unwrap_or_default(), &code)?),
-            (None, Some(file)) => Some(reader.program(&file)?),
-            (None, None) if reader.has(&info) && reader.json(&info)?.take("spj")? == Some(true) => {
-                return Err(reader.fault(
-                    &info,
-                    "it has a special judge, whose source is not here: put it beside the cases, as spj.cpp",
-                ));
-            }
-            (None, None) => None,
-        };
+    let checker = match (
+        spj.word("code")?,
+        reader.first_of(&["spj.cpp", "spj.cc", "spj.c", "spj.py"].map(|name| join(data, name))),
+    ) {
+        (Some(code), _) => Some(reader.inline_program("spj", &spj.word("language")?.unwrap_or_default(), &code)?),
+        (None, Some(file)) => Some(reader.program(&file)?),
+        (None, None) if reader.has(&info) && reader.json(&info)?.flag("spj")? == Some(true) => {
+            return Err(reader.fault(
+                &info,
+                "it has a special judge, whose source is not here: put it beside the cases, as spj.cpp",
+            ));
+        }
+        (None, None) => None,
+    };
     let checker = checker.map(|program| reader.complete("spj", program)).transpose()?;
     judging.checkers.extend(checker.map(|program| Helper::new(program, Convention::Qingdao)));
     let mut templates = keys.mapping("template")?;

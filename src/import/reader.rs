@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::contents::BOM;
 use super::tree::{Leaf, below, join};
-use super::{Contents, Lint, Notice};
+use super::{Contents, Lint, Notice, Options};
 use crate::api::MOST_BLOB;
 use crate::model::{Digest, Files, Program, Size, extension};
 
@@ -23,20 +23,22 @@ pub struct Reader {
     /// The problem's path, as the user would write it.
     pub shown: String,
     files: BTreeMap<String, Leaf>,
-    testlib: Option<PathBuf>,
+    pub options: Options,
     pub contents: Contents,
     pub notices: Vec<Notice>,
-    /// The inputs that had CRLF or a BOM.
+    /// The inputs that had CRLF or a BOM, and were converted.
     pub from_windows: Vec<String>,
+    /// Those that still have CRLF.
+    pub with_crlf: Vec<String>,
     /// Links make many names for one file, which is read once.
     known: HashMap<Result<PathBuf, usize>, Digest>,
     unix: HashMap<Digest, Digest>,
 }
 
 impl Reader {
-    pub fn new(shown: String, files: BTreeMap<String, Leaf>, testlib: Option<PathBuf>) -> Self {
-        let (contents, notices, from_windows, known, unix) = Default::default();
-        Self { shown, files, testlib, contents, notices, from_windows, known, unix }
+    pub fn new(shown: String, files: BTreeMap<String, Leaf>, options: Options) -> Self {
+        let (contents, notices, from_windows, with_crlf, known, unix) = Default::default();
+        Self { shown, files, options, contents, notices, from_windows, with_crlf, known, unix }
     }
 
     pub fn show(&self, path: &str) -> String {
@@ -59,6 +61,33 @@ impl Reader {
     pub fn has_folder(&self, path: &str) -> bool {
         below(&self.files, path).next().is_some()
             || matches!(self.files.get(path), Some(Leaf::Unfit { is_folder: true, .. }))
+    }
+
+    pub fn is_zipped(&self) -> bool {
+        self.files.values().any(|leaf| matches!(leaf, Leaf::Zipped { .. }))
+    }
+
+    /// A file that is named like a checker or an interactor, and is where the cases' settings would be.
+    pub fn likely_checker(&self) -> Option<String> {
+        let is_likely = |path: &String| {
+            let (stem, extension) = path.rsplit('/').next().and_then(|name| name.split_once('.')).unwrap_or_default();
+            let is_any_of = |word: &str, words: &str| words.split(' ').any(|own| own.eq_ignore_ascii_case(word));
+            is_any_of(stem, "checker check chk spj tpj upj interactor")
+                && is_any_of(extension, "c cc cpp cxx py sh java pas go rs")
+        };
+        let paths = ["", "testdata", "testcase"]
+            .map(|folder| self.children(folder).into_iter().map(move |name| join(folder, &name)));
+        paths.into_iter().flatten().find(is_likely)
+    }
+
+    /// No format converts it, so it would fail every solution.
+    pub fn warn_of_utf_16(&mut self, path: &str) {
+        if matches!(self.start(path, 2)[..], [0xff, 0xfe] | [0xfe, 0xff]) {
+            self.warn(
+                Lint::Encoding,
+                format!("{} looks like UTF-16, but is used as it is: save it as UTF-8", self.show(path)),
+            );
+        }
     }
 
     /// The first of these that is a file.
@@ -145,6 +174,10 @@ impl Reader {
         self.contents.read(digest).unwrap_or_default()
     }
 
+    pub fn mentions(&self, program: &Program, text: &str) -> bool {
+        program.files.values().any(|&file| memchr::memmem::find(&self.content(file), text.as_bytes()).is_some())
+    }
+
     /// A file, or the files of a folder without what a compiler has left there, each taken in by `take`.
     pub fn sources(
         &mut self,
@@ -186,7 +219,7 @@ impl Reader {
         {
             let own =
                 self.files.keys().filter(|path| path.rsplit('/').next() == Some(TESTLIB)).min_by_key(|path| path.len());
-            let header = match (own.cloned(), &self.testlib) {
+            let header = match (own.cloned(), &self.options.testlib) {
                 (Some(own), _) => self.unix_file(&own)?,
                 (None, Some(given)) => {
                     let file = if given.is_dir() { given.join(TESTLIB) } else { given.clone() };

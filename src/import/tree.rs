@@ -79,7 +79,7 @@ impl Tree {
                     None => return Err(unreadable(&error)),
                 },
             };
-            if nodes.insert(decode(within(&path, &root).as_os_str().as_encoded_bytes()), node).is_some() {
+            if nodes.insert(respelt(decode(within(&path, &root).as_os_str().as_encoded_bytes())), node).is_some() {
                 return Err(format!("{} has the name of another file, once both are read as text", path.display()));
             }
             if nodes.len() > MOST_ENTRIES {
@@ -163,7 +163,7 @@ impl Tree {
     }
 
     /// `None` if there are too many links on the way.
-    fn resolve(&self, path: &str) -> Option<String> {
+    pub fn resolve(&self, path: &str) -> Option<String> {
         let mut path = path.to_owned();
         for _ in 0..MOST_LINKS {
             let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
@@ -248,7 +248,7 @@ const LEAVES: &str = "it is a link that leaves the package";
 /// What tools and desktops leave in a folder.
 pub fn is_stray(name: &str) -> bool {
     let by_name = ["__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"].contains(&name);
-    by_name || (name.starts_with('.') && name != ".timelimit")
+    by_name || name.ends_with('~') || (name.starts_with('.') && name != ".timelimit")
 }
 
 pub fn join(folder: &str, name: &str) -> String {
@@ -277,6 +277,16 @@ fn link_on_disk(link: &Path, root: &Path) -> Node {
         Ok(target) => unfit(LEAVES, target.is_dir()),
         Err(error) => unfit(&error, link.extension().is_none()),
     }
+}
+
+/// Windows finds a settings file in any letter case.
+fn respelt(mut path: String) -> String {
+    const SETTINGS: &str = "problem.yaml problem.xml problem.json config.yaml config.yml testdata.yaml test_group.yaml";
+    let start = path.rfind('/').map_or(0, |slash| slash + 1);
+    if SETTINGS.split(' ').any(|name| name.eq_ignore_ascii_case(&path[start..])) {
+        path[start..].make_ascii_lowercase();
+    }
+    path
 }
 
 /// Chinese editions of Windows write names in GBK, and do not say so.
@@ -343,7 +353,7 @@ fn unpack(file: File, room: &Cell<u64>) -> io::Result<BTreeMap<String, Node>> {
             )
             .map_or_else(|| unfit(LEAVES, Path::new(&path).extension().is_none()), Node::Link),
         };
-        if nodes.insert(path, node).is_some() {
+        if nodes.insert(respelt(path), node).is_some() {
             return refuse(format!("it has two entries named {name}"));
         }
     }

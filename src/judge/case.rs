@@ -18,7 +18,7 @@ use crate::exec::{Job, Outcome, Side};
 use crate::model::{
     Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Time, Verdict,
 };
-use crate::rules::ruling::Mark;
+use crate::rules::ruling::{Mark, Ruling};
 use crate::rules::{attribute, compare, score};
 use crate::sandbox::Given;
 use crate::sys::{Context, Result};
@@ -159,7 +159,7 @@ impl Trial {
                 let earlier = place(number - 1, 0);
                 let arguments = if interactor.helper.convention == Convention::Kattis { brief.arguments } else { &[] };
                 let brief = Brief { earlier: Some(&earlier), arguments, ..brief };
-                self.dialogue(job, interactor, interactor.job(&brief, &place(number, 0))).await
+                self.dialogue(case, job, interactor, interactor.job(&brief, &place(number, 0))).await
             }
             None => {
                 let output = desk.join("output");
@@ -183,13 +183,13 @@ impl Trial {
             let Executed { execution, stderr, inspected } =
                 self.runner.judge.execute(&job, &self.runner.errand, |stdout, _| start_of(stdout)).await;
             let heard = checker.hear(&execution, (&inspected.unwrap_or_default(), &stderr), &folder);
-            pass.weigh(checker, execution, heard);
+            pass.weigh(case, checker, execution, heard);
         }
         Ok(pass)
     }
 
     /// Gives the file that the interactor wrote for a checker too.
-    async fn dialogue(&self, mut job: Job, interactor: &Ready, mut other: Job) -> (Pass, PathBuf) {
+    async fn dialogue(&self, case: &Case, mut job: Job, interactor: &Ready, mut other: Job) -> (Pass, PathBuf) {
         (job.side, other.side) = (Some(Side::Candidate), Some(Side::Interactor));
         // It must outlast a candidate that uses all its time, and the half that waiting for a CPU may add.
         let own = &mut other.command.limits;
@@ -207,7 +207,7 @@ impl Trial {
             (Verdict::JudgeError, _) => {}
             // It found no fault with all that the candidate wrote before it failed.
             (_, Cause::DialogueOver) => pass.report.checker = Some(Box::new(its.execution)),
-            _ => pass.weigh(interactor, its.execution, heard),
+            _ => pass.weigh(case, interactor, its.execution, heard),
         }
         (pass, output)
     }
@@ -239,12 +239,13 @@ impl Pass {
         Self { report, mark: None, role: "checker", scores: Scores::Share, next_input: None }
     }
 
-    fn weigh(&mut self, by: &Ready, execution: Execution, heard: Heard) {
+    fn weigh(&mut self, case: &Case, by: &Ready, execution: Execution, heard: Heard) {
         let report = &mut self.report;
         report.checker = Some(Box::new(execution));
         report.message = heard.message.or(report.message.take());
         report.judge_message = heard.judge_message.or(report.judge_message.take());
-        let ruling = match heard.ruling {
+        let is_outright = heard.ruling.as_ref().is_ok_and(Ruling::is_outright_rejection);
+        let ruling = match heard.ruling.and_then(|ruling| ruling.for_case(by.helper.scores, case.settings.points)) {
             Ok(ruling) if !ruling.accepted && heard.next_input.is_some() => {
                 return blame(report, by.role, "rejected the output, yet asked for another pass");
             }
@@ -253,7 +254,7 @@ impl Pass {
         };
         // A candidate that fails after a dialogue that went well has still failed.
         let was_stopped = report.execution.cause == Cause::DialogueOver;
-        if report.verdict != Verdict::Accepted && !was_stopped && !ruling.is_outright_rejection() {
+        if report.verdict != Verdict::Accepted && !was_stopped && !is_outright {
             return;
         }
         if !ruling.accepted {

@@ -1,8 +1,8 @@
 //! Which files go into a compile, under which names (docs/languages.md).
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -88,7 +88,8 @@ impl Recipe {
         let wrap = || {
             let mut whole = NamedTempFile::new_in(temporary)?;
             whole.write_all(build.prepend.as_bytes())?;
-            io::copy(&mut File::open(&files[&entry])?, &mut whole)?;
+            let own = fs::read(&files[&entry])?;
+            whole.write_all(own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own))?;
             whole.write_all(build.append.as_bytes()).map(|()| whole)
         };
         let is_wrapped = !build.prepend.is_empty() || !build.append.is_empty();

@@ -47,6 +47,8 @@ words! {
         /// A share of the case's points: 0 to 1, or else a percentage. Less than all is WA.
         #[default]
         Share = "share",
+        /// Points out of the case's own. Fewer than all is WA.
+        OutOf = "out_of",
         /// The points themselves, for an accepted case.
         Points = "points",
         /// The same, and every accepted case must get some.
@@ -222,6 +224,13 @@ pub struct CaseSettings {
     /// In place of the problem's. They count in the environment's digest, and not in the oracle's.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: StatedLimits,
+}
+
+impl Scores {
+    /// Whether they are parts of the case's own points.
+    pub fn is_of_the_case(self) -> bool {
+        matches!(self, Self::Share | Self::OutOf)
+    }
 }
 
 impl Helper {

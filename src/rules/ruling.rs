@@ -1,6 +1,6 @@
 //! What a checker, interactor or grader has ruled, by its convention (docs/judging.md).
 
-use crate::model::{Convention, Helper, Scores, Verdict, check_points};
+use crate::model::{Convention, Helper, Scores, Verdict, check_points, same_score};
 
 /// How testlib starts the line that gives its ruling.
 const TESTLIB_WORDS: [&str; 7] =
@@ -21,6 +21,21 @@ pub enum Mark {
 }
 
 impl Ruling {
+    /// Turns points that are `OutOf` the case's into a share. A case with no points takes any but zero as all.
+    pub fn for_case(self, scores: Scores, worth: Option<f64>) -> Result<Self, String> {
+        match (scores, self.mark, worth.filter(|&worth| worth > 0.0)) {
+            (Scores::OutOf, Some(Mark::Points(points)), Some(worth)) if self.accepted => match points / worth {
+                _ if same_score(points, worth) => Ok(share(1.0)),
+                part @ 0.0..1.0 => Ok(share(part)),
+                _ => Err("gave a score below zero, or above the case's points".into()),
+            },
+            (Scores::OutOf, Some(Mark::Points(points)), None) => {
+                Ok(Self { accepted: self.accepted && points > 0.0, mark: None })
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// Whether it gave nothing at all, so that the rest of a dialogue cannot matter.
     pub fn is_outright_rejection(&self) -> bool {
         !self.accepted && self.mark.is_none()
@@ -55,8 +70,11 @@ fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, Strin
     });
     let number = |text: &str| number(text.split([' ', ')']).next().unwrap_or_default()).filter(|it| *it >= 0.0);
     let scored = |points: f64, percent: bool| match scores {
-        Scores::Share if points > 100.0 => Err(format!("gave {points} points, which is no share or percentage")),
-        Scores::Share => Ok(share(if percent || points > 1.0 { points / 100.0 } else { points })),
+        _ if points > 100.0 && (percent || scores == Scores::Share) => {
+            Err(format!("gave {points} points, which is no share or percentage"))
+        }
+        _ if percent => Ok(share(points / 100.0)),
+        Scores::Share => Ok(share(if points > 1.0 { points / 100.0 } else { points })),
         _ => Ok(Ruling { accepted: true, mark: Some(Mark::Points(points)) }),
     };
     match (status, said) {

@@ -54,7 +54,9 @@ pub fn of_case(
     let needs_mark = scores == Scores::PointsRequired || (scores == Scores::Bounded && case.points.is_none());
     let unmarked = if accepted { case.points.unwrap_or(0.0) } else { case.reject_points };
     let fault = match mark {
-        Some(Mark::Share(share)) if scores == Scores::Share => return Ok(share * case.points.unwrap_or(0.0)),
+        Some(Mark::Share(share)) if scores != Scores::Bounded && (case.points.is_some() || scores.is_of_the_case()) => {
+            return Ok(share * case.points.unwrap_or(0.0));
+        }
         _ if scores == Scores::Bounded && !judging.counts(&case.group) => return Ok(unmarked),
         None if accepted && needs_mark && !is_pass_fail => "accepted the output, but gave it no score",
         None => return Ok(unmarked),
@@ -174,7 +176,7 @@ fn aggregate(group: &Group, scores: &[f64], all_accepted: bool) -> f64 {
 }
 
 fn gives_points(judging: &Judging) -> bool {
-    judging.checkers.iter().chain(&judging.interactor).any(|helper| helper.scores != Scores::Share)
+    judging.checkers.iter().chain(&judging.interactor).any(|helper| !helper.scores.is_of_the_case())
 }
 
 /// The groups, each after those within it. One that is ignored is no member of the group above it.

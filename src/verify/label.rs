@@ -16,6 +16,19 @@ pub fn objections(label: &[Expectation], report: &Report) -> Vec<String> {
     }
     let mut objections: Vec<_> = label.iter().flat_map(|own| against(own, report)).collect();
     objections.dedup();
+    let has_a_full_score = report.score.is_none() || report.max_score.is_some();
+    if objections.is_empty()
+        && report.passed_in_full()
+        && has_a_full_score
+        && label.iter().any(|own| own.scope.is_none() && own.wants_a_failure())
+    {
+        objections.push("it passes in full, since the cases that it fails do not count".to_owned());
+    }
+    if let Some((score, full)) =
+        report.score.zip(report.max_score).filter(|&(score, full)| score > full && !same_score(score, full))
+    {
+        objections.push(format!("it scores {}, which is more than the full score of {}", points(score), points(full)));
+    }
     objections
 }
 

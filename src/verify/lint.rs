@@ -116,14 +116,16 @@ impl Verifier<'_> {
             Program { files: [("run".to_owned(), script)].into(), language: Some("script".to_owned()), entry: None };
         let report = match self.judge(&trial, "run", (&printer, &contents), false).await? {
             Ok(report) => report,
-            Err(why) => {
+            Err((_, why)) => {
                 return Ok(vec![Finding::warning(Lint::Checker, format!("it was not tried on the answers: {why}"))]);
             }
         };
 
         // The Kattis format lets an answer be a mere note to the checker, but shows a sample's to solvers.
         let is_strict = |output: &Output| {
-            self.package.format != Format::Kattis || output.case.sample || output.content != output.case.answer
+            ![Format::Kattis, Format::Domjudge].contains(&self.package.format)
+                || output.case.sample
+                || output.content != output.case.answer
         };
         let judged: Vec<_> = outputs.into_iter().zip(report.cases.iter().filter_map(ShownCase::whole)).collect();
         let mut findings = Vec::new();
@@ -168,7 +170,7 @@ impl Verifier<'_> {
                 Err(Finding::error(Lint::Validator, format!("{name}: {}", label::objections(&[], &report).concat())))
             }
             Ok(report) => Ok(report.cases.iter().filter_map(ShownCase::whole).cloned().collect()),
-            Err(why) => Err(Finding::warning(Lint::Validator, format!("{name} was not run: {why}"))),
+            Err((_, why)) => Err(Finding::warning(Lint::Validator, format!("{name} was not run: {why}"))),
         })
     }
 }

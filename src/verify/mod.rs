@@ -33,8 +33,8 @@ pub struct Verifier<'a> {
     pub progress: &'a dyn Fn(&str),
 }
 
-/// A report, or why this daemon cannot run the program.
-type Tried = Result<Report, String>;
+/// A report, or why there is none. The program is skipped, unless that is its own fault.
+type Tried = Result<Report, (Outcome, String)>;
 
 impl Verifier<'_> {
     pub async fn verify(&self, mutation: Option<&Budget>) -> Result<Verified, Fault> {
@@ -61,7 +61,7 @@ impl Verifier<'_> {
 
         let judge = async |example: &Example| {
             let tried = if example.label.is_empty() {
-                Err("it has no label".to_owned())
+                Err((Outcome::Skipped, "it has no label".to_owned()))
             } else {
                 self.judge_example(&problem, example, false).await?
             };
@@ -80,7 +80,7 @@ impl Verifier<'_> {
                 examples.iter().zip(&reports).filter_map(|(example, report)| Some((example, report.as_ref()?)));
             match self.mutate(&problem, passed.collect(), budget).await? {
                 Ok(mutation) => verified.mutation = Some(mutation),
-                Err(why) => verified.findings.push(Finding::warning(Lint::Solutions, why)),
+                Err(finding) => verified.findings.push(finding),
             }
         }
         verified.submissions = submissions;
@@ -107,7 +107,9 @@ impl Verifier<'_> {
         }
         if let Some(preferred) = example.preferred {
             let program = Program { language: Some(preferred.to_owned()), ..program.clone() };
-            if let Ok(report) = self.judge(&problem, &example.path, (&program, contents), fail_fast).await? {
+            // It may be of an older version of the language.
+            let tried = self.judge(&problem, &example.path, (&program, contents), fail_fast).await?;
+            if let Some(report) = tried.ok().filter(|report| report.verdict != Verdict::CompileError) {
                 return Ok(Ok(report));
             }
         }
@@ -133,23 +135,20 @@ impl Verifier<'_> {
         };
         let mut needed = self.package.contents.only(problem.oracle().blobs());
         needed.merge(&contents.only(program.files.values().copied()));
-        match self
-            .client
-            .with_files(needed.pieces(), async || self.client.judge("/v1/runs", &request, None, drop).await)
-            .await
-        {
-            Err(Fault {
-                code: Code::UnknownLanguage | Code::ToolchainMissing | Code::InvalidSource, detail, ..
-            }) => {
-                // Without the advice, which is for the command line.
-                let end = [": name ", ": the languages are "].iter().find_map(|advice| detail.find(advice));
-                Ok(Err(detail[..end.unwrap_or(detail.len())].to_owned()))
-            }
-            Err(fault) if fault.code == Code::TooLarge && fault.detail.starts_with("the source") => {
-                Ok(Err(fault.detail))
-            }
-            judged => judged.map(Ok),
-        }
+        let run = async || self.client.judge("/v1/runs", &request, None, drop).await;
+        let fault = match self.client.with_files(needed.pieces(), run).await {
+            Ok(report) => return Ok(Ok(report)),
+            Err(fault) => fault,
+        };
+        let outcome = match fault.code {
+            Code::UnknownLanguage | Code::ToolchainMissing => Outcome::Skipped,
+            Code::InvalidSource => Outcome::Unexpected,
+            Code::TooLarge if fault.detail.starts_with("the source") => Outcome::Unexpected,
+            _ => return Err(fault),
+        };
+        // Without the advice, which is for the command line.
+        let end = [": name ", ": the languages are "].iter().find_map(|advice| fault.detail.find(advice));
+        Ok(Err((outcome, fault.detail[..end.unwrap_or(fault.detail.len())].to_owned())))
     }
 }
 

@@ -84,6 +84,8 @@ pub struct Submission {
     pub close_to_limit: Option<String>,
     #[serde(skip)]
     survived: bool,
+    #[serde(skip)]
+    is_meant_to_pass: bool,
 }
 
 #[derive(Serialize)]
@@ -153,7 +155,7 @@ impl Submission {
         let report = tried.as_ref().ok();
         let (outcome, reasons) = match tried.as_ref().map(|report| label::objections(&example.label, report)) {
             Ok(reasons) => (if reasons.is_empty() { Outcome::Expected } else { Outcome::Unexpected }, reasons),
-            Err(why) => (Outcome::Skipped, vec![why.clone()]),
+            Err((outcome, why)) => (*outcome, vec![why.clone()]),
         };
         Self {
             path: example.path.clone(),
@@ -167,6 +169,7 @@ impl Submission {
             cases: report.map(Cell::all_of).unwrap_or_default(),
             caught_by: report.map(|report| catching(problem, report)).unwrap_or_default(),
             close_to_limit: None,
+            is_meant_to_pass: example.label.iter().any(|own| own.scope.is_none() && own.must_pass()),
             survived: outcome == Outcome::Unexpected
                 && report.is_some_and(Report::passed_in_full)
                 && example.label.iter().any(Expectation::wants_a_failure),
@@ -213,7 +216,8 @@ impl Verified {
         let paths = |wanted: fn(&Submission) -> bool| {
             self.submissions.iter().filter(|it| wanted(it)).map(|it| it.path.clone()).collect()
         };
-        (self.survivors, self.caught_by_one) = (paths(|it| it.survived), paths(|it| it.caught_by.len() == 1));
+        (self.survivors, self.caught_by_one) =
+            (paths(|it| it.survived), paths(|it| it.caught_by.len() == 1 && !it.is_meant_to_pass));
         for Submission { path, verdict, close_to_limit, .. } in &self.submissions {
             let Some(how) = close_to_limit else { continue };
             let breaks_the_rule =

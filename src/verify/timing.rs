@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Cell, Verifier, unscored};
 use crate::api::{Code, Fault};
 use crate::import::{Bound, Example, Expectation};
-use crate::model::{Factors, Problem, Report, ShownCase, StatedLimits, Time, Verdict, WrittenTime};
+use crate::model::{Cause, Factors, Problem, Report, ShownCase, StatedLimits, Time, Verdict, WrittenTime};
 
 /// The limit while solutions are measured.
 const WHILE_MEASURING: WrittenTime = WrittenTime(Time::from_secs(60));
@@ -60,8 +60,7 @@ impl Verifier<'_> {
             let cases = problem.cases.iter().filter(|case| rules.iter().any(|rule| rule.covers(&case.name)));
             let problem = unscored(&problem, cases.cloned());
             // One that never ends must not take the whole limit on every case.
-            let must_pass =
-                rules.iter().all(|rule| [&rule.permitted, &rule.overall].contains(&&vec![Verdict::Accepted]));
+            let must_pass = rules.iter().all(|rule| rule.must_pass());
             let report = if problem.cases.is_empty() {
                 None
             } else {
@@ -98,6 +97,10 @@ impl Verifier<'_> {
             let close = slowest.filter(|(cell, _)| cell.share() * margin > 1.0);
             return Ok(close
                 .map(|(cell, case)| format!("takes {} of its {} on {}", cell.cpu_ms, cell.cpu_limit_ms, case.name)));
+        }
+        // One that waits says nothing about the CPU limit.
+        if report.cases.iter().filter_map(ShownCase::whole).any(|case| case.execution.cause == Cause::WallLimit) {
+            return Ok(None);
         }
         let mut problem = problem.clone();
         problem.limits.cpu =

@@ -75,6 +75,14 @@ fn a_bank_zipped_on_windows_gives_the_same_verdicts_and_oracles() {
 }
 
 #[test]
+fn a_bare_zip_of_cases_from_windows_is_read_as_a_clean_one() {
+    let daemon = Daemon::start();
+    let path = daemon.folder.write("a.zip", zip(&[("sum\\1.in", "\u{feff}2 3\r\n"), ("sum\\1.out", "5\r\n")]));
+    let report = daemon.judge(&path, &daemon.folder.write("a.sh", crate::support::bank::RIGHT), "");
+    assert_has(&report, json!({"verdict": "AC", "cases": [{"name": "1"}]}));
+}
+
+#[test]
 fn links_within_a_package_and_zips_within_a_bank_are_followed() {
     let daemon = Daemon::start();
     let inner = zip(&[

@@ -55,7 +55,7 @@ fn a_pair_that_races_to_exit_gives_the_same_verdict_1000_times_running() {
 fn the_interactors_time_is_not_billed_to_the_candidate() {
     let daemon = Daemon::start();
     let busy = "perl -e '1 while (times)[0] < 1'";
-    for slow in [busy, "sleep 2"] {
+    for slow in [busy, "sleep 2", "perl -e 'select undef, undef, undef, 2'"] {
         let problem = interactive(&format!("{slow}; {ASKS}"), 1, "");
         let report = judge(&daemon, &problem, "read q; echo ok", "--cpu 500ms --wall 700ms");
         assert_has(&report, json!({"verdict": "AC"}));

@@ -47,7 +47,7 @@ fn every_format_and_kind_of_problem_gives_its_solutions_their_labels_and_scores(
         said.json()["problems"].as_array().unwrap().iter().map(summary).collect::<Vec<_>>(),
         [
             "/divisor kattis AC:50 AC:25 WA:0",
-            "/domjudge kattis AC:30 WA:0 WA:10",
+            "/domjudge domjudge AC:30 WA:0 WA:10",
             "/fps.xml/1 fps AC null",
             "/fps.xml/2 fps AC",
             "/guess kattis AC RE WA",
@@ -134,6 +134,18 @@ fn what_is_not_supported_is_refused_by_name() {
         ("divisor", "problem.yaml", "validation: custom", "", "does not say `validation: custom`"),
         ("scale", "data/secret/real/test_group.yaml", "secret/whole", "secret/all", "it requires \"secret/all\""),
         ("domjudge", "domjudge-problem.ini", "", "special_run = mine", "the key `special_run` is not supported"),
+        ("domjudge", "data/secret/testdata.yaml", "", "reject_score: 1", "`reject_score` is not supported"),
+        ("guess", "data/secret/3.IN", "", "", "3.IN must have its extension in lower case"),
+        (
+            "guess",
+            "submissions/submissions.yaml",
+            "",
+            &format!("? '{}'\n: {{}}", "*a".repeat(99_999)),
+            "longer than 240",
+        ),
+        ("scale", "submissions/accepted/a.py", "", &"{{error}}".repeat(1_100_000), "grows by more than 4 MiB"),
+        ("hydro", "testdata/config.yaml", "", "checker_type: testlib\nchecker: caseicmp", "caseicmp is not built in"),
+        ("hustoj", "spj.c", "", "argv[2]", "HUSTOJ's or QingdaoU's"),
         ("polygon", "problem.xml", "<judging ", "<judging run-count=\"2\" ", "run-count"),
         ("polygon", "problem.xml", "<assets>", "<assets><scorer/>", "<scorer> is not supported"),
         ("polygon", "problem.xml", "count>3", "count>4", "tests/04 is missing: generators are not run"),
@@ -214,4 +226,53 @@ fn a_missing_time_limit_is_inferred_once_and_pinned() {
     problem.write("problem.yaml", "problem_format_version: 2025-09");
     problem.write("submissions/time_limit_exceeded/fast.sh", "");
     ctl(&["problem", "add", "p", problem.path()]).assert_failed(2, "none can be inferred");
+}
+
+#[test]
+fn a_checker_that_no_format_would_use_is_not_passed_over() {
+    let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
+    let source = daemon.folder.write("a.sh", "echo ok");
+    problem.write("Checker.cc", "");
+    daemon.ctl(&["run", problem.path(), &source]).assert_failed(2, "Checker.cc looks like a checker");
+    daemon
+        .ctl(&["run", problem.path(), &source, "--format", "plain"])
+        .assert_failed(0, "Checker.cc looks like a checker");
+    problem.write("Config.yaml", "checker: Checker.cc");
+    daemon.ctl(&["run", problem.path(), &source]).assert_failed(0, "checker: Hydro does not use it");
+}
+
+#[test]
+fn the_problems_of_a_bank_are_told_apart() {
+    let daemon = Daemon::start();
+    let fps = fs::read_to_string(format!("{BANK}/fps.xml")).unwrap();
+    for (more, names) in [
+        (&[("set.xml", fps.as_str())][..], "b-a b-set-1 b-set-2"),
+        (&[("a/config.yaml", ""), ("submissions/alice.py", "")], "b-a b-link"),
+    ] {
+        let bank = Folder::with(&[&[("a/1.in", ""), ("a/1.out", "")], more].concat());
+        std::os::unix::fs::symlink("a", bank.join("link")).unwrap();
+        let added = daemon.ctl(&["--json", "problem", "add", "b", bank.path()]).json();
+        let added: Vec<_> =
+            added["problems"].as_array().unwrap().iter().map(|it| it["problem"].as_str().unwrap()).collect();
+        assert_eq!(added.join(" "), names);
+    }
+}
+
+#[test]
+fn a_time_limit_file_does_not_change_how_a_kattis_package_is_scored() {
+    let (daemon, problem) = (Daemon::start(), edited("subarray", &[(".timelimit", "", "9")]));
+    let source = problem.join("submissions/wrong_answer/may_be_empty.py");
+    let said = daemon.ctl(&["--json", "run", problem.path(), &source]);
+    said.assert_failed(1, "is scored as Kattis does: pass --format domjudge");
+    assert_has(&said.json(), json!({"score": 60.0, "limits": {"cpu_ms": 9000.0}}));
+    let report = daemon.judge(&format!("{BANK}/domjudge"), &daemon.folder.write("a.sh", "echo 5"), "--format kattis");
+    assert_has(&report, json!({"verdict": "WA", "max_score": 41.0}));
+}
+
+#[test]
+fn python_2_is_told_by_its_code_and_not_by_its_comments() {
+    let problem = edited("divisor", &[("submissions/accepted/least.py", "", "\"\"\"\nprint the least xrange\n\"\"\"")]);
+    problem.write("submissions/accepted/old.py", "read = raw_input");
+    let outcomes = outcomes(&Daemon::start().ctl(&["--json", "verify", problem.path(), "--cpu", "9s"]).json());
+    assert_eq!(outcomes[..2], ["accepted/least.py AC 50.0 expected", "accepted/old.py null null skipped"]);
 }

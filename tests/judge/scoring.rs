@@ -48,6 +48,11 @@ fn a_checker_gives_partial_scores() {
     for (convention, scores, checker, verdict, score) in [
         ("testlib", "share", "echo points 0.25 >&2; exit 7", "WA", json!(2.5)),
         ("testlib", "points", "echo points 4 >&2; exit 7", "AC", json!(4.0)),
+        ("testlib", "points", "echo partially correct '(50)' >&2; exit 50", "WA", json!(5.0)),
+        ("testlib", "out_of", "echo points 4 >&2; exit 7", "WA", json!(4.0)),
+        ("testlib", "out_of", "echo points 0 >&2; exit 7", "WA", json!(0.0)),
+        ("testlib", "out_of", "echo points 10 >&2; exit 7", "AC", json!(10.0)),
+        ("testlib", "out_of", "echo points 11 >&2; exit 7", "JE", json!(null)),
         ("kattis", "bounded", "echo 0.5 >$3/score_multiplier.txt; exit 42", "AC", json!(5.0)),
         ("kattis", "bounded", "echo 11 >$3/score.txt; exit 42", "JE", json!(null)),
         ("kattis", "points_required", "exit 42", "JE", json!(null)),
@@ -149,8 +154,10 @@ fn an_edit_to_any_file_of_an_example_makes_its_result_stale() {
 #[test]
 fn a_candidate_is_wrapped_and_held_to_the_problems_languages() {
     let daemon = Daemon::start();
-    let report = daemon.judge(&format!("{BANK}/qingdao"), &daemon.folder.write("a.py", "larger = 0"), "");
+    let report = daemon.judge(&format!("{BANK}/qingdao"), &daemon.folder.write("a.py", "\u{feff}larger = 0"), "");
     assert_has(&report, json!({"verdict": "WA", "score": 60.0}));
+    let said = daemon.ctl(&["--json", "run", &format!("{BANK}/qingdao"), &daemon.folder.join("a.py"), "--cpu", "9s"]);
+    assert_eq!(said.json()["limits"]["wall_ms"], 19_000.0);
     let said = daemon.ctl(&["run", &format!("{BANK}/luogu"), &daemon.folder.join("a.py")]);
     said.assert_failed(2, "the problem does not take python, only cpp");
 }

@@ -241,3 +241,23 @@ fn the_page_shows_everything_as_text_in_a_real_browser() {
     }
     assert!(dom.contains(verification["problems"][0]["oracle"].as_str().unwrap()));
 }
+
+#[test]
+fn a_wrong_solution_that_fails_only_an_ignored_sample_survives_and_an_oversized_one_is_not_skipped() {
+    let problem = Folder::with(&[
+        ("problem.yaml", "type: scoring\nlimits: {code: 1}"),
+        ("data/testdata.yaml", "grader_flags: ignore_sample"),
+        ("data/sample/1.in", "2 3"),
+        ("data/sample/1.ans", "5"),
+        ("data/secret/1.in", "0 0"),
+        ("data/secret/1.ans", "0"),
+        ("submissions/accepted/long.sh", &"#".repeat(2000)),
+        ("submissions/wrong_answer/subtract.sh", WRONG),
+    ]);
+    let verification = Daemon::start().ctl(&["--json", "verify", problem.path(), "--cpu", "9s"]).json();
+    assert_eq!(
+        outcomes(&verification),
+        ["accepted/long.sh null null unexpected", "wrong_answer/subtract.sh AC 1.0 unexpected"]
+    );
+    assert_eq!(verification["problems"][0]["survivors"], json!(["wrong_answer/subtract.sh"]));
+}

@@ -166,7 +166,7 @@ fn survivors(problem: &Verified) -> Markup {
         ul {
             @for path in &problem.survivors { li.error { (escape(path)) " is wrong, yet no case catches it" } }
             @if problem.survivors.is_empty() { li { "No solution that is labelled wrong passes." } }
-            @for submission in problem.submissions.iter().filter(|submission| submission.caught_by.len() == 1) {
+            @for submission in problem.submissions.iter().filter(|submission| problem.caught_by_one.contains(&submission.path)) {
                 li { (escape(&submission.path)) " is caught by one case only: " (escape(&text::caught_by(submission))) }
             }
             @if let Some(mutation) = &problem.mutation { li { (escape(&text::mutants(mutation))) } }

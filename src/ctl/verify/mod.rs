@@ -67,6 +67,7 @@ pub async fn perform(arguments: &Arguments, verify: &Verify) -> Outcome {
         let progress = |step: &str| bar.set_message(escape(&format!("{path}: {step}")));
         let verified = async {
             let mut package = found.read().map_err(requests::bad_input)?;
+            package.release_wall_limit(verify.limits.stated());
             verify.compare.apply(&mut package.problem)?;
             let (client, limits) = (&session.client, verify.limits.stated());
             let verifier =

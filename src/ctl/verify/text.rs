@@ -16,7 +16,7 @@ pub fn problem(problem: &Verified) -> String {
     text += &list(&Vec::from_iter(
         problem.inferred.iter().map(|inferred| format!("the time limit is inferred as {inferred}")),
     ));
-    let mut table = Table::new("SOLUTION VERDICT SCORE SLOWEST OUTCOME CAUGHT-BY");
+    let mut table = Table::new("SOLUTION LANGUAGE VERDICT SCORE SLOWEST OUTCOME CAUGHT-BY");
     for submission @ Submission { path, verdict, score, outcome, reasons, .. } in &problem.submissions {
         let coloured = match outcome {
             Outcome::Expected => style.clone(),
@@ -25,6 +25,7 @@ pub fn problem(problem: &Verified) -> String {
         };
         let cells = [
             path.into(),
+            submission.language.as_deref().unwrap_or_default().into(),
             verdict.map_or("".into(), Cell::verdict),
             score.map(|own| layout::score(own, None)).unwrap_or_default().into(),
             submission.slowest().map(|cell| cell.cpu_ms.to_string()).unwrap_or_default().into(),

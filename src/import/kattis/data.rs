@@ -61,12 +61,14 @@ impl Walk<'_> {
             return Err(format!("{} is more than {DEEPEST} folders deep", self.reader.show(&path)));
         }
         let file = self.reader.first_of(&["testdata.yaml", "test_group.yaml"].map(|file| join(&path, file)));
-        let mut keys = match &file {
-            Some(file) => self
-                .reader
-                .yaml_of(file, &String::from_utf8_lossy(&self.manifest.fill(self.reader.text(file)?.as_bytes())))?,
-            None => Keys::default(),
-        };
+        let mut keys = Keys::default();
+        if let Some(file) = &file {
+            let text = self
+                .manifest
+                .fill(self.reader.text(file)?.as_bytes())
+                .map_err(|error| self.reader.fault(file, format!("it {error}")))?;
+            keys = self.reader.yaml_of(file, &String::from_utf8_lossy(&text))?;
+        }
         let own = Grading::read(&mut keys, self.manifest.has_legacy_groups)?;
         let mut settings = above.with(keys)?;
         settings.grading =
@@ -96,6 +98,9 @@ impl Walk<'_> {
                 }
                 _ if self.reader.has_folder(&at) => self.folder(&inner, &settings)?,
                 Some((stem, "in")) => self.case(&join(name, stem), &settings, home)?,
+                Some((_, other)) if other != "ans" && ["in", "ans"].contains(&other.to_lowercase().as_str()) => {
+                    return Err(format!("{} must have its extension in lower case", self.reader.show(&at)));
+                }
                 Some((stem, "ans")) if !self.reader.has(&join(&path, &format!("{stem}.in"))) => self.reader.orphan(&at),
                 _ => {}
             }
@@ -111,6 +116,12 @@ impl Walk<'_> {
         let (top, judging) = (name.split('/').next().unwrap_or(name), &self.package.problem.judging);
         let answer = Some(file("ans")).filter(|answer| reader.has(answer));
         let needs_answer = top != "invalid_input" && judging.interactor.is_none();
+        if needs_answer && answer.is_none() {
+            return Err(format!(
+                "{} has no answer: put a .ans file of the same name beside it",
+                reader.show(&file("in"))
+            ));
+        }
         let case = reader.case(name.to_owned(), &file("in"), answer.as_deref(), needs_answer)?;
         let mut case = Case { sample: top == "sample" || settings.full_feedback == Some(true), ..case };
 
@@ -151,7 +162,7 @@ impl Inherited {
     fn with(&self, mut keys: Keys) -> Result<Self, String> {
         let mut own = self.clone();
         own.arguments = keys.words("args")?.unwrap_or(own.arguments);
-        own.full_feedback = keys.take("full_feedback")?.or(own.full_feedback);
+        own.full_feedback = keys.flag("full_feedback")?.or(own.full_feedback);
         for suffix in ["flags", "args"] {
             let key = format!("output_validator_{suffix}");
             own.for_checker = keys.words(&key)?.unwrap_or(own.for_checker);

@@ -1,6 +1,6 @@
 //! `submissions/`: labels by folder, by `submissions.yaml`, and by DOMjudge's tags.
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 use regex::Regex;
 
 use super::manifest::{Dialect, Manifest};
@@ -15,6 +15,7 @@ use crate::model::{Verdict, extension};
 const FOLDER: &str = "submissions";
 /// DOMjudge's scores are written to two decimals.
 const SCORE_SLACK: f64 = 0.005;
+const LONGEST_GLOB: usize = 240;
 const OWN_KEYS: [&str; 5] = ["permitted", "required", "score", "message", "use_for_time_limit"];
 
 /// One entry of `submissions.yaml`.
@@ -99,7 +100,8 @@ fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation>
         }
     }
     let by_score = score.map(|score| Expectation { score: Some(score), ..Expectation::default() });
-    overall.map(|overall| Expectation::of_run(&overall)).into_iter().chain(by_score).collect()
+    let label: Vec<_> = overall.map(|overall| Expectation::of_run(&overall)).into_iter().chain(by_score).collect();
+    if label.is_empty() { labels::of_folder(folder) } else { label }
 }
 
 /// With those of the folders that 2025-09 defines, whose keys the file may replace one by one.
@@ -153,7 +155,7 @@ fn expectation(keys: &mut Keys, (permitted, required): (&str, &str)) -> Result<O
     };
     let mut own = Expectation::of_cases(&verdicts("permitted", permitted)?, &verdicts("required", required)?);
     let must_be_in_time = !own.permitted.is_empty() && !own.permitted.contains(&Verdict::TimeLimit);
-    own.bound = match keys.word("use_for_time_limit")?.as_deref() {
+    own.bound = match keys.word("use_for_time_limit")?.map(|word| word.to_lowercase()).as_deref() {
         None | Some("true") => own.bound.or(must_be_in_time.then_some(Bound::Lower)),
         Some("false") => None,
         Some("lower") => Some(Bound::Lower),
@@ -169,5 +171,10 @@ fn expectation(keys: &mut Keys, (permitted, required): (&str, &str)) -> Result<O
 
 fn glob(pattern: &str) -> Result<GlobMatcher, String> {
     let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).empty_alternates(true).build();
-    glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+    // A matcher panics where a set gives an error.
+    let checked = |glob: Glob| GlobSet::new([&glob]).map(|_| glob.compile_matcher());
+    if pattern.len() > LONGEST_GLOB {
+        return Err(format!("it is longer than {LONGEST_GLOB} bytes"));
+    }
+    glob.and_then(checked).map_err(|error| error.to_string())
 }

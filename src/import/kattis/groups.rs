@@ -145,11 +145,19 @@ fn domjudge(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Re
     for Folder { name, grading, .. } in &groups {
         let ignored = name == "sample" && groups[0].grading.ignores_sample();
         let mut group = Group { name: name.clone(), points: grading.max_score.flatten(), ignored, ..Group::default() };
-        if grading.is_custom == Some(true) {
-            return Err("a custom grader is not supported in a DOMjudge package".into());
-        }
         grading.follow_flags(&mut group)?;
-        (group.verdict, group.accept_if_any) = (Precedence::FirstError, false);
+        let only_in_kattis = [
+            ("grading: custom", grading.is_custom == Some(true)),
+            ("reject_score", grading.reject_score.is_some_and(|score| score != 0.0)),
+            ("accept_if_any_accepted", group.accept_if_any),
+            ("always_accept", group.verdict == Precedence::AlwaysAccept),
+        ];
+        if let Some((key, _)) = only_in_kattis.iter().find(|(_, is_used)| *is_used) {
+            return Err(format!(
+                "`{key}` is not supported in DOMjudge's scoring: pass --format kattis to score as Kattis does"
+            ));
+        }
+        group.verdict = Precedence::FirstError;
         if grading.accept_score.is_some() && is_leaf(name) {
             (group.score, group.points) = (Aggregate::AllOrNothing, grading.accept_score);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::import::documents::{Keys, mebibytes, number, seconds};
 use crate::import::package::languages_named;
 use crate::import::reader::Reader;
-use crate::import::{Lint, Timing};
+use crate::import::{Format, Lint, Timing};
 use crate::model::{Mode, Problem, Size, StatedLimits, WrittenTime};
 
 const MANIFEST: &str = "problem.yaml";
@@ -41,13 +41,15 @@ pub struct Manifest {
 
 pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> {
     let mut keys = reader.yaml(MANIFEST)?;
+    let (kinds, validation) = (keys.words("type")?.unwrap_or_default(), keys.words("validation")?);
     let dialect = match keys.word("problem_format_version")?.as_deref() {
-        None | Some("legacy" | "legacy-icpc" | "icpc-legacy") if is_from_domjudge(reader) => Dialect::Domjudge,
+        None | Some("legacy" | "legacy-icpc" | "icpc-legacy") if is_from_domjudge(reader, kinds == ["scoring"]) => {
+            Dialect::Domjudge
+        }
         None | Some("legacy" | "legacy-icpc" | "icpc-legacy") => Dialect::Legacy,
         Some("2025-09" | "2025-09-draft" | "2023-07" | "2023-07-draft" | "draft") => Dialect::Modern,
         Some(other) => return Err(keys.fault("problem_format_version", format!("{other} is not supported"))),
     };
-    let (kinds, validation) = (keys.words("type")?.unwrap_or_default(), keys.words("validation")?);
     for (key, words, known) in [
         ("type", &kinds, "pass-fail scoring interactive multi-pass"),
         ("validation", &validation.clone().unwrap_or_default(), "default custom interactive score multi-pass"),
@@ -88,7 +90,8 @@ pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> 
             reader.warn(Lint::Import, limits.fault(key, "the daemon's compile_limits apply in its place"));
         }
     }
-    let passes = limits.take("validation_passes")?.unwrap_or(2);
+    let passes = limits.word("validation_passes")?.map_or(Ok(2), |word| word.parse());
+    let passes = passes.map_err(|error| limits.fault("validation_passes", error))?;
     let is_stated = dialect != Dialect::Modern
         && !says("interactive")
         && !says("multi-pass")
@@ -116,11 +119,30 @@ pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> 
     Ok((manifest, problem, timing))
 }
 
-fn is_from_domjudge(reader: &Reader) -> bool {
-    let has_tag = |path: &String| {
-        memchr::memmem::find(&reader.start(&format!("submissions/{path}"), 4 << 10), b"@EXPECTED_").is_some()
+/// The two score differently. Kattis's own tools read `.timelimit` too, and need a statement and validators.
+fn is_from_domjudge(reader: &mut Reader, is_scoring: bool) -> bool {
+    if let Some(format) = reader.options.format {
+        return format == Format::Domjudge;
+    }
+    let sources = reader.under("submissions").unwrap_or_default();
+    let has_tag = |tag: &str| {
+        sources.iter().any(|path| {
+            memchr::memmem::find(&reader.start(&format!("submissions/{path}"), 4 << 10), tag.as_bytes()).is_some()
+        })
     };
-    reader.has(".timelimit") || reader.has(INI) || reader.under("submissions").unwrap_or_default().iter().any(has_tag)
+    let suits_kattis = ["problem_statement", "input_validators", "input_format_validators", "graders"]
+        .iter()
+        .any(|it| reader.has_folder(it));
+    let has_extras = reader.has(".timelimit") || reader.has(INI) || has_tag("@EXPECTED_");
+    let is_domjudge = has_extras && (!is_scoring || !suits_kattis || has_tag("@EXPECTED_SCORE@"));
+    if has_extras && is_scoring {
+        let (own, other) = if is_domjudge { ("DOMjudge", "kattis") } else { ("Kattis", "domjudge") };
+        reader.warn(
+            Lint::Import,
+            format!("{} is scored as {own} does: pass --format {other} if that is wrong", reader.shown),
+        );
+    }
+    is_domjudge
 }
 
 fn timing(limits: &mut Keys, dialect: Dialect, infers: bool) -> Result<Timing, String> {

@@ -12,6 +12,7 @@ use super::package::languages_named;
 use super::reader::Reader;
 use super::tree::join;
 use super::{Format, Lint, Package, Validator};
+use crate::api::MOST_SOURCE;
 use crate::model::{ANY_LANGUAGE, Build, Convention, Digest, Files, Helper, Judging, Program, Scores, extension};
 
 /// What an included file must be called to start the program.
@@ -19,7 +20,8 @@ const DRIVERS: [&str; 6] = ["__main__.py", "main.py", "Main.java", "main.js", "m
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let (manifest, problem, timing) = manifest::read(reader)?;
-    let mut package = Package { timing, ..Package::new(Format::Kattis, problem) };
+    let format = if manifest.dialect == Dialect::Domjudge { Format::Domjudge } else { Format::Kattis };
+    let mut package = Package { timing, ..Package::new(format, problem) };
     if let Some(folder) = ["static_validator", "static_validators"].into_iter().find(|it| reader.has_folder(it)) {
         return Err(format!("{}: static validators are not supported", reader.show(folder)));
     }
@@ -122,8 +124,13 @@ impl Manifest {
     fn program(&self, reader: &mut Reader, path: &str) -> Result<Program, String> {
         let mut program = reader.program(path)?;
         program.files = self.with_constants(reader, program.files)?;
-        program.language =
-            program.language.or_else(|| self.is_python_2(reader, &program.files).then(|| "python2".to_owned()));
+        if program.language.is_none() && self.is_python_2(reader, &program.files) {
+            reader.warn(
+                Lint::Import,
+                format!("{} is written in Python 2, so it needs a language python2 in the config", reader.show(path)),
+            );
+            program.language = Some("python2".to_owned());
+        }
         // A lone source may include a header that lies beside it.
         if let Some((folder, _)) =
             path.rsplit_once('/').filter(|_| reader.has(path) && matches!(extension(path), Some("c" | "cc" | "cpp")))
@@ -137,16 +144,21 @@ impl Manifest {
 
     /// The legacy format once took `.py` for Python 2, and old packages rely on that.
     fn is_python_2(&self, reader: &Reader, files: &Files) -> bool {
-        let only_in_2 = Regex::new(r"(?m)^\s*print +[^\s(=]|^[^#\n]*\b(raw_input|xrange)\b").expect("it is valid");
-        let defines_them =
-            Regex::new(r"\b(raw_input|xrange) *=|def (raw_input|xrange)\b|except NameError").expect("it is valid");
+        let rule = |pattern| Regex::new(pattern).expect("the patterns are valid");
+        let no_code = rule(r#"(?s:""".*?"""|'''.*?''')|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*"#);
+        let only_in_2 = rule(r"(?m)^\s*print +[^\s(=]|\b(raw_input|xrange)\b");
+        let defines_them = rule(r"\b(raw_input|xrange) *=|def (raw_input|xrange)\b|except NameError");
         files.iter().filter(|(name, _)| extension(name) == Some("py")).any(|(_, &content)| {
             let source = reader.content(content);
             let first = String::from_utf8_lossy(source.split(|&byte| byte == b'\n').next().unwrap_or_default());
             match first.starts_with("#!") {
                 true if first.contains("python2") || first.contains("pypy2") => true,
                 true if first.contains("python3") || first.contains("pypy3") => false,
-                _ => self.dialect == Dialect::Legacy && only_in_2.is_match(&source) && !defines_them.is_match(&source),
+                _ => {
+                    let code = no_code
+                        .replace_all(&source, |found: &Captures<'_>| if found[0].starts_with(b"#") { "" } else { "0" });
+                    self.dialect == Dialect::Legacy && only_in_2.is_match(&code) && !defines_them.is_match(&code)
+                }
             }
         })
     }
@@ -154,21 +166,30 @@ impl Manifest {
     fn with_constants(&self, reader: &mut Reader, files: Files) -> Result<Files, String> {
         let mut fill = |name: &str, content: Digest| {
             let own = if self.constants.is_empty() { Vec::new() } else { reader.content(content) };
-            Some(self.fill(&own))
-                .filter(|filled| *filled != own)
-                .map_or(Ok(content), |filled| reader.put(name, &filled))
+            let filled = self.fill(&own).map_err(|error| format!("in {}, {name} {error}", reader.shown))?;
+            if filled == own { Ok(content) } else { reader.put(name, &filled) }
         };
         files.into_iter().map(|(name, content)| fill(&name, content).map(|content| (name, content))).collect()
     }
 
-    fn fill(&self, text: &[u8]) -> Vec<u8> {
+    fn fill(&self, text: &[u8]) -> Result<Vec<u8>, String> {
         if self.constants.is_empty() {
-            return text.to_vec();
+            return Ok(text.to_vec());
         }
+        let mut added = 0;
         let value = |found: &Captures<'_>| match self.constants.get(&*String::from_utf8_lossy(&found[1])) {
-            Some(value) => value.clone().into_bytes(),
-            None => found[0].to_vec(),
+            Some(value) if added <= MOST_SOURCE.0 => {
+                added += value.len() as u64;
+                value.clone().into_bytes()
+            }
+            _ => found[0].to_vec(),
         };
-        Regex::new(r"\{\{([A-Za-z0-9_.]+)\}\}").expect("it is valid").replace_all(text, value).into_owned()
+        let filled =
+            Regex::new(r"\{\{([A-Za-z0-9_.]+)\}\}").expect("it is valid").replace_all(text, value).into_owned();
+        if added > MOST_SOURCE.0 {
+            Err(format!("grows by more than {MOST_SOURCE} with its constants"))
+        } else {
+            Ok(filled)
+        }
     }
 }

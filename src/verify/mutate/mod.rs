@@ -10,9 +10,9 @@ use similar::TextDiff;
 
 use self::edits::Variant;
 use self::lexer::Syntax;
-use super::{Cell, Mutation, Survivor, Verifier};
+use super::{Cell, Finding, Mutation, Survivor, Verifier};
 use crate::api::{Code, Fault};
-use crate::import::Example;
+use crate::import::{Example, Lint};
 use crate::model::{Problem, Program, Report, Verdict, WrittenTime, extension, same_score};
 
 /// Few, so that little is still in the queue when the time is up.
@@ -41,7 +41,7 @@ impl Verifier<'_> {
         problem: &Problem,
         judged: Vec<(&Example, &Report)>,
         budget: &Budget,
-    ) -> Result<Result<Mutation, String>, Fault> {
+    ) -> Result<Result<Mutation, Finding>, Fault> {
         let fit = judged.into_iter().filter_map(|(example, report)| {
             let is_wanted = budget
                 .mutate_solution
@@ -66,7 +66,11 @@ impl Verifier<'_> {
         let Some(((.., syntax), example, original, name, source)) = fit.min_by_key(|it| it.0) else {
             let which =
                 budget.mutate_solution.as_ref().map_or("there is no".to_owned(), |path| format!("{path} is no"));
-            return Ok(Err(format!("nothing was mutated: {which} accepted solution in C, C++, Java or Python")));
+            let finding = if budget.mutate_solution.is_some() { Finding::error } else { Finding::warning };
+            return Ok(Err(finding(
+                Lint::Solutions,
+                format!("nothing was mutated: {which} accepted solution in C, C++, Java or Python"),
+            )));
         };
 
         let (variants, started) = (edits::variants(&source, syntax), Instant::now());

@@ -1,11 +1,12 @@
-//! An interactive case: two executions, joined by pipes whose ends the daemon keeps (docs/judging.md).
+//! An interactive case: two executions, joined by pipes (docs/judging.md).
 //!
-//! Neither side sees the other end, by EOF or SIGPIPE, until the daemon knows how it ended. So no
-//! ending can cause another, and no race decides the verdict.
+//! The daemon keeps both ends for reading, so nobody gets SIGPIPE. It keeps the candidate's end for
+//! writing too, so the interactor gets EOF only after a clean exit, and a crash cannot cause a rejection.
+//! The interactor's end is its own to close: what the candidate does after a rejection does not count.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, PipeReader};
+use std::os::fd::OwnedFd;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::stat::{Mode, fchmod};
@@ -22,12 +23,10 @@ use crate::sys::{Context, Result};
 /// What other judges give, so that a side which writes much before it reads does not block.
 const PIPE_SIZE: i32 = 1 << 20;
 
-/// The descriptors of one side.
-struct Ends {
+/// What the daemon keeps of one side.
+struct Kept {
     stdin: PipeReader,
-    stdout: PipeWriter,
-    /// The interactor's supervisor keeps its time in it, for the candidate's.
-    clock: File,
+    to_other: oneshot::Sender<Request>,
 }
 
 impl Slot {
@@ -39,64 +38,62 @@ impl Slot {
         cancel: &CancellationToken,
         settles: impl Fn(&Outcome) -> bool,
     ) -> Result<[Outcome; 2]> {
-        let [own, other] = join().step("join a candidate to its interactor")?;
-        let mut partner = self.take_partner().await?;
-        let ((to_candidate, for_candidate), (to_interactor, for_interactor)) = (oneshot::channel(), oneshot::channel());
-        let both_ended = CancellationToken::new();
+        let joining = "join a candidate to its interactor";
+        let [(own_line, own), (other_line, other)] = join([candidate, interactor]).step(joining)?;
+        let mut stdout = Some(own_line.descriptors[1].try_clone().step(joining)?);
+        let (mut partner, both_ended) = (self.take_partner().await?, CancellationToken::new());
         let first = async {
-            let outcome = self.execute_on(candidate, Some(own.line(for_candidate, interactor)), cancel).await;
+            let outcome = self.execute_on(candidate, Some(own_line), cancel).await;
             let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
-            (outcome, own.leave(failed.then_some(Request::StopWhenIdle), to_interactor, &both_ended))
+            stdout.take_if(|_| !failed);
+            own.leave(failed.then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
         };
         let second = async {
-            let outcome = partner.execute_on(interactor, Some(other.line(for_interactor, candidate)), cancel).await;
-            let order = settles(&outcome).then_some(Request::Stop);
-            (outcome, other.leave(order, to_candidate, &both_ended))
+            let outcome = partner.execute_on(interactor, Some(other_line), cancel).await;
+            other.leave(settles(&outcome).then_some(Request::Stop), &both_ended).map(|()| outcome)
         };
         let _stop_draining = both_ended.clone().drop_guard();
-        let ((candidate, first), (interactor, second)) = tokio::join!(first, second);
+        let (candidate, interactor) = tokio::join!(first, second);
         self.keep_partner(partner);
-        first.and(second).map(|_| [candidate, interactor])
+        Ok([candidate?, interactor?])
     }
 }
 
-impl Ends {
-    fn line(&self, order: oneshot::Receiver<Request>, other: &Job) -> Line<'_> {
-        let descriptors = [self.stdin.as_fd(), self.stdout.as_fd(), self.clock.as_fd()];
-        Line { descriptors, order, others_wall: other.command.limits.wall.into() }
-    }
-
-    /// For a side that has ended. The other gets either an order or EOF, and may write as much as it likes.
-    /// With an order, this gives the end that has to stay open.
-    fn leave(
-        self,
-        order: Option<Request>,
-        to_other: oneshot::Sender<Request>,
-        both_ended: &CancellationToken,
-    ) -> Result<Option<PipeWriter>> {
+impl Kept {
+    /// For a side that has ended. The other may go on writing as much as it likes.
+    fn leave(self, order: Option<Request>, both_ended: &CancellationToken) -> Result<()> {
+        order.map(|order| self.to_other.send(order));
         let (mut unread, both_ended) =
-            (Receiver::from_owned_fd(OwnedFd::from(self.stdin)).step("drain a pipe")?, both_ended.clone());
+            (Receiver::from_owned_fd(self.stdin.into()).step("drain a pipe")?, both_ended.clone());
         tokio::spawn(async move {
             both_ended.run_until_cancelled(tokio::io::copy(&mut unread, &mut tokio::io::sink())).await;
         });
-        Ok(order.map(|order| to_other.send(order)).map(|_| self.stdout))
+        Ok(())
     }
 }
 
-fn join() -> io::Result<[Ends; 2]> {
+fn join([candidate, interactor]: [&Job; 2]) -> io::Result<[(Line, Kept); 2]> {
     let pipe = || {
         let (reader, writer) = io::pipe()?;
         // Refused once the user has many large pipes.
         fcntl(&reader, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE)).ok();
         // Opening /dev/stdin checks the pipe's own mode, and the program may be another user.
         fchmod(&reader, Mode::from_bits_truncate(0o666))?;
-        io::Result::Ok((reader, writer))
+        io::Result::Ok((reader, OwnedFd::from(writer)))
     };
-    let ((questions, asked), (replies, replied)) = (pipe()?, pipe()?);
     let clock = File::from(memfd_create("clock", MemfdFlags::CLOEXEC)?);
     clock.set_len(8)?;
+    let side = |stdin: PipeReader, stdout, order, to_other, other: &Job| {
+        let descriptors = [stdin.try_clone()?.into(), stdout, clock.try_clone()?.into()];
+        io::Result::Ok((
+            Line { descriptors, order, others_wall: other.command.limits.wall.into() },
+            Kept { stdin, to_other },
+        ))
+    };
+    let ((questions, asked), (replies, replied)) = (pipe()?, pipe()?);
+    let ((to_candidate, for_candidate), (to_interactor, for_interactor)) = (oneshot::channel(), oneshot::channel());
     Ok([
-        Ends { stdin: replies, stdout: asked, clock: clock.try_clone()? },
-        Ends { stdin: questions, stdout: replied, clock },
+        side(replies, asked, for_candidate, to_interactor, interactor)?,
+        side(questions, replied, for_interactor, to_candidate, candidate)?,
     ])
 }

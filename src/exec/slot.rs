@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -35,9 +35,9 @@ pub struct Slot {
 }
 
 /// What links one side of a dialogue to the other.
-pub(super) struct Line<'a> {
-    /// Its stdin, its stdout and the clock.
-    pub descriptors: [BorrowedFd<'a>; 3],
+pub(super) struct Line {
+    /// Its stdin, its stdout and the file in which the interactor's supervisor keeps its time.
+    pub descriptors: [OwnedFd; 3],
     pub order: oneshot::Receiver<Request>,
     pub others_wall: Duration,
 }
@@ -70,12 +70,7 @@ impl Slot {
         self.partner = Some(partner);
     }
 
-    pub(super) async fn execute_on(
-        &mut self,
-        job: &Job,
-        line: Option<Line<'_>>,
-        cancel: &CancellationToken,
-    ) -> Outcome {
+    pub(super) async fn execute_on(&mut self, job: &Job, line: Option<Line>, cancel: &CancellationToken) -> Outcome {
         let name = Uuid::new_v4().simple().to_string();
         match self.try_execute(&name, job, line, cancel).await {
             Ok(outcome) => outcome,
@@ -122,7 +117,7 @@ impl Slot {
         &mut self,
         name: &str,
         job: &Job,
-        line: Option<Line<'_>>,
+        line: Option<Line>,
         cancel: &CancellationToken,
     ) -> Result<Outcome> {
         self.clear_output().step("clear the slot's output")?;
@@ -133,16 +128,16 @@ impl Slot {
         };
         let socket = &mut launcher.socket;
         send(&mut *socket, &Request::Execute(name.to_owned(), Box::new(job.clone()))).await?;
-        if let Some(Line { descriptors, .. }) = &line {
-            let pass = socket.async_io(Interest::WRITABLE, || frame::send_descriptors(&*socket, descriptors));
+        let (mut patience, mut order) = (Duration::from(job.command.limits.wall) * 2 + PATIENCE, None);
+        if let Some(Line { descriptors, order: own, others_wall }) = line {
+            let pass = socket.async_io(Interest::WRITABLE, || frame::send_descriptors(&*socket, &descriptors));
             pass.await.step("pass pipes to the slot's launcher")?;
+            // A candidate's deadline moves by the interactor's time, which the interactor's own limits bound.
+            (patience, order) = (patience + others_wall * 2, Some(own));
         }
-        // A candidate's deadline moves by the interactor's time, which the interactor's own limits bound.
-        let mut patience = Duration::from(job.command.limits.wall) * 2 + PATIENCE;
-        patience += line.as_ref().map_or(Duration::ZERO, |line| line.others_wall * 2);
         let (reader, mut writer) = socket.split();
         let mut reply = std::pin::pin!(receive(reader, patience));
-        let order = async { line?.order.await.ok() };
+        let order = async { order?.await.ok() };
         tokio::select! {
             outcome = &mut reply => return outcome,
             Some(order) = order => send(&mut writer, &order).await?,

@@ -2,7 +2,7 @@
 //!
 //! The program cannot be PID 1 itself, because PID 1 ignores the signal that `abort()` raises.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -45,14 +45,14 @@ pub struct Ending {
     pub max_rss: Size,
 }
 
-pub(super) fn main(launch: &Launch<'_>, launcher: &UnixStream) {
-    let last = run(launch, launcher).map_or_else(InitMessage::Failed, InitMessage::Ended);
+pub(super) fn main(launch: &Launch<'_>, stdio: [OwnedFd; 3], launcher: &UnixStream) {
+    let last = run(launch, stdio, launcher).map_or_else(InitMessage::Failed, InitMessage::Ended);
     frame::send(launcher, &last).ok();
 }
 
-fn run(launch: &Launch<'_>, launcher: &UnixStream) -> Result<Ending> {
+fn run(launch: &Launch<'_>, stdio: [OwnedFd; 3], launcher: &UnixStream) -> Result<Ending> {
     // The socket to the daemon, whose end must close when the launcher dies.
-    nix::unistd::dup2_stdin(&launch.stdio[0]).step("let go of the daemon's socket")?;
+    nix::unistd::dup2_stdin(&stdio[0]).step("let go of the daemon's socket")?;
     match &launch.sandbox.walls {
         Some(walls) => walls.roots.enter(launch.command, launch.scratch)?,
         None => prctl::set_child_subreaper(true).step("become a subreaper")?,
@@ -62,7 +62,9 @@ fn run(launch: &Launch<'_>, launcher: &UnixStream) -> Result<Ending> {
     let deaths = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
         .step("watch for SIGCHLD")?;
 
-    let (program, exec) = start(launch)?;
+    let (program, exec) = start(launch, &stdio)?;
+    // An interactor that closes its stdout means the candidate to see that.
+    drop(stdio);
     // If the launcher has gone, the wait below sees that too.
     frame::send(launcher, &InitMessage::Started(exec.at)).ok();
     let ended = wait_for(program, &deaths, launcher);
@@ -89,15 +91,16 @@ fn run(launch: &Launch<'_>, launcher: &UnixStream) -> Result<Ending> {
 }
 
 /// The pipe closes on exec, which is how a failed exec is told from a program that exits with 127.
-fn start(launch: &Launch<'_>) -> Result<(Pid, program::Exec)> {
+fn start(launch: &Launch<'_>, stdio: &[OwnedFd; 3]) -> Result<(Pid, program::Exec)> {
     let (reports, report) = std::io::pipe().step("create the exec pipe")?;
     let process = launch.sandbox.process;
-    let plain_fork = |join| process.fork(CloneFlags::empty(), || program::main(launch, join, &report));
-    let forked = match launch.cgroup.map(|cgroup| process.fork_into(cgroup, || program::main(launch, None, &report))) {
-        // Container runtimes often filter clone3 out. Then the child moves itself.
-        None | Some(Err(Errno::ENOSYS)) => plain_fork(launch.cgroup),
-        Some(forked) => forked,
-    };
+    let plain_fork = |join| process.fork(CloneFlags::empty(), || program::main(launch, stdio, join, &report));
+    let forked =
+        match launch.cgroup.map(|cgroup| process.fork_into(cgroup, || program::main(launch, stdio, None, &report))) {
+            // Container runtimes often filter clone3 out. Then the child moves itself.
+            None | Some(Err(Errno::ENOSYS)) => plain_fork(launch.cgroup),
+            Some(forked) => forked,
+        };
     let program = forked.step("start the program's process")?;
     drop(report);
 

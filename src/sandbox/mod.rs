@@ -79,7 +79,6 @@ struct Launch<'a> {
     sandbox: &'a Sandbox,
     command: &'a Command,
     scratch: &'a Scratch,
-    stdio: &'a [OwnedFd; 3],
     cgroup: Option<BorrowedFd<'a>>,
 }
 
@@ -149,11 +148,11 @@ impl Sandbox {
         }
         let (ours, theirs) = UnixStream::pair().step("create init's socket")?;
         let mut ours = Some(ours);
-        let launch = Launch { sandbox: self, command, scratch, stdio: &stdio, cgroup };
+        let launch = Launch { sandbox: self, command, scratch, cgroup };
         let init = self.process.fork(namespaces, || {
             // While init held this end too, it would not notice the launcher's death.
             ours.take();
-            init::main(&launch, &theirs);
+            init::main(&launch, stdio, &theirs);
         });
         Ok((init.step("start init")?, ours.expect("only the child takes it")))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, UsageWho, getrlimit, getrusage, setrlimit};
@@ -26,17 +26,23 @@ pub(super) struct Exec {
 }
 
 /// Writes an `Exec` to `report`, or the step that failed.
-pub(super) fn main(launch: &Launch<'_>, cgroup_to_join: Option<BorrowedFd<'_>>, report: &PipeWriter) {
-    let Err(error) = become_program(launch, cgroup_to_join, report);
+pub(super) fn main(
+    launch: &Launch<'_>,
+    stdio: &[OwnedFd; 3],
+    cgroup_to_join: Option<BorrowedFd<'_>>,
+    report: &PipeWriter,
+) {
+    let Err(error) = become_program(launch, stdio, cgroup_to_join, report);
     frame::send(report, &Result::<Exec>::Err(error)).ok();
 }
 
 fn become_program(
     launch: &Launch<'_>,
+    [stdin, stdout, stderr]: &[OwnedFd; 3],
     cgroup_to_join: Option<BorrowedFd<'_>>,
     report: &PipeWriter,
 ) -> Result<Infallible> {
-    let Launch { sandbox, command, scratch, stdio: [stdin, stdout, stderr], .. } = launch;
+    let Launch { sandbox, command, scratch, .. } = launch;
     if let Some(cgroup) = cgroup_to_join {
         write_at(cgroup, "cgroup.procs", "0").step("join the cgroup")?;
     }

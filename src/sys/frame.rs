@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -36,10 +36,11 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<Option<T>
 }
 
 /// They go with one byte of their own, between two messages.
-pub fn send_descriptors(socket: impl AsFd, descriptors: &[BorrowedFd<'_>; 3]) -> io::Result<()> {
+pub fn send_descriptors(socket: impl AsFd, descriptors: &[OwnedFd; 3]) -> io::Result<()> {
+    let descriptors = descriptors.each_ref().map(AsFd::as_fd);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
     Ok(sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
 }
 

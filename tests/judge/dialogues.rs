@@ -52,6 +52,12 @@ fn a_pair_that_races_to_exit_gives_the_same_verdict_1000_times_running() {
 }
 
 #[test]
+fn an_interactor_can_end_the_candidates_input_and_then_read_its_reply() {
+    let problem = interactive("echo in; exec >&-; read reply; [ $reply = ok ] && exit 42; exit 43", 1, "");
+    assert_eq!(judge(&Daemon::start(), &problem, "all=$(cat); echo ok", "--wall 20s")["verdict"], "AC");
+}
+
+#[test]
 fn the_interactors_time_is_not_billed_to_the_candidate() {
     let daemon = Daemon::start();
     let busy = "perl -e '1 while (times)[0] < 1'";

@@ -100,9 +100,7 @@ pub async fn perform(arguments: &Arguments, add: &Add) -> Outcome {
 
 async fn store(session: &Session, name: &str, package: Package, add: &Add) -> Result<(Added, Problem), Fault> {
     // A solution that is left out would make its results stale.
-    let is_of_a_solution =
-        |notice: &&import::Notice| notice.kind == Lint::Unreadable && notice.detail.contains("/submissions");
-    if let Some(unreadable) = package.notices.iter().find(is_of_a_solution) {
+    if let Some(unreadable) = package.notices.iter().find(|notice| notice.kind == Lint::Unreadable) {
         return Err(Code::BadInput.fault(&unreadable.detail));
     }
     let (limits, mut problem) = (add.limits.stated(), package.problem.clone());

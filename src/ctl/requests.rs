@@ -26,7 +26,8 @@ pub fn package(path: &Path, options: &Options, compare: &Compare, flags: StatedL
 /// Passes on the warnings that bear on judging.
 pub fn prepare(read: Result<Package, String>, compare: &Compare, flags: StatedLimits) -> Result<Package, Fault> {
     let mut package = read.map_err(bad_input)?;
-    let warnings = package.notices.iter().filter(|notice| !matches!(notice.kind, Lint::Crlf | Lint::Unreadable));
+    let warnings =
+        package.notices.iter().filter(|notice| !matches!(notice.kind, Lint::Crlf | Lint::Unreadable | Lint::Validator));
     warnings.for_each(|warning| notice(&warning.detail));
     package.release_wall_limit(flags);
     compare.apply(&mut package.problem).map(|()| package)

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::documents::{elements, mebibytes, number, seconds, text_of, xml};
-use super::package::languages_named;
 use super::reader::{Reader, decode};
 use super::tree::Leaf;
 use super::{Example, Format, Lint, Package, hustoj};
-use crate::model::{Build, Case, Problem, Size};
+use crate::model::{Case, Problem, Size};
 
 /// It is read whole.
 const MOST_SIZE: Size = Size::mib(256);
@@ -65,16 +64,7 @@ pub fn read(mut reader: Reader, item: Vec<Element>) -> Result<Package, String> {
             "memory_limit" => problem.limits.memory = Some(mebibytes(amount([("mb", 1.0), ("kb", 1.0 / 1024.0)])?)),
             "solution" => examples
                 .push(Example { is_wrapped: true, ..reader.inline_example(examples.len() + 1, &language, &text)? }),
-            "prepend" | "append" => {
-                for language in languages_named(&language) {
-                    let build: &mut Build = problem.judging.builds.entry(language).or_default();
-                    if tag == "prepend" {
-                        build.prepend = format!("{text}\n")
-                    } else {
-                        build.append = format!("\n{text}")
-                    }
-                }
-            }
+            "prepend" | "append" => hustoj::wrap(&mut problem, &tag, &language, &text),
             "spj" | "tpj" | "upj" => {
                 let program = reader.inline_program(&tag, attribute.as_deref().unwrap_or("C++"), &text)?;
                 let program = reader.complete(&tag, program)?;

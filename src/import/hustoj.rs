@@ -1,5 +1,6 @@
 //! HUSTOJ: one problem's data folder, and what its FPS files share with that.
 
+use super::package::languages_named;
 use super::reader::Reader;
 use super::{Format, Package};
 use crate::model::{Case, Convention, Helper, Problem, Program};
@@ -9,10 +10,11 @@ const CHECKERS: [&str; 3] = ["spj", "tpj", "upj"];
 
 /// Whether only HUSTOJ would have a file of this name.
 pub fn is_mark(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or(name);
-    CHECKERS.contains(&stem)
-        || ["input.name", "output.name"].contains(&name)
-        || (name.ends_with("].in") && points_in(name).is_some())
+    let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
+    if ["in", "out", "ans"].contains(&extension) {
+        return points_in(stem).is_some() && stem.ends_with(']');
+    }
+    CHECKERS.contains(&stem) || ["prepend", "append"].contains(&stem) || ["input.name", "output.name"].contains(&name)
 }
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
@@ -47,6 +49,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     }
     let named = |path| reader.has(path).then(|| reader.text(path).map(|name| name.trim().to_owned())).transpose();
     (problem.judging.input_file, problem.judging.output_file) = (named("input.name")?, named("output.name")?);
+    for name in &names {
+        if let Some((side @ ("prepend" | "append"), language)) = name.split_once('.').filter(|_| is_mark(name)) {
+            wrap(&mut problem, side, language, &reader.text(name)?.replace("\r\n", "\n"));
+        }
+    }
     for pair in reader.pairs(names)? {
         problem.cases.push(reader.case(pair.stem, &pair.input, pair.answer.as_deref(), true)?);
     }
@@ -62,6 +69,14 @@ pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
         _ => Convention::Hustoj,
     };
     Helper::new(program, convention)
+}
+
+/// `side` is `prepend` or `append`.
+pub fn wrap(problem: &mut Problem, side: &str, language: &str, code: &str) {
+    for language in languages_named(language) {
+        let build = problem.judging.builds.entry(language).or_default();
+        if side == "prepend" { build.prepend = format!("{code}\n") } else { build.append = format!("\n{code}") }
+    }
 }
 
 /// It is scored if a case's name holds points, or the checker gives percentages.

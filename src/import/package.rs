@@ -81,7 +81,7 @@ words! {
         Encoding = "encoding",
         /// Something in the package that the import had to guess at, or leaves to the daemon's config.
         Import = "import",
-        /// An example or validator that cannot be read.
+        /// An example solution that cannot be read.
         Unreadable = "unreadable",
         InvalidInput = "invalid_input",
         Validator = "validator",

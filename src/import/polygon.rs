@@ -85,7 +85,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
                 program,
                 valid: 0,
             }),
-            Err(error) => reader.warn(Lint::Unreadable, error),
+            Err(error) => reader.warn(Lint::Validator, error),
         }
     }
     for solution in elements(root, "assets/solutions/solution") {

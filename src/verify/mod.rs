@@ -44,7 +44,7 @@ impl Verifier<'_> {
         problem.override_limits(self.limits);
         self.client.with_files(contents.pieces(), async || Ok(())).await?;
         verified.findings.extend(notices.iter().map(|notice| match notice.kind {
-            Lint::Unreadable => Finding::error(notice.kind, &notice.detail),
+            Lint::Unreadable | Lint::Validator => Finding::error(notice.kind, &notice.detail),
             kind => Finding::warning(kind, &notice.detail),
         }));
         if problem.limits.cpu.is_none() && self.package.timing.multiplier.is_some() {

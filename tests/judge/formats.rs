@@ -135,6 +135,7 @@ fn what_is_not_supported_is_refused_by_name() {
         ("scale", "data/secret/real/test_group.yaml", "secret/whole", "secret/all", "it requires \"secret/all\""),
         ("domjudge", "domjudge-problem.ini", "", "special_run = mine", "the key `special_run` is not supported"),
         ("domjudge", "data/secret/testdata.yaml", "", "reject_score: 1", "`reject_score` is not supported"),
+        ("scale", "data/test_group.yaml", "", "max_score: 5", "only secret and the folders directly in it"),
         ("guess", "data/secret/3.IN", "", "", "3.IN must have its extension in lower case"),
         (
             "guess",

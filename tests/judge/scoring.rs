@@ -158,6 +158,8 @@ fn a_candidate_is_wrapped_and_held_to_the_problems_languages() {
     assert_has(&report, json!({"verdict": "WA", "score": 60.0}));
     let said = daemon.ctl(&["--json", "run", &format!("{BANK}/qingdao"), &daemon.folder.join("a.py"), "--cpu", "9s"]);
     assert_eq!(said.json()["limits"]["wall_ms"], 19_000.0);
+    let hustoj = crate::formats::edited("hustoj", &[("append.py", "", "print(larger + 3)")]);
+    assert_eq!(daemon.judge(hustoj.path(), &daemon.folder.join("a.py"), "")["score"], 60.0);
     let said = daemon.ctl(&["run", &format!("{BANK}/luogu"), &daemon.folder.join("a.py")]);
     said.assert_failed(2, "the problem does not take python, only cpp");
 }

@@ -136,6 +136,23 @@ fn a_user_in_the_group_judges_the_fixtures_and_one_outside_is_turned_away() {
 
 #[test]
 #[ignore = "needs the guest: scripts/test runs it"]
+fn interactors_checkers_and_named_files_work_under_the_units_hardening() {
+    let (_service, bank) = (installed(), Folder::new());
+    must(&format!("cp -r {}/polygon* {}", crate::formats::BANK, bank.path()));
+    let crash = bank.write("a.sh", "exit 1");
+    for (problem, source, verdict) in [
+        ("polygon", bank.join("polygon/solutions/add.py"), "AC"),
+        ("polygon-interactive", bank.join("polygon-interactive/solutions/add.py"), "AC"),
+        ("polygon-interactive", crash, "RE"),
+    ] {
+        assert_has(&ctl(&format!("run {} {source} {ROOMY}", bank.join(problem))), json!({"verdict": verdict}));
+    }
+    // The other tests count its launchers.
+    must("systemctl restart judged");
+}
+
+#[test]
+#[ignore = "needs the guest: scripts/test runs it"]
 fn an_mle_is_in_the_journal_by_its_run_id_and_the_service_is_still_up() {
     let _service = installed();
     let (daemon, report) = (main_pid(), judge("alice", "memory_limit_exceeded/fill.py", ROOMY).json());

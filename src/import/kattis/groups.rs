@@ -179,6 +179,13 @@ fn modern(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Resu
         Some((top, rest)) => top == "secret" && !rest.contains('/') && folder.has_file,
         None => !folder.name.is_empty(),
     };
+    let may_score = |folder: &&&Folder| is_group(folder) && folder.name != "sample";
+    if let Some(folder) = folders.iter().find(|folder| !may_score(folder) && !is_default(&folder.grading)) {
+        return Err(format!(
+            "only secret and the folders directly in it can have a score, and {:?} has one",
+            folder.name
+        ));
+    }
     for Folder { name, grading, .. } in folders.iter().filter(is_group) {
         let (score, points) = match name.as_str() {
             "sample" => (Aggregate::Sum, None),

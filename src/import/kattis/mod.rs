@@ -37,11 +37,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     }
 
     for folder in ["input_validators", "input_format_validators"] {
-        let paths = programs_in(reader, folder).map_err(|error| reader.warn(Lint::Unreadable, error));
+        let paths = programs_in(reader, folder).map_err(|error| reader.warn(Lint::Validator, error));
         for path in paths.unwrap_or_default() {
             match manifest.program(reader, &path) {
                 Ok(program) => package.validators.push(Validator { name: path, program, valid: 42 }),
-                Err(error) => reader.warn(Lint::Unreadable, error),
+                Err(error) => reader.warn(Lint::Validator, error),
             }
         }
     }

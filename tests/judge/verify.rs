@@ -86,8 +86,10 @@ fn a_label_speaks_of_every_case_and_what_cannot_run_is_skipped() {
         ]
     );
     let wrong_score = edited("domjudge", &[("submissions/partial/unsigned.py", "10", "10.01")]);
+    wrong_score.write("submissions/compiler_error/a.sh", "# @EXPECTED_RESULTS@: CHECK-MANUALLY");
     let verification = daemon.ctl(&["--json", "verify", wrong_score.path()]).json();
-    assert_eq!(verification["problems"][0]["submissions"][2]["reasons"], json!(["it scores 10, not 10.01"]));
+    assert_eq!(outcomes(&verification)[1], "compiler_error/a.sh null null skipped");
+    assert_eq!(verification["problems"][0]["submissions"][3]["reasons"], json!(["it scores 10, not 10.01"]));
 }
 
 #[test]

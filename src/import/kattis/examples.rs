@@ -101,7 +101,8 @@ fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation>
     }
     let by_score = score.map(|score| Expectation { score: Some(score), ..Expectation::default() });
     let label: Vec<_> = overall.map(|overall| Expectation::of_run(&overall)).into_iter().chain(by_score).collect();
-    if label.is_empty() { labels::of_folder(folder) } else { label }
+    // A tag that names no verdict takes the folder's label away.
+    if label.is_empty() && verdicts_named(folder).is_none() { labels::of_folder(folder) } else { label }
 }
 
 /// With those of the folders that 2025-09 defines, whose keys the file may replace one by one.

@@ -59,10 +59,13 @@ pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
     Ok(search.found)
 }
 
+/// How much of a file is read to tell its format.
+const SNIFFED: u64 = 4 << 10;
+
 impl Search<'_> {
     /// `None` if it is neither a zip nor FPS. `outer` is the tree that holds it.
     fn file(&mut self, leaf: &Leaf, shown: String, outer: Option<&Tree>) -> Result<Option<()>, String> {
-        let start = leaf.start(4 << 10);
+        let start = leaf.start(SNIFFED);
         if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
             let room = outer.and_then(|outer| outer.room.clone());
             if outer.is_some_and(|outer| outer.is_nested) {
@@ -70,7 +73,7 @@ impl Search<'_> {
             }
             let file: File = leaf.to_file().map_err(|error| format!("cannot read {shown}: {error}"))?;
             self.folder(&Rc::new(Tree::of_zip(shown, file, room)?), "", true);
-        } else if decode(&start).contains("<fps") && self.options.format.is_none_or(|format| format == Format::Fps) {
+        } else if is_fps(&start) && self.options.format.is_none_or(|format| format == Format::Fps) {
             for (path, item) in fps::items(leaf, &shown)? {
                 let reader = Reader::new(path.clone(), [].into(), self.options.clone());
                 self.add(path, move || fps::read(reader, item));
@@ -172,9 +175,13 @@ impl Search<'_> {
 
 fn is_packed(tree: &Tree, path: &str) -> bool {
     match extension(path).map(str::to_lowercase).as_deref() {
-        Some("xml") => tree.leaf(path).is_some_and(|leaf| decode(&leaf.start(4 << 10)).contains("<fps")),
+        Some("xml") => tree.leaf(path).is_some_and(|leaf| is_fps(&leaf.start(SNIFFED))),
         other => matches!(other, Some("zip" | "kpp")),
     }
+}
+
+fn is_fps(start: &[u8]) -> bool {
+    decode(start).contains("<fps")
 }
 
 fn is_input(name: &str) -> bool {

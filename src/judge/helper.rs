@@ -11,7 +11,7 @@ use super::program::{Built, Executable};
 use super::recipe::{Recipe, arrange};
 use super::{Errand, Judge, Toolbox};
 use crate::exec::Job;
-use crate::model::{Cause, Convention, Encoding, Execution, Helper, Judging, Verdict};
+use crate::model::{Cause, Convention, Encoding, Execution, Helper, Judging};
 use crate::rules::ruling::{self, Ruling};
 use crate::sandbox::Given;
 use crate::sys::{Error, Result};
@@ -158,9 +158,8 @@ impl Ready {
     pub fn hear(&self, execution: &Execution, (stdout, stderr): (&str, &str), folder: &Path) -> Heard {
         let file = |name: &str| File::open(folder.join(FEEDBACK).join(name)).and_then(start_of).ok();
         let text = |text: &str| start_of(text.trim().as_bytes()).ok().filter(|text| !text.is_empty());
-        let mut ruling = Self::status(execution).and_then(|status| self.ruling(status, stderr));
         let mut heard = Heard {
-            ruling: ruling.clone(),
+            ruling: Self::status(execution).and_then(|status| self.ruling(status, stderr)),
             message: text(&format!("{stdout}{stderr}")),
             judge_message: None,
             next_input: None,
@@ -169,13 +168,13 @@ impl Ready {
         if self.helper.convention == Convention::Kattis {
             let (score, share) = (file("score.txt"), file("score_multiplier.txt"));
             let mark = ruling::of_feedback(self.helper.scores, score.as_deref(), share.as_deref());
-            ruling = ruling.and_then(|ruling| Ok(Ruling { mark: mark?, ..ruling }));
+            let ruling = heard.ruling.and_then(|ruling| Ok(Ruling { mark: mark?, ..ruling }));
             let for_judges = [file("judgemessage.txt"), file("judgeerror.txt"), heard.message];
             let judge_message = text(&for_judges.into_iter().flatten().collect::<Vec<_>>().join("\n"));
             let message = file("teammessage.txt").and_then(|message| text(&message));
             let next_input = Some(folder.join(NEXT_PASS)).filter(|path| path.is_file());
             heard = Heard { ruling, message, judge_message, next_input, ..heard };
-        } else if heard.ruling.is_err() || execution.failure() == Some(Verdict::JudgeError) {
+        } else if heard.ruling.is_err() {
             heard.judge_message = heard.message.take();
         }
         heard

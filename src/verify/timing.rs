@@ -30,7 +30,7 @@ impl std::fmt::Display for Inferred {
 }
 
 impl Verifier<'_> {
-    /// For an import. The error is that the format's rule allows no limit.
+    /// For an import. The inner error is that there is nothing to infer a limit from.
     pub async fn time_limit(&self) -> Result<Result<Inferred, &'static str>, Fault> {
         let Some(inferred) = self.infer().await? else { return Ok(Err(NOTHING_TO_INFER_FROM)) };
         let mut problem = self.package.problem.clone();

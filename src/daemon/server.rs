@@ -73,7 +73,7 @@ impl Server {
     {
         while let Some(accepted) = self.closed.run_until_cancelled(accept()).await {
             match accepted {
-                Ok((peer, stream)) => drop(self.connections.spawn(self.clone().count(peer, stream, router.clone()))),
+                Ok((peer, stream)) => self.admit(peer, stream, router.clone()),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(BREATHER).await;
@@ -82,18 +82,26 @@ impl Server {
         }
     }
 
-    async fn count(self: Arc<Self>, peer: Option<Peer>, stream: impl AsyncRead + AsyncWrite, router: Router) {
-        let uid = peer.as_ref().map(|peer| peer.uid);
+    /// It is counted before its task starts, since tasks start in any order and the first to connect must be let in.
+    fn admit(
+        self: &Arc<Self>,
+        peer: Option<Peer>,
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+        router: Router,
+    ) {
+        let (server, uid) = (self.clone(), peer.as_ref().map(|peer| peer.uid));
         let open = *lock(&self.open).entry(uid).and_modify(|open| *open += 1).or_insert(1);
-        if open <= MOST_CONNECTIONS {
-            self.converse(peer, stream, router, true).await;
-        } else if open <= 2 * MOST_CONNECTIONS {
-            let busy = async || {
-                Code::Busy.fault(format!("you have more than {MOST_CONNECTIONS} connections open")).into_response()
-            };
-            self.converse(peer, stream, Router::new().fallback(busy), false).await;
-        }
-        lock(&self.open).entry(uid).and_modify(|open| *open -= 1);
+        self.connections.spawn(async move {
+            if open <= MOST_CONNECTIONS {
+                server.converse(peer, stream, router, true).await;
+            } else if open <= 2 * MOST_CONNECTIONS {
+                let busy = async || {
+                    Code::Busy.fault(format!("you have more than {MOST_CONNECTIONS} connections open")).into_response()
+                };
+                server.converse(peer, stream, Router::new().fallback(busy), false).await;
+            }
+            lock(&server.open).entry(uid).and_modify(|open| *open -= 1);
+        });
     }
 
     async fn converse(

@@ -202,7 +202,10 @@ fn main() -> ExitCode {
         bench.desk.write(&format!("{case}.ans"), answer);
     }
     let (fresh, health) = (bench.two_slots.mib("VmRSS:"), bench.two_slots.client.call("GET /v1/health", Value::Null));
-    println!("Under {}:\n\n| work | judged | baseline | ratio | bound |\n|---|---|---|---|---|", health["enforcement"]);
+    println!(
+        "Under {}:\n\n| work | judged | baseline | ratio | bound |\n|---|---|---|---|---|",
+        health["enforcement"].as_str().unwrap()
+    );
     let parts = PARTS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name));
     let time = millis(|| parts.for_each(|(_, part)| part(&mut bench)));
 

@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags, openat};
 
 use super::control::Control;
 use super::{read, write};
@@ -17,9 +17,15 @@ use crate::sys::{Context, Error, Result, procfs};
 /// How long killed processes get to go. Only one stuck inside the kernel needs more.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(30);
 
+const EVENTS: &str = "cgroup.events";
+const CPU_STAT: &str = "cpu.stat";
+
 pub struct Group {
     path: PathBuf,
     folder: File,
+    /// Open from the start, since every verdict waits for them.
+    events: File,
+    cpu_stat: File,
     enforcement: Enforcement,
 }
 
@@ -37,7 +43,9 @@ impl Group {
                 control.forbid_swap()?;
             }
         }
-        Ok(Self { path: path.to_owned(), folder: File::open(path).on("open", path)?, enforcement })
+        let folder = File::open(path).on("open", path)?;
+        let [events, cpu_stat] = [EVENTS, CPU_STAT].map(|name| open_in(&folder, name).on("open", path.join(name)));
+        Ok(Self { path: path.to_owned(), folder, events: events?, cpu_stat: cpu_stat?, enforcement })
     }
 
     pub fn processes(&self) -> Result<Vec<Pid>> {
@@ -48,7 +56,7 @@ impl Group {
     }
 
     pub fn cpu(&self) -> Result<Time> {
-        self.counters("cpu.stat", ["usage_usec"]).map(|[micros]| Time::from_micros(micros))
+        counter(&self.cpu_stat, (&self.path, CPU_STAT), "usage_usec").map(Time::from_micros)
     }
 
     /// How long all of the group's runnable tasks were kept off a CPU, where the kernel tracks it.
@@ -64,7 +72,7 @@ impl Group {
 
     /// Kills what is left, waits for it to go, and writes the final counters into `evidence`.
     pub fn finish(&self, evidence: &mut Evidence) -> Result<()> {
-        empty(&self.path)?;
+        empty(&self.path, &self.events)?;
         evidence.cpu = self.cpu()?;
         if self.enforcement == Enforcement::Cgroup {
             [evidence.oom, evidence.oom_kill] = self.counters("memory.events", ["oom", "oom_kill"])?.map(Some);
@@ -101,28 +109,34 @@ pub fn destroy(path: &Path) -> Result<()> {
     if control.delete().is_ok() || !path.exists() {
         return Ok(());
     }
-    empty(path)?;
+    empty(path, &File::open(path.join(EVENTS)).on("open", path.join(EVENTS))?)?;
     for entry in fs::read_dir(path).on("list", path)?.flatten().filter(|entry| entry.path().is_dir()) {
         destroy(&entry.path())?;
     }
     control.delete()
 }
 
-fn empty(path: &Path) -> Result<()> {
-    Control::of(path)?.kill()?;
-    let events_path = path.join("cgroup.events");
-    let events = File::open(&events_path).on("open", &events_path)?;
+fn empty(path: &Path, events: &File) -> Result<()> {
     let started = Instant::now();
     while started.elapsed() < DEATH_TIMEOUT {
-        let mut text = [0; 128];
-        let length = events.read_at(&mut text, 0).on("read", &events_path)?;
-        if procfs::number(&String::from_utf8_lossy(&text[..length]), "populated") == Some(0) {
+        if counter(events, (path, EVENTS), "populated")? == 0 {
             return Ok(());
         }
+        Control::of(path)?.kill()?;
         // The kernel spaces these notifications 10 ms apart, so look again sooner than that.
         poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLPRI)], 1u8).ok();
     }
     Err(Error(format!("the processes of {} outlived SIGKILL by {DEATH_TIMEOUT:?}", path.display())))
+}
+
+fn open_in(folder: &File, name: &str) -> rustix::io::Result<File> {
+    openat(folder, name, OFlags::CLOEXEC, Mode::empty()).map(File::from)
+}
+
+/// `file` is the group's file of this name.
+fn counter(file: &File, (group, name): (&Path, &str), key: &str) -> Result<u64> {
+    let text = procfs::read_again(file).step(format_args!("read {}/{name}", group.display()))?;
+    procfs::number(&text, key).ok_or_else(|| Error(format!("{}/{name} has no {key}", group.display())))
 }
 
 fn host_has_swap() -> bool {

@@ -37,6 +37,7 @@ pub struct Config {
     pub client_timeout: WrittenTime,
     pub metrics: Option<SocketAddr>,
     pub memory_budget: Option<Size>,
+    pub build_cache: Size,
     pub retries: u8,
     pub retention: Option<WrittenTime>,
     pub uids: UidRange,
@@ -204,6 +205,11 @@ fn check_language(language: &Language) -> Result<(), String> {
     }
     if language.uncaught.iter().any(String::is_empty) {
         return Err("a phrase in `uncaught` is empty".into());
+    }
+    if let Some(header) = &language.precompiled_header {
+        let checked =
+            header.name.split('/').chain([header.output.as_str()]).try_for_each(crate::model::check_file_name);
+        checked.map_err(|error| format!("precompiled_header: {error}"))?;
     }
     StatedLimits { pids: language.pids, ..StatedLimits::default() }.resolve()?;
     crate::model::check_file_name(&language.source)

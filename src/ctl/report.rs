@@ -120,7 +120,8 @@ pub fn lone_execution(report: &Report, stream: Stream) -> String {
 pub fn stored(report: &Report) -> String {
     let mut text = String::new();
     if let Some(compile) = &report.compile {
-        text += &format!("compile  {}\n{}", escape(&compile.execution.explanation), evidence(&compile.execution));
+        let when = if compile.cached { " (in an earlier run)" } else { "" };
+        text += &format!("compile  {}{when}\n{}", escape(&compile.execution.explanation), evidence(&compile.execution));
         if report.verdict != Verdict::CompileError {
             text += &indent(&compile.message, "    | ");
         }

@@ -44,11 +44,13 @@ async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Fault> {
-    let ledger = Ledger::new(judge, peer.uid, &peer.groups);
+    let ledger = Ledger::new(judge.clone(), peer.uid, &peer.groups);
     if !ledger.may(right) {
         let what = format!("{} {}", request.method(), route.as_str());
         return Err(block_in_place(|| ledger.forbid(right, &what, None)));
     }
     request.extensions_mut().insert(ledger);
-    Ok(next.run(request).await)
+    let response = next.run(request).await;
+    judge.stirred.notify_one();
+    Ok(response)
 }

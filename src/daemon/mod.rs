@@ -5,6 +5,7 @@ mod claims;
 mod logs;
 mod private;
 mod reply;
+mod rest;
 mod routes;
 mod server;
 mod standing;
@@ -28,7 +29,7 @@ use self::systemd::Activation;
 use crate::config::{Config, Flags};
 use crate::judge::{Judge, Stop};
 use crate::messages;
-use crate::sys::{Context, Result};
+use crate::sys::{self, Context, Result};
 
 /// How long clients get to take their last replies, once all runs have ended.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -61,6 +62,7 @@ fn serve(
     ready: impl FnOnce(&Arc<Judge>, &Path),
 ) -> Result<()> {
     config.state = state.folder().to_owned();
+    sys::keep_heap_small();
     stop_on_signals(stop.clone())?;
     // Each client takes a descriptor, and the usual soft limit is only 1,024.
     getrlimit(Resource::RLIMIT_NOFILE)
@@ -103,6 +105,7 @@ async fn listen(judge: &Arc<Judge>, activation: Activation, ready: impl FnOnce(&
     };
     drop(settings);
     ready(judge, &path);
+    tokio::spawn(rest::shrink_when_idle(judge.clone()));
     tokio::spawn(server.clone().serve_socket(listener, routes::router(judge.clone())));
 
     judge.stop.drain.cancelled().await;

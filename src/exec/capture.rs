@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{Mode, fchmod};
@@ -22,10 +23,10 @@ const LEAST_PIPE_SIZE: u64 = 4096;
 /// How much of a compiler's message is kept.
 const MESSAGE_SIZE: usize = 64 << 10;
 
-pub struct Capture<'a> {
-    purpose: &'a Purpose,
+pub struct Capture {
+    purpose: Purpose,
     limit: Size,
-    output: &'a File,
+    output: Rc<File>,
     /// Each is dropped at its end, which leaves nothing to poll.
     stdout: Option<PipeReader>,
     stderr: Option<PipeReader>,
@@ -36,9 +37,9 @@ pub struct Capture<'a> {
     buffer: Vec<u8>,
 }
 
-impl<'a> Capture<'a> {
+impl Capture {
     /// Returns the program's stdout and stderr with it.
-    pub fn new(purpose: &'a Purpose, limit: Size, output: &'a File) -> Result<(Self, [OwnedFd; 2])> {
+    pub fn new(purpose: Purpose, limit: Size, output: Rc<File>) -> Result<(Self, [OwnedFd; 2])> {
         let (stderr, their_stderr) = pipe().step("create a pipe")?;
         let (stdout, their_stdout) = match purpose {
             Purpose::Compile => (None, their_stderr.try_clone().step("share a pipe")?),
@@ -77,7 +78,8 @@ impl<'a> Capture<'a> {
     /// Reads once from each pipe, and returns how many bytes that gave.
     pub fn read(&mut self) -> Result<usize> {
         let mut buffer = std::mem::take(&mut self.buffer);
-        buffer.resize(64 << 10, 0);
+        // Most programs write little, and would not repay clearing a large one.
+        buffer.resize(if self.may_have_blocked() { 64 << 10 } else { 4 << 10 }, 0);
         let room = usize::try_from(self.limit.0 + 1 - self.stdout_size).unwrap_or(usize::MAX).min(buffer.len());
         let from_stdout = read_from(&mut self.stdout, &mut buffer[..room]).step("read stdout")?;
         self.output.write_all_at(&buffer[..from_stdout], self.stdout_size).step("keep the output")?;
@@ -89,11 +91,11 @@ impl<'a> Capture<'a> {
     }
 
     /// Call it once the program is dead. Returns what was kept of stderr.
-    pub fn finish(mut self, evidence: &mut Evidence) -> Result<String> {
+    pub fn finish(&mut self, evidence: &mut Evidence) -> Result<String> {
         while self.read()? > 0 {}
         (evidence.stdout, evidence.stderr) = (Size(self.stdout_size), Size(self.stderr_size));
-        evidence.heap_full = self.heap_full;
-        let kept = match self.purpose {
+        evidence.heap_full = self.heap_full.take();
+        let kept = match &self.purpose {
             Purpose::Compile => &self.kept[..],
             Purpose::Run { stderr_tail, .. } => &self.kept[self.kept.len().saturating_sub(*stderr_tail)..],
         };
@@ -102,7 +104,7 @@ impl<'a> Capture<'a> {
 
     fn keep_stderr(&mut self, bytes: &[u8]) {
         self.stderr_size += bytes.len() as u64;
-        match self.purpose {
+        match &self.purpose {
             Purpose::Compile => self.kept.extend(&bytes[..bytes.len().min(MESSAGE_SIZE - self.kept.len())]),
             Purpose::Run { .. } if bytes.is_empty() => {}
             Purpose::Run { stderr_tail, heap_full, .. } => {

@@ -5,6 +5,7 @@
 //! The interactor's end is its own to close: what the candidate does after a rejection does not count.
 
 use std::fs::File;
+use std::future::ready;
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 
@@ -15,8 +16,8 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::slot::Line;
-use super::{Job, Outcome, Request, Slot};
+use super::handle::Line;
+use super::{Job, Launchers, Outcome, Request};
 use crate::rules::{attribute, failure};
 use crate::sys::{Context, Result};
 
@@ -26,42 +27,41 @@ const PIPE_SIZE: i32 = 1 << 20;
 /// What the daemon keeps of one side.
 struct Kept {
     stdin: PipeReader,
-    to_other: oneshot::Sender<Request>,
+    to_other: oneshot::Sender<Request<'static>>,
 }
 
-impl Slot {
-    /// Gives the outcomes of the candidate and the interactor. `settles` says whether an outcome
-    /// of the interactor's makes the rest of the candidate's execution pointless.
-    pub async fn converse(
-        &mut self,
-        [candidate, interactor]: [&Job; 2],
-        cancel: &CancellationToken,
-        settles: impl Fn(&Outcome) -> bool,
-    ) -> Result<[Outcome; 2]> {
-        let joining = "join a candidate to its interactor";
-        let [(own_line, own), (other_line, other)] = join([candidate, interactor]).step(joining)?;
-        let mut stdout = Some(own_line.descriptors[1].try_clone().step(joining)?);
-        let (mut partner, both_ended) = (self.take_partner().await?, CancellationToken::new());
-        let first = async {
-            let outcome = self.execute_on(candidate, Some(own_line), cancel).await;
-            let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
-            stdout.take_if(|_| !failed);
-            own.leave(failed.then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
-        };
-        let second = async {
-            let outcome = partner.execute_on(interactor, Some(other_line), cancel).await;
-            other.leave(settles(&outcome).then_some(Request::Stop), &both_ended).map(|()| outcome)
-        };
-        let _stop_draining = both_ended.clone().drop_guard();
-        let (candidate, interactor) = tokio::join!(first, second);
-        self.keep_partner(partner);
-        Ok([candidate?, interactor?])
-    }
+/// Gives the outcomes of the candidate and the interactor. `settles` says whether an outcome
+/// of the interactor's makes the rest of the candidate's execution pointless.
+pub async fn converse(
+    launchers: &Launchers,
+    cpu: Option<usize>,
+    [candidate, interactor]: [&Job; 2],
+    cancel: &CancellationToken,
+    settles: impl Fn(&Outcome) -> bool,
+) -> Result<[Outcome; 2]> {
+    let joining = "join a candidate to its interactor";
+    let [(own_line, own), (other_line, other)] = join([candidate, interactor]).step(joining)?;
+    let mut stdout = Some(own_line.descriptors[1].try_clone().step(joining)?);
+    let (mut launcher, mut partner) = (launchers.take().await?, launchers.take().await?);
+    let both_ended = CancellationToken::new();
+    let first = async {
+        let outcome = launcher.execute_on(candidate, Some(own_line), ready(cpu), cancel).await;
+        let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
+        stdout.take_if(|_| !failed);
+        own.leave(failed.then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
+    };
+    let second = async {
+        let outcome = partner.execute_on(interactor, Some(other_line), ready(cpu), cancel).await;
+        other.leave(settles(&outcome).then_some(Request::Stop), &both_ended).map(|()| outcome)
+    };
+    let _stop_draining = both_ended.clone().drop_guard();
+    let (candidate, interactor) = tokio::join!(first, second);
+    Ok([candidate?, interactor?])
 }
 
 impl Kept {
     /// For a side that has ended. The other may go on writing as much as it likes.
-    fn leave(self, order: Option<Request>, both_ended: &CancellationToken) -> Result<()> {
+    fn leave(self, order: Option<Request<'static>>, both_ended: &CancellationToken) -> Result<()> {
         order.map(|order| self.to_other.send(order));
         let (mut unread, both_ended) =
             (Receiver::from_owned_fd(self.stdin.into()).step("drain a pipe")?, both_ended.clone());

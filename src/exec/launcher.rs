@@ -1,17 +1,16 @@
-//! The launcher: a single-threaded process per slot that sets up, supervises and ends executions.
+//! The launcher: a single-threaded process that prepares, supervises and ends executions, one at a time.
 //!
-//! Its stdin is the socket to the daemon, and its stdout is the slot's output.
+//! Its stdin is the socket to the daemon, and its stdout is the file that holds a program's output.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
-use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::Pid;
 
 use super::capture::Capture;
 use super::collect::collect;
@@ -19,22 +18,32 @@ use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
 use super::watchdog::{HostOom, Watchdog};
-use super::{Job, Outcome, Purpose, Request, SlotSetup};
+use super::{Job, LauncherSetup, Outcome, Purpose, Request};
 use crate::cgroup::{self, Group};
 use crate::model::{Enforcement, Size};
 use crate::rules::{attribute, failure};
-use crate::sandbox::{self, Given, Sandbox};
+use crate::sandbox::{Given, Sandbox, Scratch};
+use crate::sys::launch::Init;
 use crate::sys::{Context, Result, frame};
 
 struct Launcher {
     daemon: File,
-    output: File,
-    setup: SlotSetup,
+    output: Rc<File>,
+    setup: LauncherSetup,
     sandbox: Sandbox,
     host_oom: HostOom,
     cores: u32,
-    /// The last execution's init, until it is reaped.
-    init: Option<Pid>,
+    schedstat: Option<File>,
+}
+
+/// An execution whose program waits to make its exec.
+struct Prepared {
+    group: Option<Group>,
+    scratch: Scratch,
+    input_size: Size,
+    capture: Capture,
+    turns: Option<Turns>,
+    init: Init,
 }
 
 pub fn main() -> ExitCode {
@@ -49,8 +58,8 @@ pub fn main() -> ExitCode {
 
 fn serve() -> Result<()> {
     let daemon = File::from(io::stdin().as_fd().try_clone_to_owned().step("take the daemon's socket")?);
-    let output = File::from(io::stdout().as_fd().try_clone_to_owned().step("take the slot's output")?);
-    let Some(setup) = frame::receive::<SlotSetup>(&daemon).step("read the set-up")? else {
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned().step("take the output's file")?);
+    let Some(setup) = frame::receive::<LauncherSetup>(&daemon).step("read the set-up")? else {
         return Ok(());
     };
     umask(Mode::from_bits_truncate(0o022));
@@ -62,41 +71,54 @@ fn serve() -> Result<()> {
     };
 
     let cores = rustix::thread::sched_getaffinity(None).step("count the CPUs")?.count();
-    let cores = if setup.sandbox.cpu.is_some() { 1 } else { cores };
-    let mut launcher = Launcher { daemon, output, setup, sandbox, host_oom: HostOom::new(), cores, init: None };
-    while let Some(request) = frame::receive(&launcher.daemon).step("read a job")? {
-        if let Request::Execute(name, job) = request {
-            let line = job.side.map(|_| frame::receive_descriptors(&launcher.daemon)).transpose();
-            let outcome = launcher.execute(&name, &job, line.step("take a dialogue's pipes")?);
-            // If the daemon has gone, the next read ends the loop.
-            frame::send(&launcher.daemon, &outcome).ok();
-            // Init takes its namespaces down as it exits, which the verdict need not wait for.
-            launcher.reap();
-            launcher.sandbox.forget_last_program()?;
+    let cores = if setup.sandbox.is_pinned { 1 } else { cores };
+    let schedstat = File::open("/proc/self/schedstat").ok();
+    let mut launcher =
+        Launcher { daemon, output: output.into(), setup, sandbox, host_oom: HostOom::new(), cores, schedstat };
+    while let Some(request) = launcher.hear_daemon()? {
+        if let Request::Prepare(name, job) = request {
+            launcher.execute(&name, &job)?;
         }
     }
     Ok(())
 }
 
 impl Launcher {
-    fn execute(&mut self, name: &str, job: &Job, line: Option<[OwnedFd; 3]>) -> Outcome {
-        let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
-        let outcome = self.supervise(name, job, line, cgroup.as_deref());
-        if outcome.is_err() {
-            self.init.map(|init| kill(init, Signal::SIGKILL));
-            self.reap();
-        }
-        let removed = cgroup.as_deref().map_or(Ok(()), cgroup::destroy);
-        outcome.and_then(|outcome| removed.map(|()| outcome)).unwrap_or_else(Outcome::setup_failed)
+    fn hear_daemon(&self) -> Result<Option<Request<'static>>> {
+        frame::receive(&self.daemon).step("read the daemon's socket")
     }
 
-    fn supervise(
+    fn execute(&mut self, name: &str, job: &Job) -> Result<()> {
+        let line = job.side.map(|_| frame::receive_descriptors(&self.daemon)).transpose();
+        let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
+        let mut prepared = self.prepare(name, job, line.step("take a dialogue's pipes")?, cgroup.as_deref());
+        let outcome = match (self.hear_daemon()?, &mut prepared) {
+            (Some(Request::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
+            (Some(Request::Go(_)), Err(error)) => Err(error.clone()),
+            _ => Ok(Outcome::never_started()),
+        };
+        if outcome.is_err() {
+            self.sandbox.reap();
+        }
+        // If the daemon has gone, the next read shows that.
+        frame::send(&self.daemon, &outcome.unwrap_or_else(Outcome::setup_failed)).ok();
+
+        // The program is dead and its counters are read, so the verdict need not wait for the rest.
+        self.sandbox.reap();
+        drop(prepared);
+        if let Some(Err(error)) = cgroup.as_deref().map(cgroup::destroy) {
+            eprintln!("judged: a cgroup is left until the daemon stops: {error}");
+        }
+        self.sandbox.forget_last_program()
+    }
+
+    fn prepare(
         &mut self,
         name: &str,
         job: &Job,
         line: Option<[OwnedFd; 3]>,
         cgroup: Option<&Path>,
-    ) -> Result<Outcome> {
+    ) -> Result<Prepared> {
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
         let group = cgroup.map(|path| Group::create(path, enforcement, limits)).transpose()?;
         let mut scratch = self.sandbox.scratch(name, limits)?;
@@ -107,25 +129,30 @@ impl Launcher {
                 input_size.0 += open_input(Some(path))?.1.0;
             }
         }
-        let (mut capture, [stdout, stderr]) = Capture::new(&job.purpose, limits.output, &self.output)?;
+        let (capture, [stdout, stderr]) = Capture::new(job.purpose.clone(), limits.output, self.output.clone())?;
         let (stdio, turns) = match job.side.zip(line) {
             Some((side, [stdin, stdout, clock])) => ([stdin, stdout, stderr], Some(Turns::new(side, clock.into()))),
             None => ([stdin.into(), stdout, stderr], None),
         };
-        let (init, socket) = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(Group::as_fd))?;
-        self.init = Some(init);
+        let init = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(Group::as_fd))?;
+        Ok(Prepared { group, scratch, input_size, capture, turns, init })
+    }
 
+    fn supervise(&mut self, job: &Job, prepared: &mut Prepared, cpu: Option<usize>) -> Result<Outcome> {
+        let Prepared { group, scratch, input_size, capture, turns, init } = prepared;
+        let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
+        let usage = Usage::new(init.pid, group.as_ref(), self.schedstat.as_ref());
+        init.go(cpu);
         let code_size = match job.purpose {
             Purpose::Run { code_size, .. } => Some(code_size),
             Purpose::Compile => None,
         };
         let watchdog = (enforcement == Enforcement::Watchdog)
-            .then(|| Watchdog::new(limits, &scratch, &self.output, self.sandbox.has_own_uid(), (input_size, code_size)))
+            .then(|| Watchdog::new(limits, scratch, &self.output, self.sandbox.has_own_uid(), (*input_size, code_size)))
             .transpose()?;
-        let usage = Usage::new(init, group.as_ref());
-        let supervisor =
-            Supervisor { limits, cores: self.cores, daemon: &self.daemon, init: &socket, usage, watchdog, turns };
-        let mut evidence = supervisor.run(&mut capture)?;
+        let turns = turns.take();
+        let supervisor = Supervisor { limits, cores: self.cores, daemon: &self.daemon, init, usage, watchdog, turns };
+        let mut evidence = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;
         if let Some(group) = &group {
             group.finish(&mut evidence)?;
@@ -148,14 +175,9 @@ impl Launcher {
 
     /// Puts a file in stdout's place.
     fn take_output(&self, file: Option<File>, limit: Size) -> io::Result<Size> {
-        let mut output = &self.output;
+        let mut output = &*self.output;
         output.set_len(0).and_then(|()| output.rewind())?;
         file.map_or(Ok(0), |file| io::copy(&mut file.take(limit.0 + 1), &mut output)).map(Size)
-    }
-
-    fn reap(&mut self) {
-        self.init.take().map(|init| nix::sys::wait::waitpid(init, None));
-        sandbox::kill_children();
     }
 }
 

@@ -1,29 +1,33 @@
 //! One execution in, `Evidence` out.
 //!
-//! `Slot` is the daemon's handle on a launcher. The rest runs in the launcher, which supervises.
+//! `Launchers`, their handles and dialogues are the daemon's. The rest runs in a launcher, which supervises.
 
 mod capture;
 mod collect;
 mod dialogue;
+mod handle;
 mod launcher;
-mod slot;
+mod launchers;
 mod supervisor;
 mod turns;
 mod usage;
 mod watchdog;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
+pub use dialogue::converse;
+pub use handle::LAUNCHER_ROLE;
 pub use launcher::main as launcher_main;
+pub use launchers::{Launchers, Lent};
 use serde::{Deserialize, Serialize};
-pub use slot::{LAUNCHER_ROLE, Slot};
 
-use crate::model::{Evidence, Size};
+use crate::model::{Evidence, KillReason, Size};
 use crate::sandbox::{self, Command};
 
 /// A launcher's first message from the daemon.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SlotSetup {
+pub struct LauncherSetup {
     pub sandbox: sandbox::Setup,
     /// Where each execution's cgroup goes. `None` where no v2 tree is writable.
     pub cgroups: Option<PathBuf>,
@@ -59,7 +63,7 @@ impl Job {
 pub enum Purpose {
     /// Stdout joins stderr, and the start of both is kept.
     Compile,
-    /// Stdout goes to the slot's output, and the end of stderr is kept.
+    /// Stdout goes to the launcher's output, and the end of stderr is kept.
     Run {
         stderr_tail: usize,
         /// What the runtime says on stderr when its heap is full.
@@ -79,12 +83,21 @@ impl Outcome {
     pub fn setup_failed(error: impl ToString) -> Self {
         Self { evidence: Evidence::setup_failed(error), stderr: String::new() }
     }
+
+    /// Of an execution that was cancelled before it got a slot.
+    pub fn never_started() -> Self {
+        let evidence = Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() };
+        Self { evidence, stderr: String::new() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Request {
+enum Request<'a> {
     /// With a name that no other execution has. For a side of a dialogue, its descriptors follow.
-    Execute(String, Box<Job>),
+    /// The next request is `Go` or `Cancel`.
+    Prepare(String, Box<Cow<'a, Job>>),
+    /// It has a slot, which may be pinned to a CPU.
+    Go(Option<usize>),
     /// This and the rest are ignored if the execution has ended meanwhile.
     Cancel,
     /// The interactor has settled the case.

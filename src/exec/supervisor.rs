@@ -1,9 +1,7 @@
 //! Watches one execution, and writes down why before it kills.
 
 use std::fs::File;
-use std::net::Shutdown;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -15,12 +13,10 @@ use super::capture::Capture;
 use super::turns::Turns;
 use super::usage::Usage;
 use super::watchdog::Watchdog;
-use crate::model::{Evidence, KillReason, Limits};
-use crate::sandbox::{Ending, InitMessage};
+use crate::model::{Evidence, KillReason, Limits, Size};
+use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message};
 use crate::sys::{Context, Error, Result, frame, monotonic};
 
-/// How long init may take to start the program, and to report its death after a kill.
-const INIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The shortest time between two checks.
 const TICK: Duration = Duration::from_millis(1);
 /// After a read this small, the pipes rest for `NAP`. Otherwise every short write would have to
@@ -32,7 +28,7 @@ pub struct Supervisor<'a> {
     pub limits: &'a Limits,
     pub cores: u32,
     pub daemon: &'a File,
-    pub init: &'a UnixStream,
+    pub init: &'a Init,
     pub usage: Usage<'a>,
     pub watchdog: Option<Watchdog<'a>>,
     pub turns: Option<Turns>,
@@ -46,9 +42,8 @@ pub enum Check {
 
 impl Supervisor<'_> {
     /// Returns once every process of the program is dead.
-    pub fn run(mut self, capture: &mut Capture<'_>) -> Result<Evidence> {
-        self.init.set_read_timeout(Some(INIT_TIMEOUT)).step("time init")?;
-        let InitMessage::Started(started) = self.hear_init()? else {
+    pub fn run(mut self, capture: &mut Capture) -> Result<Evidence> {
+        let Message::Started(started) = self.init.hear()? else {
             return Err(Error("init reported an ending before a start".into()));
         };
         let mut evidence = Evidence::default();
@@ -59,7 +54,7 @@ impl Supervisor<'_> {
             let pipes = (now >= nap_until).then_some(&*capture);
             let wake = if pipes.is_some() { next_check } else { next_check.min(nap_until) };
             let [init_spoke, daemon_spoke] = self.wait(pipes, killed.is_none(), wake.saturating_sub(now))?;
-            if init_spoke && let InitMessage::Ended(ending) = self.hear_init()? {
+            if init_spoke && let Message::Ended(ending) = self.init.hear()? {
                 break ending;
             }
             if (1..SMALL_READ).contains(&capture.read()?) {
@@ -89,7 +84,7 @@ impl Supervisor<'_> {
         self.conclude(evidence, started, killed, &ending)
     }
 
-    fn check(&mut self, elapsed: Duration, capture: &Capture<'_>, evidence: &mut Evidence) -> Result<Check> {
+    fn check(&mut self, elapsed: Duration, capture: &Capture, evidence: &mut Evidence) -> Result<Check> {
         let mut again = Duration::MAX;
         if let Some(watchdog) = &mut self.watchdog {
             match watchdog.check(&self.usage)? {
@@ -140,8 +135,8 @@ impl Supervisor<'_> {
     ) -> Result<Evidence> {
         (evidence.exit_code, evidence.signal) = (ending.exit_code, ending.signal);
         evidence.wall = ending.at.saturating_sub(started).into();
-        evidence.cpu = evidence.cpu.max(ending.cpu);
-        evidence.memory = ending.max_rss;
+        evidence.cpu = evidence.cpu.max(ending.cpu.into());
+        evidence.memory = Size(ending.max_rss);
         // A kill that found the program already dead did not stop it. What was counted still stands.
         let landed = |at| ending.signal == Some(Signal::SIGKILL as i32) && ending.at >= at;
         evidence.killed_for =
@@ -155,12 +150,12 @@ impl Supervisor<'_> {
     fn kill(&self) -> Result<()> {
         match self.usage.group {
             Some(group) => group.kill(),
-            None => self.init.shutdown(Shutdown::Write).step("tell init to kill the program"),
+            None => self.init.kill_program(),
         }
     }
 
     /// Whether init and the daemon have something to say. Output also ends the wait.
-    fn wait(&self, capture: Option<&Capture<'_>>, heed_daemon: bool, timeout: Duration) -> Result<[bool; 2]> {
+    fn wait(&self, capture: Option<&Capture>, heed_daemon: bool, timeout: Duration) -> Result<[bool; 2]> {
         let sockets = [self.init.as_fd()].into_iter().chain(heed_daemon.then(|| self.daemon.as_fd()));
         let mut watched: Vec<_> = sockets
             .chain(capture.into_iter().flat_map(Capture::pipes))
@@ -184,13 +179,5 @@ impl Supervisor<'_> {
             // A cancellation, or the daemon has gone.
             _ => Check::Kill(KillReason::Cancelled),
         })
-    }
-
-    fn hear_init(&self) -> Result<InitMessage> {
-        match frame::receive(self.init).step("hear from init")? {
-            Some(InitMessage::Failed(error)) => Err(error),
-            Some(message) => Ok(message),
-            None => Err(Error("init died before the program's ending was known".into())),
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! A running program's processes, CPU time and time spent waiting for a CPU.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::fs::File;
 use std::time::Duration;
 
 use nix::time::ClockId;
@@ -15,6 +15,8 @@ pub struct Usage<'a> {
     init: Pid,
     /// Without one, everything is read from `/proc`.
     pub group: Option<&'a Group>,
+    /// The launcher's own `schedstat`, where the kernel has one.
+    launcher: Option<&'a File>,
     /// How long the launcher itself had waited for a CPU before this execution.
     launcher_wait: Time,
     /// Without a cgroup: each process's own CPU time, when it was last seen.
@@ -22,8 +24,8 @@ pub struct Usage<'a> {
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(init: Pid, group: Option<&'a Group>) -> Self {
-        Self { init, group, launcher_wait: launcher_wait(), seen: HashMap::new() }
+    pub fn new(init: Pid, group: Option<&'a Group>, launcher: Option<&'a File>) -> Self {
+        Self { init, group, launcher, launcher_wait: waited(launcher), seen: HashMap::new() }
     }
 
     pub fn processes(&self) -> Result<Vec<Pid>> {
@@ -54,23 +56,23 @@ impl<'a> Usage<'a> {
         let cpu = self.cpu()?;
         // What a thread waited, less all that the program's other threads ran: that much it did
         // not bring on itself.
-        let threads = self.processes()?.into_iter().flat_map(procfs::threads).filter_map(|thread| schedule(&thread));
+        let threads = self.processes()?.into_iter().flat_map(procfs::threads);
+        let threads = threads.filter_map(|thread| schedule(&procfs::read(thread.join("schedstat"))?));
         let by_thread = threads.map(|(ran, waited)| waited.saturating_sub(cpu.saturating_sub(ran))).max();
         // Pressure also covers threads that have exited, but averages over the CPUs they ran on.
         let wait = by_thread.max(self.group.and_then(Group::cpu_stall)).unwrap_or_default();
         // While the launcher waits, so does a program whose pipe is full.
-        let reader = launcher_wait().saturating_sub(self.launcher_wait).saturating_sub(cpu);
+        let reader = waited(self.launcher).saturating_sub(self.launcher_wait).saturating_sub(cpu);
         Ok(if may_have_blocked_on_output { wait.max(reader) } else { wait })
     }
 }
 
-fn launcher_wait() -> Time {
-    schedule(Path::new("/proc/self")).unwrap_or_default().1
+fn waited(schedstat: Option<&File>) -> Time {
+    schedstat.and_then(|file| schedule(&procfs::read_again(file).ok()?)).unwrap_or_default().1
 }
 
-/// How long a thread has run, and how long it has waited on a run queue.
-fn schedule(thread: &Path) -> Option<(Time, Time)> {
-    let text = procfs::read(thread.join("schedstat"))?;
+/// How long a thread has run, and how long it has waited on a run queue, by its `schedstat`.
+fn schedule(text: &str) -> Option<(Time, Time)> {
     let mut times = text.split(' ').map(|nanos| Some(Time::from_micros(nanos.parse::<u64>().ok()? / 1_000)));
     Some((times.next()??, times.next()??))
 }

@@ -15,7 +15,8 @@ use nix::unistd::Pid;
 use super::supervisor::Check;
 use super::usage::Usage;
 use crate::model::{Evidence, KillReason, Limits, Size};
-use crate::sandbox::{Ending, Scratch};
+use crate::sandbox::Scratch;
+use crate::sys::launch::Ending;
 use crate::sys::{self, Context, Result, procfs};
 
 /// The longest time between two samples.
@@ -57,7 +58,7 @@ impl<'a> Watchdog<'a> {
         isolated: bool,
         (input_size, code_size): (Size, Option<Size>),
     ) -> Result<Self> {
-        let shared_device = any_memfd.metadata().step("inspect the slot's output")?.dev();
+        let shared_device = any_memfd.metadata().step("inspect the launcher's output")?.dev();
         Ok(Self { limits, scratch, isolated, shared_device, input_size, code_size, peak: 0, peak_mapped: 0 })
     }
 
@@ -91,7 +92,7 @@ impl<'a> Watchdog<'a> {
             true => self.peak_mapped.saturating_sub(code.0),
             false => self.input_size.0 + code.0.max(self.peak_mapped),
         };
-        let resident = self.code_size.map_or(0, |code| ending.max_rss.0.saturating_sub(mapped(code)));
+        let resident = self.code_size.map_or(0, |code| ending.max_rss.saturating_sub(mapped(code)));
         let peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
         // One that was too brief to be sampled still had a page of stack.
@@ -107,10 +108,13 @@ impl<'a> Watchdog<'a> {
             })
             .map(|index| &processes[index])
             .collect();
-        let anonymous = match distinct[..] {
-            [only] => only.anonymous,
-            // After a fork, parent and child each list the pages that they share in full.
-            _ => distinct
+        let listed = || distinct.iter().map(|process| process.anonymous);
+        let (largest, sum) = (listed().max().unwrap_or(0), listed().sum::<u64>());
+        // After a fork, parent and child each list the pages that they share in full. Dividing them up takes a walk
+        // of every page table, which is spared where it could add little, and that little cannot matter.
+        let anonymous = match sum == largest || (sum - largest <= largest / 8 && sum < self.limits.memory.0 / 4) {
+            true => largest,
+            false => distinct
                 .iter()
                 .filter_map(|process| procfs::read(process.folder.join("smaps_rollup")))
                 .map(|text| bytes(&text, "Pss_Anon:") + bytes(&text, "SwapPss:"))
@@ -152,9 +156,7 @@ impl<'a> Watchdog<'a> {
     }
 
     fn system_v(&self) -> u64 {
-        const RSS_COLUMN: usize = 14;
-        let segments = self.isolated.then(|| procfs::read("/proc/sysvipc/shm")).flatten().unwrap_or_default();
-        segments.lines().filter_map(|line| line.split_ascii_whitespace().nth(RSS_COLUMN)?.parse::<u64>().ok()).sum()
+        if self.isolated { sys::system_v_memory() } else { 0 }
     }
 }
 

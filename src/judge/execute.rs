@@ -5,11 +5,15 @@ use std::io;
 
 use tokio::task::block_in_place;
 
+use super::pool::Lease;
 use super::{Errand, Judge};
-use crate::exec::{Job, Outcome, Purpose};
+use crate::exec::{self, Job, Lent, Outcome, Purpose};
 use crate::messages;
-use crate::model::{Cause, Evidence, Execution, KillReason, Limits, Verdict};
+use crate::model::{Cause, Evidence, Execution, Limits, Size, Verdict};
 use crate::rules::{attribute, explain, failure};
+
+/// Looking at this much takes less time than moving off the runtime's thread to do so.
+const BRIEF_OUTPUT: Size = Size::kib(16);
 
 pub struct Executed<T> {
     pub execution: Execution,
@@ -19,23 +23,23 @@ pub struct Executed<T> {
 }
 
 impl Judge {
-    /// `inspect` reads the output while the slot still holds it. It is told whether the program exited cleanly.
+    /// `inspect` reads the output while the launcher still holds it. It is told whether the program exited cleanly.
     pub(super) async fn execute<T>(
         &self,
         job: &Job,
         errand: &Errand,
         inspect: impl Fn(&File, bool) -> io::Result<T>,
     ) -> Executed<T> {
-        let (limits, cancel) = (&job.command.limits, &errand.cancel);
-        let mut attempts = 1;
+        let (limits, inspect, mut attempts) = (&job.command.limits, &inspect, 1);
         loop {
-            let Some(mut slot) = cancel.run_until_cancelled(self.pool.lease(&[limits], errand.priority)).await else {
-                return executed(cancelled(), job, attempts);
-            };
-            let Executed { mut execution, stderr, .. } = executed::<()>(slot.execute(job, cancel).await, job, attempts);
+            let mut lease = None;
+            let (outcome, launcher) = self.try_once(job, errand, &mut lease).await;
+            let Executed { mut execution, stderr, .. } = executed::<()>(outcome, job, attempts);
             let verdict = execution.failure();
-            if verdict != Some(Verdict::JudgeError) {
-                match block_in_place(|| inspect(slot.output()?, verdict.is_none())) {
+            if let Some(launcher) = launcher.filter(|_| verdict != Some(Verdict::JudgeError)) {
+                let is_brief = execution.stdout_bytes <= BRIEF_OUTPUT;
+                let look = move || inspect(launcher.output()?, verdict.is_none());
+                match if is_brief { look() } else { block_in_place(look) } {
                     Ok(inspected) => return Executed { execution, stderr, inspected: Some(inspected) },
                     Err(error) => execution.disown(format!("cannot check the output: {error}"), limits),
                 }
@@ -47,7 +51,45 @@ impl Judge {
         }
     }
 
-    /// The candidate and the interactor, on one slot. See `Slot::converse`.
+    /// If all slots are busy, a spare launcher prepares it meanwhile. The launcher that is returned holds the output.
+    async fn try_once<'a>(
+        &'a self,
+        job: &Job,
+        Errand { priority, cancel, .. }: &Errand,
+        lease: &mut Option<Lease<'a>>,
+    ) -> (Outcome, Option<Lent<'a>>) {
+        let limits = [&job.command.limits];
+        let mut coming = std::pin::pin!(self.pool.lease(&limits, *priority));
+        let mut may_prepare = true;
+        let (mut launcher, spare) = loop {
+            let spare = tokio::select! {
+                biased;
+                () = cancel.cancelled() => return (Outcome::never_started(), None),
+                slot = &mut coming => lease.replace(slot).and(None),
+                Ok(spare) = self.spares.acquire(), if may_prepare => Some(spare),
+            };
+            match (self.launchers.take().await, spare) {
+                (Ok(launcher), spare) => break (launcher, spare),
+                (Err(error), None) => return (Outcome::setup_failed(error), None),
+                (Err(error), Some(spare)) => {
+                    tracing::warn!(%error, "going on with one spare launcher fewer");
+                    spare.forget();
+                    may_prepare = false;
+                }
+            }
+        };
+        let slot = async move {
+            let cpu = match lease {
+                Some(slot) => slot.cpu,
+                None => lease.insert(coming.await).cpu,
+            };
+            drop(spare);
+            cpu
+        };
+        (launcher.execute(job, slot, cancel).await, Some(launcher))
+    }
+
+    /// The candidate and the interactor, on one slot. See `exec::converse`.
     pub(super) async fn converse(
         &self,
         jobs: [&Job; 2],
@@ -58,8 +100,8 @@ impl Judge {
         loop {
             let [own, other] = match errand.cancel.run_until_cancelled(self.pool.lease(&limits, errand.priority)).await
             {
-                Some(mut slot) => slot.converse(jobs, &errand.cancel, &settles).await,
-                None => Ok([cancelled(), cancelled()]),
+                Some(slot) => exec::converse(&self.launchers, slot.cpu, jobs, &errand.cancel, &settles).await,
+                None => Ok([Outcome::never_started(), Outcome::never_started()]),
             }
             .unwrap_or_else(|error| [Outcome::setup_failed(&error), Outcome::setup_failed(&error)]);
             let sides = [executed(own, jobs[0], attempts), executed(other, jobs[1], attempts)];
@@ -81,14 +123,6 @@ impl Judge {
         tracing::warn!(message_id = messages::RETRIED, %cause, attempts, "trying an execution again: {why}");
         self.metrics.count_retry(cause);
         true
-    }
-}
-
-/// Of an execution that never got a slot.
-fn cancelled() -> Outcome {
-    Outcome {
-        evidence: Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() },
-        stderr: String::new(),
     }
 }
 
@@ -114,8 +148,8 @@ impl Execution {
 /// For each kill and each limit, but not for an ending that a program chose for itself.
 fn log_if_stopped(execution: &Execution, job: &Job) {
     let (Execution { cause, explanation, .. }, it) = (execution, &execution.evidence);
-    let never_started = it.exit_code.or(it.signal).is_none();
-    if never_started || it.killed_for.is_none() && matches!(cause, Cause::Exited | Cause::Signaled | Cause::SetupFailed)
+    if it.never_started()
+        || it.killed_for.is_none() && matches!(cause, Cause::Exited | Cause::Signaled | Cause::SetupFailed)
     {
         return;
     }

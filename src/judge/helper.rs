@@ -4,14 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tokio::task::block_in_place;
 use walkdir::WalkDir;
 
 use super::program::{Built, Executable};
 use super::recipe::{Recipe, arrange};
 use super::{Errand, Judge, Toolbox};
 use crate::exec::Job;
-use crate::model::{Cause, Convention, Encoding, Execution, Helper, Judging};
+use crate::model::{Cause, Convention, Execution, Helper, Judging};
 use crate::rules::ruling::{self, Ruling};
 use crate::sandbox::Given;
 use crate::sys::{Error, Result};
@@ -81,25 +80,10 @@ impl Judge {
         let (toolchain, environment) = toolbox.helper(role, helper).map_err(|fault| Error(fault.detail))?;
         let sources = arrange(&helper.program(), &toolchain.language, None).map_err(Error)?;
         let recipe = Recipe::new(&sources, &toolchain.language, None, (&self.store.blobs, &self.temporary))?;
-        let mut key = Encoding::new("judged.build.1");
-        key.field("sources", sources.digest()).field("environment", environment.digest());
-        let (key, folder) = (key.finish(), self.program_folder()?);
-
-        let turn = self.builds.turn(key, errand.priority);
-        let _alone = errand.cancel.run_until_cancelled(turn.lock()).await;
-        let executable = if block_in_place(|| self.builds.take(key, &folder.on_host()))? {
-            Executable::of(toolchain, &recipe, folder, &environment.limits)?
-        } else {
-            let on_host = folder.on_host();
-            match self.build_into(folder, toolchain, &recipe, &environment.limits, errand).await? {
-                Built { executable: Some(executable), .. } => {
-                    block_in_place(|| self.builds.keep(key, &on_host)).map(|()| executable)?
-                }
-                Built { compile, .. } => {
-                    let (how, said) = compile.map(|it| (it.execution.explanation, it.message)).unwrap_or_default();
-                    return Err(Error(format!("the {role} does not compile: its compiler {how}\n{}", said.trim_end())));
-                }
-            }
+        let Built { compile, executable } = self.build(toolchain, &recipe, &environment.limits, errand).await?;
+        let Some(executable) = executable else {
+            let (how, said) = compile.map(|it| (it.execution.explanation, it.message)).unwrap_or_default();
+            return Err(Error(format!("the {role} does not compile: its compiler {how}\n{}", said.trim_end())));
         };
         Ok(Ready { role, helper: helper.clone(), executable, uncaught: toolchain.language.uncaught.clone() })
     }

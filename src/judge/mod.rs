@@ -2,6 +2,7 @@
 
 mod builds;
 mod case;
+mod compile;
 mod doctor;
 mod execute;
 mod fairness;
@@ -16,6 +17,7 @@ mod queue;
 mod recipe;
 mod record;
 mod run;
+mod scan;
 mod settings;
 mod toolbox;
 mod toolchain;
@@ -30,6 +32,7 @@ pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
 pub use queue::Entry;
 pub use settings::Settings;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use toolbox::Toolbox;
@@ -41,7 +44,7 @@ use self::pool::Pool;
 use self::queue::Queue;
 use crate::api::{Activity, Code, Fault};
 use crate::config::Config;
-use crate::exec::SlotSetup;
+use crate::exec::{LauncherSetup, Launchers};
 use crate::model::{Enforcement, Isolation, Priority, Size};
 use crate::sandbox;
 use crate::store::Store;
@@ -52,8 +55,10 @@ pub struct Judge {
     pub stop: Stop,
     /// What has to end before the daemon does.
     pub work: TaskTracker,
+    /// Told of each request, and of each run that ends.
+    pub stirred: Notify,
     settings: Mutex<Arc<Settings>>,
-    /// Holds each run's compiled program while the run lasts.
+    /// For files that last no longer than a run.
     temporary: PathBuf,
     builds: Builds,
     /// Its probes are in no queue, so one goes at a time.
@@ -61,6 +66,9 @@ pub struct Judge {
     queue: Queue,
     metrics: Metrics,
     pool: Pool,
+    launchers: Launchers,
+    /// One for each execution that may be prepared while it waits for a slot.
+    spares: Semaphore,
     /// Last, so that the tree is removed after all that uses it.
     cgroups: Cgroups,
 }
@@ -104,26 +112,29 @@ impl Judge {
             .and_then(|()| DirBuilder::new().mode(0o700).create(&temporary))
             .on("clear", &temporary)?;
         let store = Arc::new(Store::open(&config.state, &temporary).on("open the state in", &config.state)?);
-        let setup = |cpu| SlotSetup {
+        let setup = LauncherSetup {
             sandbox: sandbox::Setup {
                 enforcement: cgroups.enforcement,
                 isolation: config.isolation,
                 uids: config.uids,
-                cpu,
+                is_pinned: config.cpus.is_some(),
                 inputs: store.blobs.folder().to_owned(),
                 temporary: temporary.clone(),
             },
             cgroups: cgroups.tree.as_ref().map(|tree| tree.path().to_owned()),
         };
-        let setups = host::slots(&config)?.into_iter().map(setup).collect();
-        let pool = Pool::start(setups, memory_budget(&config)).await.map_err(|error| match config.isolation {
+        let pool = Pool::new(host::slots(&config)?, memory_budget(&config));
+        // Each launcher takes a uid, and a slot needs two launchers for a dialogue.
+        let spares = Semaphore::new((config.uids.count as usize).saturating_sub(2 * pool.size).min(pool.size));
+        let launchers = Launchers::start(setup, pool.size).await.map_err(|error| match config.isolation {
             Isolation::Namespaces => Error(format!("{error}. {}", doctor::HOW_TO_ISOLATE)),
             Isolation::None => error,
         })?;
         let judge = Self {
-            builds: Builds::new(config.state.join("judged.builds"), temporary.clone()),
+            builds: Builds::open(config.state.join("judged.builds"), config.build_cache)?,
             settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
             work: TaskTracker::new(),
+            stirred: Notify::new(),
             doctor: tokio::sync::Mutex::default(),
             queue: Queue::default(),
             metrics: Metrics::new(),
@@ -131,6 +142,8 @@ impl Judge {
             stop,
             temporary,
             pool,
+            launchers,
+            spares,
             cgroups,
         };
         judge.recover().step("read the queue")?;
@@ -144,9 +157,10 @@ impl Judge {
     /// Runs that start from now on use this config. Gives the keys that it could not change.
     pub fn reload(&self, mut config: Config) -> Result<Vec<&'static str>> {
         let kept = config.keep_what_needs_a_restart(&self.settings().config);
-        let budget = memory_budget(&config);
+        let (budget, room) = (memory_budget(&config), config.build_cache);
         *lock(&self.settings) = Settings::new(config, self.cgroups.enforcement, self.store.clone())?;
         self.pool.set_budget(budget);
+        self.builds.fit_in(room);
         Ok(kept)
     }
 
@@ -182,7 +196,8 @@ impl Judge {
     }
 
     pub async fn stop_slots(&self) {
-        self.pool.stop().await;
+        let _all = self.pool.lease_all().await;
+        self.launchers.stop().await;
     }
 
     fn overbooking(&self) -> Option<String> {

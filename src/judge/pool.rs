@@ -1,14 +1,12 @@
 //! Hands out slots by priority and then in turn, without overbooking memory.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use crate::exec::{Slot, SlotSetup};
 use crate::model::{Limits, Priority, Size};
-use crate::sys::{Result, lock};
+use crate::sys::lock;
 
 pub struct Pool {
     pub size: usize,
@@ -19,7 +17,8 @@ pub struct Pool {
 type Place = (Priority, u64);
 
 struct State {
-    idle: Vec<Slot>,
+    /// The CPU that each idle slot is pinned to.
+    idle: Vec<Option<usize>>,
     budget: Size,
     booked: Size,
     waiting: BTreeMap<Place, Arc<Notify>>,
@@ -31,7 +30,7 @@ struct State {
 /// A slot, until this is dropped.
 pub struct Lease<'a> {
     pool: &'a Pool,
-    slot: Option<Slot>,
+    pub cpu: Option<usize>,
     memory: Size,
     priority: Priority,
 }
@@ -45,13 +44,12 @@ pub struct Load {
 }
 
 impl Pool {
-    pub async fn start(setups: Vec<SlotSetup>, budget: Size) -> Result<Self> {
-        let idle = futures_util::future::try_join_all(setups.into_iter().map(Slot::start)).await?;
+    pub fn new(idle: Vec<Option<usize>>, budget: Size) -> Self {
         let (size, booked, waiting) = (idle.len(), Size(0), BTreeMap::new());
-        Ok(Self {
+        Self {
             size,
             state: Mutex::new(State { idle, budget, booked, waiting, arrivals: 0, live_runs: 0, live_leases: 0 }),
-        })
+        }
     }
 
     /// For one execution, or for the two sides of a dialogue.
@@ -74,13 +72,9 @@ impl Pool {
         Load { busy: self.size - state.idle.len(), booked: state.booked, budget: state.budget }
     }
 
-    /// Waits for the slots that are in use, and ends every launcher.
-    pub async fn stop(&self) {
-        let mut slots = Vec::new();
-        for _ in 0..self.size {
-            slots.extend(self.lease_memory(Size(0), Priority::Live).await.slot.take());
-        }
-        futures_util::future::join_all(slots.into_iter().map(Slot::stop)).await;
+    /// Waits for every slot.
+    pub async fn lease_all(&self) -> Vec<Lease<'_>> {
+        futures_util::future::join_all((0..self.size).map(|_| self.lease_memory(Size(0), Priority::Live))).await
     }
 
     async fn lease_memory(&self, memory: Size, priority: Priority) -> Lease<'_> {
@@ -92,8 +86,8 @@ impl Pool {
         });
         loop {
             let slot = lock(&self.state).take(waiter.1, memory);
-            if slot.is_some() {
-                return Lease { pool: self, slot, memory, priority };
+            if let Some(cpu) = slot {
+                return Lease { pool: self, cpu, memory, priority };
             }
             changed.notified().await;
         }
@@ -109,7 +103,7 @@ impl Pool {
 }
 
 impl State {
-    fn take(&mut self, place: Place, memory: Size) -> Option<Slot> {
+    fn take(&mut self, place: Place, memory: Size) -> Option<Option<usize>> {
         let is_live = place.0 == Priority::Live;
         let reserved = if is_live { 0 } else { self.live_runs.saturating_sub(self.live_leases) };
         // What needs more than there is runs alone.
@@ -123,26 +117,10 @@ impl State {
     }
 }
 
-impl Deref for Lease<'_> {
-    type Target = Slot;
-
-    fn deref(&self) -> &Slot {
-        self.slot.as_ref().expect("only a pool that stops takes it")
-    }
-}
-
-impl DerefMut for Lease<'_> {
-    fn deref_mut(&mut self) -> &mut Slot {
-        self.slot.as_mut().expect("only a pool that stops takes it")
-    }
-}
-
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        // The slot's next execution tries again, and reports it if that fails too.
-        self.slot.as_ref().map(Slot::clear_output);
         self.pool.change(|state| {
-            state.idle.extend(self.slot.take());
+            state.idle.push(self.cpu);
             state.booked.0 -= self.memory.0;
             state.live_leases -= usize::from(self.priority == Priority::Live);
         });

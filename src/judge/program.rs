@@ -5,24 +5,25 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use nix::sys::signal::Signal;
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use super::builds::Build;
+use super::compile::Compiled;
 use super::recipe::Recipe;
 use super::toolchain::{Arguments, Toolchain, total_size};
 use super::{Errand, Judge};
 use crate::exec::{Job, Purpose};
-use crate::model::{Cause, CompileReport, Execution, Isolation, Limits, Size, StatedLimits};
-use crate::sandbox::{Command, Given, PROGRAM_FOLDER};
+use crate::model::{CompileReport, Isolation, Limits, Size, StatedLimits};
+use crate::sandbox::{Command, PROGRAM_FOLDER};
 use crate::sys::{Context, Error, Result};
 
-/// A folder on the host that one run's programs see, read-only. It is removed when dropped.
+/// A folder on the host that a program sees, read-only.
 pub struct ProgramFolder {
-    holder: TempDir,
-    isolation: Isolation,
+    pub build: Arc<Build>,
+    pub isolation: Isolation,
 }
 
 /// A compiled program, ready for any number of inputs.
@@ -41,9 +42,16 @@ pub struct Built {
     pub executable: Option<Executable>,
 }
 
+impl Built {
+    fn of(compiled: Compiled, toolchain: &Toolchain, recipe: &Recipe, limits: &Limits) -> Result<Self> {
+        let executable = compiled.folder.map(|folder| Executable::of(toolchain, recipe, folder, limits));
+        Ok(Self { compile: compiled.report, executable: executable.transpose()? })
+    }
+}
+
 impl ProgramFolder {
     pub fn on_host(&self) -> PathBuf {
-        self.holder.path().join("program")
+        self.build.program()
     }
 
     pub fn as_seen(&self) -> PathBuf {
@@ -76,7 +84,7 @@ impl Executable {
     }
 
     /// For a folder that holds what the recipe compiled to.
-    pub fn of(toolchain: &Toolchain, recipe: &Recipe, folder: ProgramFolder, limits: &Limits) -> Result<Self> {
+    fn of(toolchain: &Toolchain, recipe: &Recipe, folder: ProgramFolder, limits: &Limits) -> Result<Self> {
         let command = toolchain.run_command(&Arguments { recipe, program: &folder.as_seen(), limits })?;
         let heap_full = toolchain.language.heap.as_ref().map(|heap| heap.full.clone()).unwrap_or_default();
         Ok(Self { heap_full, recipe: Some(recipe.clone()), ..Self::new(folder, command, toolchain.runtime_size) })
@@ -103,11 +111,10 @@ impl Executable {
 
 impl Judge {
     pub(super) fn program_folder(&self) -> Result<ProgramFolder> {
-        let holder = TempDir::new_in(&self.temporary).on("create a folder in", &self.temporary)?;
-        Ok(ProgramFolder { holder, isolation: self.modes().1 })
+        Ok(ProgramFolder { build: self.builds.start()?, isolation: self.modes().1 })
     }
 
-    /// Compiles a program that will run within these limits.
+    /// Gives a program that will run within these limits.
     pub(super) async fn build(
         &self,
         toolchain: &Toolchain,
@@ -115,53 +122,7 @@ impl Judge {
         limits: &Limits,
         errand: &Errand,
     ) -> Result<Built> {
-        self.build_into(self.program_folder()?, toolchain, recipe, limits, errand).await
-    }
-
-    pub(super) async fn build_into(
-        &self,
-        folder: ProgramFolder,
-        toolchain: &Toolchain,
-        recipe: &Recipe,
-        limits: &Limits,
-        errand: &Errand,
-    ) -> Result<Built> {
-        let arguments = Arguments { recipe, program: &folder.as_seen(), limits: &errand.settings.compile_limits };
-        let mut compile = None;
-        match toolchain.compile_command(&arguments)? {
-            None => folder.fill_with(&recipe.files)?,
-            Some(mut command) => {
-                command.files =
-                    recipe.files.iter().map(|(name, path)| (name.clone(), Given::Copy(path.clone()))).collect();
-                let job = Job { collect_into: Some(folder.on_host()), ..Job::new(command, Purpose::Compile) };
-                if compile.insert(self.compile(&job, errand).await).execution.failure().is_some() {
-                    return Ok(Built { compile, executable: None });
-                }
-            }
-        }
-        Ok(Built { compile, executable: Some(Executable::of(toolchain, recipe, folder, limits)?) })
-    }
-
-    async fn compile(&self, job: &Job, errand: &Errand) -> CompileReport {
-        let once = || self.execute(job, errand, |_, _| Ok(()));
-        // No source makes a compiler kill itself. If a back end is killed, only its driver's words
-        // tell, and a source can fake those, so they earn a second try and no more.
-        let was_killed = |it: &Execution| it.cause == Cause::Signaled && it.signal == Some(Signal::SIGKILL as i32);
-        let mut executed = once().await;
-        let says_so = executed.execution.cause == Cause::Exited
-            && executed.execution.failure().is_some()
-            && executed.stderr.to_lowercase().contains("killed");
-        if says_so || was_killed(&executed.execution) {
-            let earlier = executed.execution.attempts;
-            executed = once().await;
-            executed.execution.attempts += earlier;
-        }
-        if was_killed(&executed.execution) {
-            executed
-                .execution
-                .disown("something outside the judge killed the compiler", &errand.settings.compile_limits);
-        }
-        CompileReport { execution: executed.execution, message: executed.stderr }
+        Built::of(self.compile_once(toolchain, recipe, errand).await?, toolchain, recipe, limits)
     }
 
     /// Before a CE or RE is blamed on a candidate, the toolchain has to have shown that it works.
@@ -189,9 +150,7 @@ impl Judge {
                 said.trim()
             ))
         };
-        let file = tempfile::NamedTempFile::new_in(&self.temporary)
-            .and_then(|file| fs::write(&file, source).map(|()| file))
-            .step("write the selftest")?;
+        let recipe = Recipe::of_text(&language.source, source, &self.temporary)?;
         let limits = StatedLimits {
             pids: language.pids,
             cpu: errand.settings.config.compile_limits.cpu,
@@ -199,8 +158,9 @@ impl Judge {
         }
         .resolve()
         .map_err(Error)?;
+        // A kept build would show nothing.
         let program =
-            match self.build(toolchain, &Recipe::of_one(&language.source, file.path()), &limits, errand).await? {
+            match Built::of(self.compile(toolchain, &recipe, None, errand).await?, toolchain, &recipe, &limits)? {
                 Built { executable: Some(program), .. } => program,
                 Built { compile, .. } => {
                     let (how, said) =

@@ -1,6 +1,7 @@
 //! The durable queue: admits runs, starts them by priority, and sees each through to its stored report.
 //!
-//! The store has each run's plan. Here is only its place in line, and who is following it.
+//! The store has each run's plan. Here is only its place in line, and who is following it,
+//! unless it is the next to start.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -44,6 +45,8 @@ struct State {
 
 pub struct Entry {
     pub admission: Admission,
+    /// Saves reading it back.
+    plan: Mutex<Option<Plan>>,
     arrival: u64,
     since: Instant,
     cancel: CancellationToken,
@@ -66,7 +69,7 @@ pub struct Follower {
 impl Judge {
     /// Puts back in line what the last daemon left.
     pub(super) fn recover(&self) -> Result<(), crate::store::Error> {
-        self.store.read(|tables| tables.admissions())?.into_iter().for_each(|admission| self.line_up(admission));
+        self.store.read(|tables| tables.admissions())?.into_iter().for_each(|admission| self.line_up(admission, None));
         Ok(())
     }
 
@@ -114,7 +117,7 @@ impl Judge {
     pub fn admit(
         self: &Arc<Self>,
         admission: Admission,
-        plan: &Plan,
+        plan: Plan,
         key: Option<&Key>,
         allow: impl FnOnce(&Tables<'_>) -> Result<(), Fault>,
     ) -> Result<String, Fault> {
@@ -128,12 +131,12 @@ impl Judge {
             }
             self.check_room(admission.priority)?;
             allow(tables)?;
-            tables.enqueue(&admission, &plan.blobs(), plan)?;
+            tables.enqueue(&admission, &plan.blobs(), &plan)?;
             Ok::<_, Fault>(None)
         })?;
         let run = earlier.unwrap_or_else(|| {
             let run = admission.run.clone();
-            self.line_up(admission);
+            self.line_up(admission, Some(plan));
             run
         });
         drop(admitting);
@@ -187,12 +190,14 @@ impl Judge {
         (state.waiting[priority as usize].len(), state.running[priority as usize])
     }
 
-    fn line_up(&self, admission: Admission) {
+    fn line_up(&self, admission: Admission, plan: Option<Plan>) {
         let mut state = lock(&self.queue.state);
         state.arrivals += 1;
         let (arrival, priority, cancel) = (state.arrivals, admission.priority, self.stop.cancel.child_token());
+        let is_next = state.waiting[priority as usize].is_empty();
         let entry = Arc::new(Entry {
             admission,
+            plan: Mutex::new(plan.filter(|_| is_next)),
             arrival,
             since: Instant::now(),
             cancel,
@@ -237,7 +242,8 @@ impl Judge {
         };
         let waited = entry.since.elapsed();
         let errand = Errand { settings: self.settings(), priority: *priority, cancel: entry.cancel.clone() };
-        let judged = match block_in_place(|| self.store.read(|tables| tables.plan(run))) {
+        let plan = lock(&entry.plan).take();
+        let judged = match plan.map_or_else(|| block_in_place(|| self.store.read(|tables| tables.plan(run))), Ok) {
             Ok(plan) => Ok(self.run(plan, &entry.admission, &errand, tell).await),
             Err(error) => Err(error),
         };
@@ -265,6 +271,7 @@ impl Judge {
         self.metrics.count_run(&judged.report, *priority, waited, entry.since.elapsed());
         judged.log(&entry.admission, waited);
         tell(Event::Finished(Box::new(judged.report)));
+        self.stirred.notify_one();
     }
 }
 

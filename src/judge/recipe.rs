@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 use crate::model::{
-    Build, Candidate, Digest, Language, Program, SourceFile, Step, check_file_name, check_files, extension,
+    Build, Candidate, Digest, Encoding, Language, Program, SourceFile, Step, check_file_name, check_files, extension,
 };
 use crate::store::Blobs;
 use crate::sys::{Context, Result};
@@ -25,8 +25,10 @@ pub struct Recipe {
     /// Those that the compiler is to be given.
     pub sources: Vec<String>,
     pub defines: Vec<String>,
-    /// The entry between a build's `prepend` and `append`.
-    _wrapped: Option<Arc<NamedTempFile>>,
+    /// Of all the above, with each file's content.
+    pub digest: Digest,
+    /// An entry that is no blob.
+    _written: Option<Arc<NamedTempFile>>,
 }
 
 /// A program's files with the entry first, and with a name only where that can matter.
@@ -70,9 +72,15 @@ pub fn arrange(
 }
 
 impl Recipe {
-    pub fn of_one(name: &str, path: &Path) -> Self {
-        let (files, sources) = ([(name.to_owned(), path.to_owned())].into(), vec![name.to_owned()]);
-        Self { files, entry: name.to_owned(), sources, defines: Vec::new(), _wrapped: None }
+    /// For a source of the judge's own.
+    pub fn of_text(name: &str, text: &str, temporary: &Path) -> Result<Self> {
+        let file = NamedTempFile::new_in(temporary).and_then(|file| fs::write(&file, text).map(|()| file));
+        let file = file.step(format_args!("write {name}"))?;
+        let (files, sources) = ([(name.to_owned(), file.path().to_owned())].into(), vec![name.to_owned()]);
+        let mut encoding = Encoding::new("judged.recipe.1");
+        encoding.field("name", name).field("text", text);
+        let (entry, digest) = (name.to_owned(), encoding.finish());
+        Ok(Self { files, entry, sources, defines: Vec::new(), digest, _written: Some(Arc::new(file)) })
     }
 
     pub fn new(
@@ -104,6 +112,12 @@ impl Recipe {
         let added = build.files.iter().filter(|(path, _)| **path != entry || candidate.files[0].name.is_some());
         files.extend(added.map(|(path, content)| (path.clone(), blobs.path(*content))));
         let (entry, defines) = (build.entry.clone().unwrap_or(entry), build.defines.clone());
-        Ok(Self { files, entry, sources, defines, _wrapped: wrapped.map(Arc::new) })
+        let mut encoding = Encoding::new("judged.recipe.1");
+        encoding
+            .field("candidate", candidate.digest())
+            .field("build", serde_json::to_string(build).step("describe a build")?)
+            .each("file", files.keys())
+            .each("source", &sources);
+        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), _written: wrapped.map(Arc::new) })
     }
 }

@@ -1,10 +1,11 @@
 //! From what judging found to a report, its row in the store and its line in the journal.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Plan, Task, host};
 use crate::messages;
-use crate::model::{Admission, Binding, CaseReport, CompileReport, GroupReport, Report, Verdict};
+use crate::model::{Admission, Binding, CaseReport, CompileReport, GroupReport, Report, ShownCase, Verdict};
 use crate::rules::score;
 use crate::store::{Hold, Record};
 use crate::sys::Error;
@@ -12,7 +13,7 @@ use crate::sys::Error;
 #[derive(Default)]
 pub(super) struct Findings {
     pub compile: Option<CompileReport>,
-    pub cases: Vec<CaseReport>,
+    pub cases: Vec<Arc<CaseReport>>,
     /// Of the whole and of its groups, once every case has a verdict.
     pub grades: Option<(GroupReport, Vec<GroupReport>)>,
     /// A failure of the judge's that belongs to no one execution.
@@ -76,7 +77,7 @@ impl Findings {
             limits: environment.limits,
             comparison: oracle.filter(|oracle| oracle.judging.compares()).map(|oracle| oracle.comparison),
             compile,
-            cases: cases.into_iter().map(Into::into).collect(),
+            cases: cases.into_iter().map(ShownCase::Whole).collect(),
             error,
             provenance: host::provenance(),
         };

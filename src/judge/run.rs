@@ -1,11 +1,13 @@
 //! A run from its start to its findings: the compile, then every case, spread over the idle slots, then the score.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
-use tokio::task::block_in_place;
+use futures_util::future::poll_immediate;
+use tokio::task::{JoinSet, block_in_place};
 use tracing::Instrument;
 
 use super::case::{Runner, Trial};
@@ -15,7 +17,7 @@ use super::recipe::Recipe;
 use super::record::{Findings, Judged};
 use super::{Errand, Judge, Plan, Task, Toolbox};
 use crate::api::Event;
-use crate::model::{Admission, CaseReport, Digest, GroupReport, Isolation, Verdict};
+use crate::model::{Admission, CaseReport, Cause, Digest, GroupReport, Isolation, ShownCase, Verdict};
 use crate::rules::ruling;
 use crate::rules::score::{self, Grade, Tally};
 use crate::store::Hold;
@@ -25,6 +27,9 @@ use crate::sys::{Context, Error, Result};
 const LONE_STDERR: usize = 64 << 10;
 /// How much of a lone execution's output its report holds. The whole is a blob.
 const LONE_STDOUT: u64 = 1 << 20;
+
+/// A run starts on a look at its toolchains that is this old, as its admission's mostly is. The look at its end is its own.
+const RECENT_LOOK: Duration = Duration::from_millis(20);
 
 const CANCELLED: &str = "the run was cancelled";
 
@@ -42,7 +47,9 @@ impl Judge {
         let judging = plan.task.oracle().map(|oracle| oracle.judging.clone()).unwrap_or_default();
         let language = plan.language.clone();
         let look = || Toolbox::stocked(&errand.settings, &language, &judging);
-        let (mut toolbox, mut retries) = (look(), errand.settings.config.retries);
+        let lately = Instant::now().checked_sub(RECENT_LOOK).unwrap_or_else(Instant::now);
+        let mut toolbox = Toolbox::stocked_since(&errand.settings, &language, &judging, lately);
+        let mut retries = errand.settings.config.retries;
         let findings = loop {
             progress(started.clone());
             match toolbox.environment(&language, &limits, &judging) {
@@ -94,7 +101,8 @@ impl Judge {
         let own_errand = Errand { cancel: errand.cancel.child_token(), ..errand.clone() };
         let runner = Runner { judge: self.clone(), toolchain: toolchain.clone(), errand: own_errand };
         let mut keep = |case: CaseReport| {
-            progress(Event::Case(case.clone().into()));
+            let case = Arc::new(case);
+            progress(Event::Case(ShownCase::Whole(case.clone())));
             findings.cases.push(case);
         };
         let (oracle, fail_fast) = match &plan.task {
@@ -124,43 +132,65 @@ impl Trial {
         fail_fast: bool,
         mut keep: impl FnMut(CaseReport),
     ) -> Result<bool> {
-        // Each is a task of its own, since comparing blocks. The reports still come in order.
-        let start = |position: usize| {
-            let (trial, reused) = (self.clone(), plan.reused.get(&position).cloned());
-            let judge = async move {
-                let report = match reused {
-                    Some(report) => report,
-                    None => trial.judge_case(position).await?,
-                };
-                let case = &trial.oracle.cases[position];
-                Ok((position, CaseReport { name: case.name.clone(), sample: case.sample, ..report }))
-            };
-            tokio::spawn(judge.in_current_span())
-        };
-        let cancel = &self.runner.errand.cancel;
-        let positions = stream::iter(0..self.oracle.cases.len());
-        let positions = positions.take_while(|_| std::future::ready(!cancel.is_cancelled()));
-        let mut reports = positions.map(start).buffered(self.runner.judge.slots());
+        let (cancel, mut positions) = (&self.runner.errand.cancel, 0..self.oracle.cases.len());
+        let (mut going, mut early, mut kept) = (JoinSet::new(), BTreeMap::new(), 0);
         let mut stopped = Ok(false);
-        while let Some(report) = reports.next().await {
-            // Later cases that had already started are left out, so the report does not depend on the slots.
-            if matches!(stopped, Ok(false)) {
-                stopped = report.step("judge a case").flatten().map(|(position, report): (usize, CaseReport)| {
-                    let counts = self.oracle.judging.counts(&self.oracle.cases[position].settings.group);
-                    // A checker that hangs would hold a slot for its whole limit on every case.
-                    let stops = report.error.is_some() || (fail_fast && counts && report.verdict != Verdict::Accepted);
-                    keep(report);
-                    stops
-                });
+        loop {
+            // Twice the slots, so that the next case is prepared while one runs.
+            while going.len() < 2 * self.runner.judge.slots()
+                && !cancel.is_cancelled()
+                && let Some(position) = positions.next()
+            {
+                let mut judge = Box::pin(self.clone().judge_named(position, plan.reused.get(&position).cloned()));
+                // Each is a task of its own, since comparing blocks. Tasks start in any order, so
+                // it first takes its place in line from here.
+                match poll_immediate(&mut judge).await {
+                    Some(report) => going.spawn(std::future::ready(report)),
+                    None => going.spawn(judge.in_current_span()),
+                };
+            }
+            match going.join_next().await.map(|joined| joined.step("judge a case").flatten()) {
+                None => return stopped,
+                Some(Ok((position, report))) => {
+                    if self.stops(position, &report, fail_fast) {
+                        positions = 0..0;
+                    }
+                    early.insert(position, report);
+                }
+                Some(Err(error)) => stopped = stopped.and_then(|stopped| stopped.then_some(true).ok_or(error)),
+            }
+            // Cases after the one that stops it are left out, so the report does not depend on the slots.
+            while let (Ok(false), Some(report)) = (&stopped, early.remove(&kept)) {
+                if report.execution.cause == Cause::Cancelled && report.execution.evidence.never_started() {
+                    stopped = Err(Error(CANCELLED.into()));
+                    break;
+                }
+                stopped = Ok(self.stops(kept, &report, fail_fast));
+                kept += 1;
+                keep(report);
             }
             if !matches!(stopped, Ok(false)) {
                 cancel.cancel();
             }
         }
-        stopped
     }
 
-    async fn grade(&self, cases: &[CaseReport], errand: &Errand) -> Result<(GroupReport, Vec<GroupReport>)> {
+    async fn judge_named(self: Arc<Self>, position: usize, reused: Option<CaseReport>) -> Result<(usize, CaseReport)> {
+        let report = match reused {
+            Some(report) => report,
+            None => self.judge_case(position).await?,
+        };
+        let case = &self.oracle.cases[position];
+        Ok((position, CaseReport { name: case.name.clone(), sample: case.sample, ..report }))
+    }
+
+    fn stops(&self, position: usize, report: &CaseReport, fail_fast: bool) -> bool {
+        let counts = || self.oracle.judging.counts(&self.oracle.cases[position].settings.group);
+        // A checker that hangs would hold a slot for its whole limit on every case.
+        report.error.is_some() || (fail_fast && report.verdict != Verdict::Accepted && counts())
+    }
+
+    async fn grade(&self, cases: &[Arc<CaseReport>], errand: &Errand) -> Result<(GroupReport, Vec<GroupReport>)> {
         let grades = cases.iter().map(|case| (case.verdict, case.score.unwrap_or(0.0))).collect();
         let mut tally = Tally::new(&self.oracle, grades);
         while let Some((arguments, grades)) = tally.advance() {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tokio::task::block_in_place;
 
 use super::toolchain::Toolchain;
 use crate::api::{Code, Fault};
 use crate::config::Config;
-use crate::model::{Allowance, Enforcement, Helper, Language, Limits, RunLimits, StatedLimits};
+use crate::model::{Allowance, Enforcement, Environment, Helper, Language, Limits, RunLimits, StatedLimits};
 use crate::store::Store;
 use crate::sys::{Context, Error, Result, lock};
 
@@ -16,9 +17,12 @@ pub struct Settings {
     pub config: Config,
     pub(super) compile_limits: Limits,
     pub(super) enforcement: Enforcement,
-    toolchains: BTreeMap<String, Mutex<Option<Arc<Toolchain>>>>,
+    toolchains: BTreeMap<String, Mutex<Option<Seen>>>,
     pub(super) store: Arc<Store>,
 }
+
+/// A toolchain, and when its files were last looked at.
+type Seen = (Arc<Toolchain>, Instant);
 
 impl Settings {
     pub(super) fn new(config: Config, enforcement: Enforcement, store: Arc<Store>) -> Result<Arc<Self>> {
@@ -33,14 +37,29 @@ impl Settings {
 
     /// The toolchain as it is on disk now. This may write to the store.
     pub(super) fn toolchain(&self, language: &str) -> std::result::Result<Arc<Toolchain>, Fault> {
+        self.toolchain_since(language, Instant::now())
+    }
+
+    /// Likewise, as it was at some moment from `since` on. So callers who wait together share one look.
+    pub(super) fn toolchain_since(&self, language: &str, since: Instant) -> std::result::Result<Arc<Toolchain>, Fault> {
         let (id, language) =
             self.config.language(Some(language), "").map_err(|error| Code::UnknownLanguage.fault(error))?;
         let toolchain = block_in_place(|| {
             let mut known = lock(&self.toolchains[id]);
-            let current = Toolchain::current(known.as_ref(), language, &self.store, &self.config.state);
-            current.step(format_args!("use the {id} toolchain")).map(|current| known.insert(current).clone())
+            if let Some((toolchain, _)) = known.as_ref().filter(|(_, seen)| *seen >= since) {
+                return Ok(toolchain.clone());
+            }
+            let (now, last) = (Instant::now(), known.as_ref().map(|(toolchain, _)| toolchain));
+            let current = Toolchain::current(last, language, &self.store, &self.config.state);
+            current.step(format_args!("use the {id} toolchain")).map(|current| known.insert((current, now)).0.clone())
         });
         toolchain.map_err(|error| Code::ToolchainMissing.fault(error))
+    }
+
+    /// For a program with no helpers, and the same limits on every case.
+    pub(super) fn environment(&self, toolchain: &Toolchain, limits: Limits) -> Environment {
+        let (Toolchain { language, identity, .. }, modes) = (toolchain, (self.enforcement, self.config.isolation));
+        Environment::new(modes, (limits, self.compile_limits), language.clone(), identity.clone())
     }
 
     pub fn helper_language(&self, role: &str, helper: &Helper) -> std::result::Result<(&String, &Language), Fault> {

@@ -2,24 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::Settings;
 use super::toolchain::Toolchain;
 use crate::api::{Code, Fault};
-use crate::model::{Environment, Helper, Judging, Limits, RunLimits};
+use crate::model::{Environment, Helper, Judging, RunLimits};
 
 pub struct Toolbox {
     settings: Arc<Settings>,
+    since: Instant,
     found: BTreeMap<String, Result<Arc<Toolchain>, Fault>>,
 }
 
 impl Toolbox {
     pub fn new(settings: &Arc<Settings>) -> Self {
-        Self { settings: settings.clone(), found: BTreeMap::new() }
+        Self { settings: settings.clone(), since: Instant::now(), found: BTreeMap::new() }
     }
 
     pub fn stocked(settings: &Arc<Settings>, language: &str, judging: &Judging) -> Self {
-        let mut toolbox = Self::new(settings);
+        Self::stocked_since(settings, language, judging, Instant::now())
+    }
+
+    /// It takes what others have seen from `since` on.
+    pub(super) fn stocked_since(settings: &Arc<Settings>, language: &str, judging: &Judging, since: Instant) -> Self {
+        let mut toolbox = Self { since, ..Self::new(settings) };
         toolbox.stock(language, judging);
         toolbox
     }
@@ -28,12 +35,12 @@ impl Toolbox {
     pub fn stock(&mut self, language: &str, judging: &Judging) {
         let helpers = judging.helpers().filter_map(|(role, helper)| self.settings.helper_language(role, helper).ok());
         for id in helpers.map(|(id, _)| id.as_str()).chain([language]) {
-            self.found.entry(id.to_owned()).or_insert_with(|| self.settings.toolchain(id));
+            self.found.entry(id.to_owned()).or_insert_with(|| self.settings.toolchain_since(id, self.since));
         }
     }
 
     pub fn environment(&self, language: &str, limits: &RunLimits, judging: &Judging) -> Result<Environment, Fault> {
-        let own = self.plain(self.toolchain(language)?, limits.common);
+        let own = self.settings.environment(self.toolchain(language)?, limits.common);
         let helpers = judging.helpers().map(|(role, helper)| Ok(self.helper(role, helper)?.1));
         Ok(Environment { case_limits: limits.cases.clone(), helpers: helpers.collect::<Result<_, Fault>>()?, ..own })
     }
@@ -48,18 +55,12 @@ impl Toolbox {
     pub(super) fn helper(&self, role: &str, helper: &Helper) -> Result<(&Arc<Toolchain>, Environment), Fault> {
         let toolchain = self.toolchain(self.settings.helper_language(role, helper)?.0);
         let toolchain = toolchain.map_err(|fault| Code::CheckerUnusable.fault(format!("for the {role}: {fault}")))?;
-        Ok((toolchain, self.plain(toolchain, self.settings.helper_limits(helper.limits)?)))
+        Ok((toolchain, self.settings.environment(toolchain, self.settings.helper_limits(helper.limits)?)))
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         self.found.iter().all(|(id, own)| {
             own.as_ref().ok().zip(other.toolchain(id).ok()).is_some_and(|(own, other)| own.is_same_as(other))
         })
-    }
-
-    fn plain(&self, toolchain: &Toolchain, limits: Limits) -> Environment {
-        let (Toolchain { language, identity, .. }, settings) = (toolchain, &self.settings);
-        let modes = (settings.enforcement, settings.config.isolation);
-        Environment::new(modes, (limits, settings.compile_limits), language.clone(), identity.clone())
     }
 }

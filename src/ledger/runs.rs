@@ -33,14 +33,15 @@ impl Ledger {
         };
         let task = Task::Judge { oracle: problem.oracle().into(), fail_fast, stored };
         let plan = self.settings.plan(intake.submission((source, language), (limits, problem.allowance()), task)?)?;
-        let name = plan.task.stored().map(|(name, _)| name.as_str());
+        let name = plan.task.stored().map(|(name, _)| name.clone());
+        let name = name.as_deref();
         match name {
             Some(name) => self.check_terms(name, &problem, &plan, budget.is_some())?,
             None => self.check_ceiling(&plan)?,
         }
 
         let admission = Admission { budget: budget.clone(), ..self.admission(&plan, priority) };
-        let admitted = self.judge.admit(admission, &plan, key.as_ref(), |tables| {
+        let admitted = self.judge.admit(admission, plan, key.as_ref(), |tables| {
             budget
                 .as_deref()
                 .zip(name)
@@ -67,12 +68,12 @@ impl Ledger {
             task,
         )?)?;
         self.check_ceiling(&plan)?;
-        self.judge.admit(self.admission(&plan, priority), &plan, key.as_ref(), |_| Ok(()))
+        self.judge.admit(self.admission(&plan, priority), plan, key.as_ref(), |_| Ok(()))
     }
 
     /// For a rejudge or a replay, which need no budget. Dropping the events cancels it.
     pub fn run_again(&self, plan: Plan, priority: Priority) -> Result<Events, Fault> {
-        self.follow(&self.judge.admit(self.admission(&plan, priority), &plan, None, |_| Ok(()))?, true)
+        self.follow(&self.judge.admit(self.admission(&plan, priority), plan, None, |_| Ok(()))?, true)
     }
 
     /// The report of a run that `uid` started, as the caller may see it.

@@ -34,7 +34,9 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        let mut digits = vec![0; 64];
+        hex::encode_to_slice(self.0, &mut digits).expect("each byte has two digits");
+        String::from_utf8(digits).expect("digits are ASCII")
     }
 }
 

@@ -107,6 +107,10 @@ impl Evidence {
         Self { setup_error: Some(error.to_string()), ..Self::default() }
     }
 
+    pub fn never_started(&self) -> bool {
+        self.exit_code.or(self.signal).is_none()
+    }
+
     pub fn ended_badly(&self) -> bool {
         self.exit_code != Some(0)
     }

@@ -28,6 +28,9 @@ pub struct Language {
     #[serde(default)]
     pub identity_skip: Vec<String>,
     pub compile: Option<Step>,
+    /// It changes no verdict, and so is no part of the environment's digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precompiled_header: Option<PrecompiledHeader>,
     pub run: Step,
     pub heap: Option<Heap>,
     /// What the runtime writes to stderr when an error is not caught. It tells a checker's crash from its ruling.
@@ -68,6 +71,19 @@ pub struct Step {
 
 fn system_folders() -> Vec<String> {
     ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"].map(String::from).into()
+}
+
+/// A header that the compile step is run on once, for all the sources that start by including it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PrecompiledHeader {
+    /// As between the angle brackets.
+    pub name: String,
+    /// The file that the compile step writes.
+    pub output: String,
+    /// Source that is compiled after it. It must declare nothing.
+    #[serde(default)]
+    pub then: String,
 }
 
 /// How a runtime's heap is sized from the memory limit.

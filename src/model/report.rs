@@ -1,5 +1,7 @@
 //! The record of a run, as it is stored and shown.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -124,7 +126,8 @@ pub struct GroupReport {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum ShownCase {
-    Whole(Box<CaseReport>),
+    // Shared, since a run's events, its report and each follower all have every case.
+    Whole(Arc<CaseReport>),
     Withheld {
         name: String,
         verdict: Verdict,
@@ -144,9 +147,12 @@ impl ShownCase {
 
     pub fn withheld(self) -> Self {
         match self {
-            Self::Whole(case) => {
-                Self::Withheld { name: case.name, verdict: case.verdict, cause: case.execution.cause, withheld: true }
-            }
+            Self::Whole(case) => Self::Withheld {
+                name: case.name.clone(),
+                verdict: case.verdict,
+                cause: case.execution.cause,
+                withheld: true,
+            },
             withheld @ Self::Withheld { .. } => withheld,
         }
     }
@@ -166,18 +172,15 @@ impl ShownCase {
     }
 }
 
-impl From<CaseReport> for ShownCase {
-    fn from(case: CaseReport) -> Self {
-        Self::Whole(Box::new(case))
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CompileReport {
     #[serde(flatten)]
     pub execution: Execution,
     /// The start of what the compiler printed.
     pub message: String,
+    /// Whether this is the record of an earlier compile of the same files, whose program was used.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cached: bool,
 }
 
 /// Where and when a run was judged. None of it is part of the binding.

@@ -6,6 +6,7 @@ mod attribute;
 pub mod changes;
 mod compare;
 mod explain;
+pub mod header;
 pub mod ruling;
 pub mod score;
 mod withhold;

@@ -21,6 +21,7 @@ pub fn withhold(mut report: Report, own: bool) -> Report {
     report.cases = report.cases.into_iter().map(|case| if is_open(&case) { case } else { case.withheld() }).collect();
     for case in &mut report.cases {
         if let ShownCase::Whole(sample) = case {
+            let sample = std::sync::Arc::make_mut(sample);
             (sample.judge_message, sample.checker) = (None, None);
         }
     }

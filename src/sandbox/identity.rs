@@ -1,4 +1,4 @@
-//! Who a slot's programs run as: a host uid of their own where the daemon may change uid, and
+//! Who a launcher's programs run as: a host uid of their own where the daemon may change uid, and
 //! otherwise the daemon's, under another name in a user namespace.
 
 use std::fs::{self, File, OpenOptions};
@@ -8,10 +8,8 @@ use std::os::unix::net::UnixStream;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sched::{CloneFlags, unshare};
-use nix::unistd::{Gid, Uid, getegid, geteuid, setgroups, setresgid, setresuid};
-use rustix::thread::{
-    CapabilitySet, CapabilitySets, capabilities, remove_capability_from_bounding_set, set_capabilities,
-};
+use nix::unistd::{getegid, geteuid};
+use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_bounding_set};
 
 use crate::model::UidRange;
 use crate::sys::{Context, Error, Result, SingleThreaded, frame};
@@ -52,17 +50,9 @@ impl Identity {
         if self.claim.is_some() { 0 } else { 2 }
     }
 
-    /// Becomes this identity for good.
-    pub fn assume(&self) -> Result<()> {
-        if self.claim.is_some() {
-            let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.uid));
-            setgroups(&[]).step("drop supplementary groups")?;
-            setresgid(gid, gid, gid).step(format_args!("become gid {gid}"))?;
-            setresuid(uid, uid, uid).step(format_args!("become uid {uid}"))?;
-        }
-        let none = CapabilitySet::empty();
-        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
-            .step("drop capabilities")
+    /// The uid that a program has to change to. Otherwise it has it from the launcher.
+    pub fn uid_to_assume(&self) -> Option<u32> {
+        self.claim.as_ref().map(|_| self.uid)
     }
 
     fn claim(range: UidRange) -> Result<Self> {
@@ -97,7 +87,7 @@ impl Identity {
                     .step(format_args!("write the user namespace's {file}"))
             })
         };
-        let mapper = process.fork(CloneFlags::empty(), || drop(frame::send(&theirs, &write_maps()))).step("fork")?;
+        let mapper = process.fork(|| drop(frame::send(&theirs, &write_maps()))).step("fork")?;
         drop(theirs);
         let entered = unshare(CloneFlags::CLONE_NEWUSER).step("create a user namespace");
         let mapped =

@@ -1,10 +1,10 @@
-//! What a program runs inside: its namespaces, root, identity, system call filter and init.
+//! What a program runs inside: its namespaces, root, identity and system call filter.
 //!
-//! All of it but `Layout` runs in a launcher, or in a process forked from one.
+//! All of it but `Layout` runs in a launcher.
 
 mod identity;
-mod init;
 mod layout;
+mod mounts;
 mod program;
 mod root;
 mod scratch;
@@ -13,23 +13,23 @@ mod seccomp;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use nix::unistd::{Pid, sethostname};
+use nix::unistd::sethostname;
 use seccompiler::BpfProgram;
 use serde::{Deserialize, Serialize};
 
 use self::identity::Identity;
 pub use self::identity::can_change_uid;
-pub use self::init::{Ending, InitMessage, kill_children};
 pub use self::layout::Layout;
+use self::mounts::OwnMounts;
 use self::root::Roots;
 pub use self::scratch::{Given, Scratch};
 use crate::model::{Enforcement, Isolation, Limits, UidRange};
+use crate::sys::launch::{self, Init, Launch, Spawner};
 use crate::sys::{self, Context, Result, SingleThreaded};
 
 /// Where a program finds its own files, under `namespaces`.
@@ -38,14 +38,14 @@ pub const PROGRAM_FOLDER: &str = "/program";
 const WORK_FOLDER: &str = "/box";
 const NONE: Option<&str> = None;
 
-/// What stays the same for every execution of a slot.
+/// What stays the same for every execution.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub enforcement: Enforcement,
     pub isolation: Isolation,
     pub uids: UidRange,
-    /// The one CPU that programs may run on.
-    pub cpu: Option<usize>,
+    /// Whether each program is given one CPU.
+    pub is_pinned: bool,
     /// The folder that inputs are opened from.
     pub inputs: PathBuf,
     /// A folder on the host for temporary files.
@@ -74,20 +74,10 @@ impl Command {
     }
 }
 
-/// One start of a command, as init and the program's process see it.
-struct Launch<'a> {
-    sandbox: &'a Sandbox,
-    command: &'a Command,
-    scratch: &'a Scratch,
-    cgroup: Option<BorrowedFd<'a>>,
-}
-
 /// The part of the sandbox that a launcher keeps between executions.
 pub struct Sandbox {
-    process: SingleThreaded,
     setup: Setup,
-    /// The host's, which outlasts the move into a root that has its own.
-    proc: File,
+    spawner: Spawner,
     /// `None` under `isolation = "none"`.
     walls: Option<Walls>,
 }
@@ -99,12 +89,10 @@ struct Walls {
 }
 
 impl Sandbox {
-    /// Turns this process into a slot's launcher.
+    /// Turns this process into a launcher.
     pub fn prepare(setup: Setup) -> Result<Self> {
         let process = SingleThreaded::check().step("launch from a single thread")?;
         sys::hide_inherited_descriptors().step("hide inherited descriptors")?;
-        // If init is killed, its orphans come here instead of escaping to the host's init.
-        nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
         // Programs inherit this. With huge pages, touching one byte can cost 2 MiB, and whether
         // it does depends on the host's settings and on how fragmented its memory is.
         nix::sys::prctl::set_thp_disable(true).step("turn off transparent huge pages")?;
@@ -116,10 +104,10 @@ impl Sandbox {
             }
         };
         seccomp::keep_output_blocking()?;
-        Ok(Self { process, setup, proc: File::open("/proc").on("open", "/proc")?, walls })
+        Ok(Self { setup, spawner: Spawner::new(process)?, walls })
     }
 
-    /// Whether RLIMIT_NPROC can hold a program to its process limit: it needs a uid of the slot's own.
+    /// Whether RLIMIT_NPROC can hold a program to its process limit: it needs a uid of the launcher's own.
     pub fn has_own_uid(&self) -> bool {
         self.walls.is_some()
     }
@@ -132,29 +120,43 @@ impl Sandbox {
         }
     }
 
-    /// Starts init, which starts the program and reports over the returned socket. Shutting the
-    /// socket down, or dying, makes init kill the program.
+    /// Starts init, which takes the program as far as its exec.
     pub fn start(
         &mut self,
         command: &Command,
         scratch: &Scratch,
         stdio: [OwnedFd; 3],
         cgroup: Option<BorrowedFd<'_>>,
-    ) -> Result<(Pid, UnixStream)> {
-        let mut namespaces = CloneFlags::empty();
-        if let Some(walls) = &mut self.walls {
-            walls.roots.prepare(&command.layout, &self.setup.temporary)?;
-            namespaces = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS;
-        }
-        let (ours, theirs) = UnixStream::pair().step("create init's socket")?;
-        let mut ours = Some(ours);
-        let launch = Launch { sandbox: self, command, scratch, cgroup };
-        let init = self.process.fork(namespaces, || {
-            // While init held this end too, it would not notice the launcher's death.
-            ours.take();
-            init::main(&launch, stdio, &theirs);
-        });
-        Ok((init.step("start init")?, ours.expect("only the child takes it")))
+    ) -> Result<Init> {
+        // Under `cgroup` it would fail a fork before `pids.max` could count it.
+        let by_rlimit = self.walls.as_ref().filter(|_| self.setup.enforcement == Enforcement::Watchdog);
+        let processes = by_rlimit.map(|walls| u64::from(command.limits.pids) + walls.identity.companions());
+        let own_mounts;
+        let walls = match &mut self.walls {
+            Some(Walls { identity, roots, filter }) => {
+                let root = roots.prepare(&command.layout, &self.setup.temporary)?;
+                own_mounts = OwnMounts::new(command, scratch)?;
+                let (mounts, uid) = (own_mounts.in_order(scratch)?, identity.uid_to_assume());
+                Some(launch::Walls { root, mounts, uid, filter: filter.clone() })
+            }
+            None => None,
+        };
+        let (work, temporary) = scratch.paths();
+        self.spawner.start(Launch {
+            walls,
+            cgroup,
+            stdio: stdio.each_ref().map(AsFd::as_fd),
+            arguments: program::arguments(command, &work)?,
+            env: program::env(command, &temporary)?,
+            work_folder: program::c_string(work)?,
+            rlimits: program::rlimits(&command.limits, processes),
+            is_pinned: self.setup.is_pinned,
+        })
+    }
+
+    /// Ends whatever is left of the last program and its init.
+    pub fn reap(&mut self) {
+        self.spawner.reap();
     }
 
     /// Leaves behind the IPC namespace that the last program shared with this process.
@@ -170,7 +172,7 @@ impl Walls {
     fn raise(process: SingleThreaded, setup: &Setup) -> Result<Self> {
         let identity = Identity::take(process, setup.uids)?;
         // The network namespace has no interface up and nothing that a program can change, so one
-        // serves the slot. The IPC namespace is the launcher's so that the watchdog can measure it.
+        // serves them all. The IPC namespace is the launcher's so that the watchdog can measure it.
         unshare(
             CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWIPC,
         )

@@ -1,19 +1,17 @@
-//! Read-only roots. Each is built once per slot, kept as a mount namespace, and copied per execution.
+//! Read-only roots. Each is built once per launcher, kept as a mount namespace, and copied per execution.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{chdir, pivot_root};
-use rustix::fs::CWD;
-use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
-use super::{Command, Layout, NONE, PROGRAM_FOLDER, Scratch, WORK_FOLDER, bind};
-use crate::sys::{self, Context, Error, Result};
+use super::{Layout, NONE, PROGRAM_FOLDER, WORK_FOLDER, bind};
+use crate::sys::{self, Context, Result};
 
 /// Two per language in use, and a few from before an upgrade.
 const MOST_KEPT: usize = 32;
@@ -37,52 +35,16 @@ impl Roots {
     }
 
     /// Builds the root for `layout` unless it is kept. `stage` is any folder that no layout shows.
-    pub fn prepare(&mut self, layout: &Layout, stage: &Path) -> Result<()> {
-        if self.kept.iter().any(|(kept, _)| kept == layout) {
-            return Ok(());
+    pub fn prepare(&mut self, layout: &Layout, stage: &Path) -> Result<BorrowedFd<'_>> {
+        if let Some(index) = self.kept.iter().position(|(kept, _)| kept == layout) {
+            return Ok(self.kept[index].1.as_fd());
         }
         unshare(CloneFlags::CLONE_NEWNS).step("create a mount namespace")?;
         let built = current_namespace().and_then(|namespace| build(layout, stage).map(|()| namespace));
         setns(&self.home, CloneFlags::CLONE_NEWNS).step("return to the launcher's mount namespace")?;
         self.kept.truncate(MOST_KEPT - 1);
         self.kept.push_front((layout.clone(), built?));
-        Ok(())
-    }
-
-    /// Moves init into a private copy of the root, and adds what belongs to this execution alone.
-    pub fn enter(&self, command: &Command, scratch: &Scratch) -> Result<()> {
-        let kept = self.kept.iter().find(|(layout, _)| *layout == command.layout);
-        let (_, root) = kept.ok_or_else(|| Error("the root was not prepared".into()))?;
-        // These are made while the host is in sight: the program's files are there, and a user
-        // namespace may mount proc only where it can already see one.
-        let program = command.program.as_deref().map(read_only_copy).transpose()?;
-        let bind = |(name, path, is_writable): &(String, PathBuf, bool)| {
-            Ok((Path::new(WORK_FOLDER).join(name), if *is_writable { copy(path) } else { read_only_copy(path) }?))
-        };
-        let files = scratch.binds.iter().map(bind).collect::<Result<Vec<_>>>()?;
-        let proc =
-            new_filesystem("proc", &[("hidepid", "invisible"), ("subset", "pid")], MountAttrFlags::MOUNT_ATTR_RDONLY)?;
-
-        setns(root, CloneFlags::CLONE_NEWNS).step("enter the root")?;
-        unshare(CloneFlags::CLONE_NEWNS).step("copy the root")?;
-        attach(&proc, Path::new("/proc"))?;
-        if let Some(program) = &program {
-            attach(program, Path::new(PROGRAM_FOLDER))?;
-        }
-
-        // The private /tmp would cover a toolchain that lives under the host's, so it is carried over.
-        let under_tmp =
-            command.layout.binds.iter().chain(command.layout.links.keys()).filter(|path| path.starts_with("/tmp"));
-        let tops: BTreeSet<PathBuf> = under_tmp.map(|path| path.components().take(3).collect()).collect();
-        let carried = tops.iter().map(|top| read_only_copy(top)).collect::<Result<Vec<_>>>()?;
-        scratch.attach()?;
-        files.iter().try_for_each(|(at, file)| attach(file, at))?;
-        for (top, copy) in tops.iter().zip(carried) {
-            let copy = File::from(copy);
-            make_mount_point(top, copy.metadata().on("inspect", top)?.is_dir())?;
-            attach(&copy.into(), top)?;
-        }
-        Ok(())
+        Ok(self.kept[0].1.as_fd())
     }
 }
 
@@ -128,30 +90,4 @@ fn make_mount_point(path: &Path, is_folder: bool) -> Result<()> {
         _ => fs::create_dir_all(path),
     };
     made.on("create the mount point", path)
-}
-
-fn copy(path: &Path) -> Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
-    rustix::mount::open_tree(CWD, path, flags).on("bind", path)
-}
-
-fn read_only_copy(path: &Path) -> Result<OwnedFd> {
-    let copy = copy(path)?;
-    sys::make_read_only(&copy).on("protect", path)?;
-    Ok(copy)
-}
-
-/// A mount that is not attached anywhere yet.
-pub fn new_filesystem(kind: &str, options: &[(&str, &str)], attributes: MountAttrFlags) -> Result<OwnedFd> {
-    let attributes = attributes | MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
-    let mounted = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC).and_then(|context| {
-        options.iter().try_for_each(|&(key, value)| rustix::mount::fsconfig_set_string(&context, key, value))?;
-        rustix::mount::fsconfig_create(&context)?;
-        rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
-    });
-    mounted.step(format_args!("mount a new {kind}"))
-}
-
-pub fn attach(mount: &OwnedFd, at: &Path) -> Result<()> {
-    rustix::mount::move_mount(mount, "", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).on("mount at", at)
 }

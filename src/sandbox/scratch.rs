@@ -2,21 +2,22 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, fstatvfs, mkdirat, openat, symlinkat};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid, chownat, fstatvfs, mkdirat, mknodat, openat, symlinkat};
 use rustix::mount::MountAttrFlags;
 use serde::{Deserialize, Serialize};
 
-use super::root::{attach, new_filesystem};
-use super::{WORK_FOLDER, bind};
+use super::WORK_FOLDER;
+use super::program::c_string;
 use crate::model::Size;
 use crate::sys::{self, Context, Result};
 
-/// Each folder of the scratch space, and where the program sees it. `/tmp` comes last: see `attach`.
-const FOLDERS: [(&str, &str); 3] = [("work", WORK_FOLDER), ("shm", "/dev/shm"), ("tmp", "/tmp")];
+pub(super) const TEMPORARY: &str = "tmp";
+/// Each folder of the scratch space, and where the program sees it. The working directory must come last.
+pub(super) const FOLDERS: [(&str, &str); 3] = [("shm", "/dev/shm"), (TEMPORARY, "/tmp"), ("work", WORK_FOLDER)];
 
 /// Something that a program finds in its working directory. The paths are the host's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,6 +35,7 @@ pub struct Scratch {
     top: OwnedFd,
     /// Beside a tmpfs, it is made only for `Given::OnDisk`.
     on_disk: PathBuf,
+    uses_disk: bool,
     /// `None` under `isolation = "none"`.
     owner: Option<u32>,
     /// Each name in the working directory, the host's file to mount on it, and whether that is writable.
@@ -44,14 +46,15 @@ impl Scratch {
     /// Files here count as the program's memory. The cap is a little above the memory limit, so
     /// that filling them is MLE and not a write error.
     pub(super) fn in_memory(memory: Size, owner: u32, on_disk: PathBuf) -> Result<Self> {
-        let size = (memory.0 + Size::mib(1).0).to_string();
-        let top = new_filesystem("tmpfs", &[("size", &size), ("nr_inodes", "16384")], MountAttrFlags::empty())?;
-        Self { top, on_disk, owner: Some(owner), binds: Vec::new() }.with_folders()
+        let size = c_string((memory.0 + Size::mib(1).0).to_string())?;
+        let top = sys::new_filesystem(c"tmpfs", &[(c"size", &size), (c"nr_inodes", c"16384")], MountAttrFlags::empty());
+        let top = top.step("mount a new tmpfs")?;
+        Self { top, on_disk, uses_disk: false, owner: Some(owner), binds: Vec::new() }.with_folders()
     }
 
     pub(super) fn on_host(path: PathBuf) -> Result<Self> {
         let top = fs::create_dir(&path).and_then(|()| File::open(&path)).on("create", &path)?;
-        Self { top: top.into(), on_disk: path, owner: None, binds: Vec::new() }.with_folders()
+        Self { top: top.into(), on_disk: path, uses_disk: true, owner: None, binds: Vec::new() }.with_folders()
     }
 
     /// Call it before the program starts.
@@ -85,16 +88,17 @@ impl Scratch {
     /// The working directory and the folder for temporary files, as the program sees them.
     pub(super) fn paths(&self) -> (PathBuf, PathBuf) {
         match self.owner {
-            None => (self.on_disk.join("work"), self.on_disk.join("tmp")),
+            None => (self.on_disk.join("work"), self.on_disk.join(TEMPORARY)),
             Some(_) => (WORK_FOLDER.into(), "/tmp".into()),
         }
     }
 
-    /// Mounts the whole at `/tmp` to reach its folders; binding the last of them covers it again.
-    pub(super) fn attach(&self) -> Result<()> {
-        let stage = Path::new("/tmp");
-        attach(&self.top, stage)?;
-        FOLDERS.iter().try_for_each(|(name, seen_at)| bind(&stage.join(name), Path::new(seen_at)))
+    pub(super) fn make_mount_point(&self, path: &Path, is_folder: bool) -> Result<()> {
+        match is_folder {
+            true => mkdirat(&self.top, path, Mode::from(0o755)),
+            false => mknodat(&self.top, path, FileType::RegularFile, Mode::from(0o644), 0),
+        }
+        .on("create the mount point", path)
     }
 
     fn try_to_give(&mut self, name: &str, given: &Given) -> io::Result<()> {
@@ -114,6 +118,7 @@ impl Scratch {
             (Given::ReadOnly(source), Some(_)) => (source.clone(), false),
             (Given::OnDisk(source), Some(_)) => {
                 let copy = self.on_disk.join(self.binds.len().to_string());
+                self.uses_disk = true;
                 fs::create_dir_all(&self.on_disk)?;
                 let mut file = File::create_new(&copy)?;
                 source.as_ref().map_or(Ok(0), |source| io::copy(&mut File::open(source)?, &mut file))?;
@@ -130,9 +135,10 @@ impl Scratch {
     }
 
     fn make_folder(&self, path: &str) -> io::Result<()> {
+        let (uid, gid) = (self.owner.map(Uid::from_raw), self.owner.map(Gid::from_raw));
         match mkdirat(&self.top, path, Mode::from(0o755)) {
             Err(rustix::io::Errno::EXIST) => Ok(()),
-            made => std::os::unix::fs::fchown(made.map(|()| self.open(path))??, self.owner, self.owner),
+            made => Ok(made.and_then(|()| chownat(&self.top, path, uid, gid, AtFlags::SYMLINK_NOFOLLOW))?),
         }
     }
 
@@ -141,9 +147,17 @@ impl Scratch {
     }
 }
 
+impl AsFd for Scratch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.top.as_fd()
+    }
+}
+
 impl Drop for Scratch {
     fn drop(&mut self) {
         // The daemon clears its temporary folder when it starts, and reports what it cannot.
-        sys::remove_tree(&self.on_disk).ok();
+        if self.uses_disk {
+            sys::remove_tree(&self.on_disk).ok();
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! System call filters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::TryFromIntError;
 
 use libc::*;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    SeccompRule, sock_filter as Instruction,
 };
 
 use crate::sys::{Context, Result};
@@ -72,8 +73,7 @@ pub fn allow_list() -> Result<BpfProgram> {
         let namespaces =
             CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
         let no_namespaces = SeccompCmpOp::MaskedEq(namespaces.cast_unsigned().into());
-        let mut rules: Rules = ALLOWED.iter().chain(ALLOWED_HERE).map(|&call| (call, Vec::new())).collect();
-        rules.extend([
+        Ok(Rules::from([
             (
                 SYS_clone,
                 vec![SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, no_namespaces, 0)?])?],
@@ -87,10 +87,56 @@ pub fn allow_list() -> Result<BpfProgram> {
             (SYS_prlimit64, vec![starting_with(&[0])?]),
             (SYS_socketpair, vec![starting_with(&[AF_UNIX])?]),
             (SYS_socket, vec![starting_with(&[AF_UNIX])?, starting_with(&[AF_INET])?, starting_with(&[AF_INET6])?]),
-        ]);
-        Ok(rules)
+        ]))
     };
-    compile(rules(), SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))
+    let refuse = || SeccompAction::Errno(ENOSYS.cast_unsigned());
+    // Each of the two first checks the ABI.
+    let allow = compile(Ok(Rules::new()), refuse(), SeccompAction::Allow)?;
+    let by_arguments = compile(rules(), SeccompAction::Allow, refuse())?;
+    let search = search(ALLOWED.iter().chain(ALLOWED_HERE).copied(), allow.len()).step("compile a seccomp filter")?;
+    Ok([cache_only_the_commonest().step("compile a seccomp filter")?, search, allow, by_arguments].concat())
+}
+
+/// Steps that decide nothing. As it installs a filter, the kernel runs it for every call there is, to
+/// cache the answers, and gives up on a call when it comes to a look at an argument.
+fn cache_only_the_commonest() -> std::result::Result<BpfProgram, TryFromIntError> {
+    let first_argument = std::mem::offset_of!(seccomp_data, args).try_into()?;
+    Ok(vec![load(0)?, at_least(SYS_writev + 1, 0, 1)?, load(first_argument)?])
+}
+
+fn load(offset: u32) -> std::result::Result<Instruction, TryFromIntError> {
+    Ok(Instruction { code: (BPF_LD | BPF_W | BPF_ABS).try_into()?, jt: 0, jf: 0, k: offset })
+}
+
+/// Skips `jt` steps if what was loaded is at least this, and otherwise `jf`.
+fn at_least(number: c_long, jt: u8, jf: u8) -> std::result::Result<Instruction, TryFromIntError> {
+    Ok(Instruction { code: (BPF_JMP | BPF_JGE | BPF_K).try_into()?, jt, jf, k: number.try_into()? })
+}
+
+/// A binary search that ends just after itself for these calls, and `skip` steps later for any other.
+///
+/// The kernel compiles the filter for each program. With one rule per call, that takes longer than the exec.
+fn search(calls: impl Iterator<Item = c_long>, skip: usize) -> std::result::Result<BpfProgram, TryFromIntError> {
+    // The numbers at which the answer changes. A call is listed if an odd count of them is at or below it.
+    let mut edges = BTreeSet::new();
+    for edge in calls.collect::<BTreeSet<_>>().into_iter().flat_map(|call| [call, call + 1]) {
+        if !edges.remove(&edge) {
+            edges.insert(edge);
+        }
+    }
+    let edges = Vec::from_iter(edges);
+    let (mut steps, mut ranges) = (vec![load(0)?], vec![(0_usize, edges.len())]);
+    while let Some((low, high)) = ranges.pop() {
+        let middle = low.midpoint(high);
+        let (below, above) = ((low, middle), (middle + 1, high));
+        let jump = |(low, high): (usize, usize), to_its_first_step| match low == high {
+            true => u8::try_from(edges.len() - steps.len() + if low % 2 == 1 { 0 } else { skip }),
+            false => u8::try_from(to_its_first_step),
+        };
+        steps.push(at_least(edges[middle], jump(above, middle - low)?, jump(below, 0)?)?);
+        ranges.extend([above, below].into_iter().filter(|(low, high)| low < high));
+    }
+    Ok(steps)
 }
 
 /// Makes requests for a non-blocking stdout or stderr succeed and do nothing, in this process and
@@ -124,4 +170,36 @@ fn compile(
     let filter =
         rules.and_then(|rules| SeccompFilter::new(rules, otherwise, on_match, std::env::consts::ARCH.try_into()?));
     filter.and_then(BpfProgram::try_from).step("compile a seccomp filter")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn finds_exactly(calls: &[c_long]) {
+        let steps = search(calls.iter().copied(), 4).unwrap();
+        for number in (0..600).chain([1 << 30, u32::MAX]) {
+            let mut at = 1;
+            while let Some(step) = steps.get(at) {
+                at += 1 + usize::from(if number >= step.k { step.jt } else { step.jf });
+            }
+            assert_eq!(at - steps.len(), if calls.contains(&number.into()) { 0 } else { 4 }, "{number}");
+        }
+    }
+
+    #[test]
+    fn the_search_finds_exactly_the_allowed_calls() {
+        finds_exactly(&[ALLOWED, ALLOWED_HERE].concat());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_search_finds_exactly_the_calls_of_any_list(calls in prop::collection::vec(0..500i64, 1..120)) {
+            finds_exactly(&calls);
+        }
+    }
 }

@@ -105,7 +105,7 @@ impl Store {
             return Err(Error::TooNew(version));
         }
         database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
-        database.set_prepared_statement_cache_capacity(tables::STATEMENTS);
+        tables::keep_statements(&database)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut database)?;
         let blobs = Blobs::open(state.join(BLOBS), temporary.to_owned())?;
         // What is synced below counts only if the folders above it are on disk too.
@@ -122,6 +122,12 @@ impl Store {
         let outcome = work(&Tables { database: &transaction })?;
         transaction.commit().map_err(Error::from)?;
         Ok(outcome)
+    }
+
+    /// Frees the pages that SQLite holds. The kernel has them too.
+    pub fn shrink(&self) {
+        lock(&self.writer).release_memory().ok();
+        self.readers.shrink();
     }
 
     /// Sees the database as it was at one moment, and holds up no writer. Readers are few, so `work`

@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::tables::STATEMENTS;
+use super::tables::keep_statements;
 use super::{Error, lock};
 
 const READERS: usize = 4;
@@ -24,12 +24,16 @@ impl Readers {
         let open = |_| {
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let reader = Connection::open_with_flags(&path, flags)?;
-            reader.set_prepared_statement_cache_capacity(STATEMENTS);
+            keep_statements(&reader)?;
             // The first query opens the log. Now, there are surely descriptors to spare.
             reader.pragma_query(None, "user_version", |_| Ok(()))?;
             Ok(reader)
         };
         Ok(Self { idle: Mutex::new((0..READERS).map(open).collect::<Result<_, Error>>()?), returned: Condvar::new() })
+    }
+
+    pub fn shrink(&self) {
+        lock(&self.idle).iter().for_each(|reader| drop(reader.release_memory()));
     }
 
     pub fn take(&self) -> Reader<'_> {

@@ -124,8 +124,11 @@ impl Tables<'_> {
     }
 
     fn add_manifest(&self, table: &str, digest: impl Display, manifest: &impl Serialize) -> Result<(), Error> {
-        let sql = format!("INSERT OR IGNORE INTO {table} VALUES (?, ?)");
-        self.execute(&sql, params![digest.to_string(), json(manifest)?]).map(drop)
+        let digest = digest.to_string();
+        if self.exists(&format!("SELECT 1 FROM {table} WHERE digest = ?"), [&digest])? {
+            return Ok(());
+        }
+        self.execute(&format!("INSERT INTO {table} VALUES (?, ?)"), params![digest, json(manifest)?]).map(drop)
     }
 
     fn manifest<T: DeserializeOwned>(&self, table: &str, digest: impl Display) -> Result<T, Error> {

@@ -10,7 +10,7 @@ use super::Error;
 use crate::model::{Act, Digest, Entry, Happening};
 
 /// More than there are queries.
-pub(super) const STATEMENTS: usize = 128;
+const STATEMENTS: usize = 128;
 
 pub struct Tables<'a> {
     pub(super) database: &'a Connection,
@@ -107,4 +107,10 @@ impl Tables<'_> {
 /// A condition for the rows of the problem `?1`, or for all. With an OR of the two, SQLite would use no index.
 pub(super) fn of(problem: Option<&str>) -> &'static str {
     if problem.is_some() { "problem = ?1" } else { "?1 IS NULL" }
+}
+
+/// Without the guarantee of a stable plan, SQLite prepares some of them again for each new value.
+pub(super) fn keep_statements(database: &Connection) -> rusqlite::Result<()> {
+    database.set_prepared_statement_cache_capacity(STATEMENTS);
+    database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
 }

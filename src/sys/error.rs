@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// It is text, because it crosses from the program's process through init and the launcher.
+/// It is text, because it crosses from one of the judge's processes to another.
 #[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize)]
 #[error("{0}")]
 pub struct Error(pub String);

@@ -4,21 +4,40 @@
 
 mod error;
 pub mod frame;
+mod heap;
+pub mod launch;
 mod process;
 pub mod procfs;
 
+use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Context, Error, Result};
-pub use process::{SingleThreaded, keep_exit_statuses, monotonic, reset_signals, share_memory};
+pub use heap::{keep_heap_small, return_free_memory};
+pub use process::{SingleThreaded, keep_exit_statuses, monotonic, share_memory};
+
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen};
 
 /// Takes a lock even if its holder panicked. A transaction rolls back as its thread unwinds, and no
 /// other lock guards a change that can fail halfway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A mount that is not attached anywhere yet. It allocates nothing.
+pub fn new_filesystem(
+    kind: &CStr,
+    options: &[(&CStr, &CStr)],
+    attributes: MountAttrFlags,
+) -> rustix::io::Result<OwnedFd> {
+    let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    options.iter().try_for_each(|&(key, value)| fsconfig_set_string(&context, key, value))?;
+    fsconfig_create(&context)?;
+    let attributes = attributes | MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
 }
 
 /// Makes a mount, and every mount below it, read-only and blind to set-uid bits.
@@ -35,6 +54,16 @@ pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
         libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size_of_val(&attributes))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The bytes that the System V segments of this IPC namespace have in memory. A kernel without them has none.
+pub fn system_v_memory() -> u64 {
+    const SHM_INFO: libc::c_int = 14;
+    const RESIDENT_PAGES: usize = 2;
+    let mut info: [libc::c_ulong; 16] = [0; 16];
+    // SAFETY: the kernel writes a `struct shm_info`, which is six such words, or nothing.
+    unsafe { libc::shmctl(0, SHM_INFO, info.as_mut_ptr().cast()) };
+    info[RESIDENT_PAGES] * rustix::param::page_size() as u64
 }
 
 /// Keeps whatever this process inherited above stderr from the programs that it starts.

@@ -1,19 +1,13 @@
-//! Creating processes, and the little else that needs a raw system call.
+//! Forking, and the little else about processes that needs a raw system call.
 
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sched::CloneFlags;
 use nix::sys::signal::SigSet;
 use nix::time::ClockId;
-use nix::unistd::Pid;
-
-/// `CLONE_INTO_CGROUP`, which does not fit the type that `libc` gives it on every target.
-const INTO_CGROUP: u64 = 1 << 33;
+use nix::unistd::{ForkResult, Pid};
 
 /// Proof that this process had one thread when it started. Its holder starts no other.
 ///
@@ -21,17 +15,6 @@ const INTO_CGROUP: u64 = 1 << 33;
 /// that the child would wait on for ever.
 #[derive(Clone, Copy)]
 pub struct SingleThreaded(PhantomData<*const ()>);
-
-/// `struct clone_args`, as of Linux 5.7.
-#[repr(C)]
-#[derive(Default)]
-struct CloneArgs {
-    flags: u64,
-    pidfd_and_tids: [u64; 3],
-    exit_signal: u64,
-    stack_tls_and_set_tid: [u64; 5],
-    cgroup: u64,
-}
 
 impl SingleThreaded {
     pub fn check() -> io::Result<Self> {
@@ -41,47 +24,33 @@ impl SingleThreaded {
         }
     }
 
-    /// Runs `child` in a copy of this process, in the given new namespaces.
-    pub fn fork(self, namespaces: CloneFlags, child: impl FnOnce()) -> nix::Result<Pid> {
-        let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
-        // SAFETY: with no CLONE_VM and no new stack this is a fork, and `self` shows that there is one thread.
-        after_clone(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) }, child)
-    }
-
-    /// Runs `child` in a copy of this process that is born in `cgroup`.
-    pub fn fork_into(self, cgroup: BorrowedFd<'_>, child: impl FnOnce()) -> nix::Result<Pid> {
-        let arguments = CloneArgs {
-            flags: INTO_CGROUP,
-            exit_signal: libc::SIGCHLD.cast_unsigned().into(),
-            cgroup: cgroup.as_raw_fd().cast_unsigned().into(),
-            ..CloneArgs::default()
-        };
-        // SAFETY: a fork, as above. The kernel only reads `arguments`, whose pointers are all null.
-        after_clone(unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArgs>()) }, child)
-    }
-}
-
-fn after_clone(result: libc::c_long, child: impl FnOnce()) -> nix::Result<Pid> {
-    match Errno::result(result)? {
-        // The child must never return or unwind into its parent's frames.
-        0 => exit_now(i32::from(catch_unwind(AssertUnwindSafe(child)).is_err())),
-        pid => Ok(Pid::from_raw(pid.try_into().map_err(|_| Errno::ERANGE)?)),
+    /// Runs `child` in a copy of this process.
+    pub fn fork(self, child: impl FnOnce()) -> nix::Result<Pid> {
+        // SAFETY: `self` shows that there is one thread.
+        match unsafe { nix::unistd::fork() }? {
+            ForkResult::Parent { child } => Ok(child),
+            ForkResult::Child => {
+                // It must never return or unwind into its parent's frames.
+                catch_unwind(AssertUnwindSafe(child)).ok();
+                exit_now()
+            }
+        }
     }
 }
 
 /// Exits without running destructors or exit handlers, which belong to the parent.
-fn exit_now(status: i32) -> ! {
+pub(super) fn exit_now() -> ! {
     // SAFETY: `_exit` touches no memory of the process and does not return.
-    unsafe { libc::_exit(status) }
+    unsafe { libc::_exit(0) }
 }
 
-/// Undoes ignored and blocked signals, which survive exec. Rust and systemd both ignore SIGPIPE.
-pub fn reset_signals() -> nix::Result<()> {
-    for signal in 1..=libc::SIGRTMAX() {
+/// Undoes the ignored and blocked signals that this process inherited, but goes on ignoring SIGPIPE.
+pub(super) fn reset_signals(blocked: &SigSet) -> nix::Result<()> {
+    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
         // SAFETY: SIG_DFL installs no code of ours. Signals that cannot be changed just refuse.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
-    SigSet::empty().thread_set_mask()
+    blocked.thread_set_mask()
 }
 
 /// A process started with SIGCHLD ignored could not wait for its children.

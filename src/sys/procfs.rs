@@ -18,6 +18,13 @@ pub fn read(path: impl AsRef<std::path::Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }
 
+/// The start of a short file that the kernel writes afresh for each read.
+pub fn read_again(file: &fs::File) -> std::io::Result<String> {
+    let mut text = [0; 512];
+    let length = std::os::unix::fs::FileExt::read_at(file, &mut text, 0)?;
+    Ok(String::from_utf8_lossy(&text[..length]).into_owned())
+}
+
 /// The `/proc` folder of each of a process's threads.
 pub fn threads(pid: Pid) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|entry| entry.path())

@@ -74,7 +74,8 @@ fn a_checker_is_compiled_once_even_across_a_restart_and_one_that_does_not_compil
     let message = |daemon: &Daemon| crate::support::bank::id(&judge(daemon, &problem, "", "")["cases"][1], "message");
     let first = message(&daemon);
     daemon.restart();
-    assert_eq!((message(&daemon), entries(daemon.state().join("judged.builds")).len()), (first, 1));
+    // The other is the candidate's.
+    assert_eq!((message(&daemon), entries(daemon.state().join("judged.builds")).len()), (first, 2));
 
     problem.write("check/build", "echo a secret typo; exit 1");
     let report = judge(&daemon, &problem, "", "");

@@ -193,7 +193,7 @@ fn local_keeps_its_runs_and_two_at_once_share_the_state() {
     let mut kept: Vec<_> =
         entries(format!("{home}/judged")).iter().map(|path| path.file_name().unwrap().to_owned()).collect();
     kept.sort();
-    assert_eq!(kept, ["blobs", "judged.db", "judged.lock", "judged.tmp"]);
+    assert_eq!(kept, ["blobs", "judged.builds", "judged.db", "judged.lock", "judged.tmp"]);
 }
 
 #[test]
@@ -222,5 +222,5 @@ fn a_state_folder_that_was_already_there_loses_nothing_and_shows_nothing() {
     assert_eq!(["tmp/notes", "lock"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap()), ["mine"; 2]);
     let for_others =
         |name| std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(folder.join(name)).unwrap()) & 0o077;
-    assert_eq!(["blobs", "judged.db", "judged.tmp"].map(for_others), [0; 3]);
+    assert_eq!(["blobs", "judged.builds", "judged.db", "judged.tmp"].map(for_others), [0; 4]);
 }

@@ -14,6 +14,8 @@ fn holdings(daemon: &Daemon) -> Vec<(usize, usize)> {
             targets.partition(|target| target.to_string_lossy().starts_with("mnt:"));
         // A launcher keeps its own mount namespace, and one for each root that it has come to need.
         assert!(roots.len() <= 4, "{roots:?}");
+        // The daemon watches each toolchain that is in steady use.
+        let others: Vec<_> = others.into_iter().filter(|target| !target.ends_with("anon_inode:inotify")).collect();
         (others.len(), fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count())
     };
     [daemon.pid()].into_iter().chain(daemon.launchers()).map(of).collect()
@@ -24,6 +26,9 @@ fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
     host::have_cpus_alone();
     let daemon = Daemon::start();
     let problem = Folder::wanting_ok(1);
+    // With more cases than slots, it starts the spare launchers.
+    let several = Folder::wanting_ok(4);
+    assert_eq!(daemon.judge(several.path(), &several.program("naps"), "")["verdict"], "AC");
     let first = daemon.judge(problem.path(), &problem.program("passes"), "");
     let programs = json!({"digest": format!("sha256:{}", &crate::binding::sha256(&fs::read(problem.join("passes.bin")).unwrap()))});
     assert_eq!(first["verdict"], "AC");

@@ -101,17 +101,18 @@ fn both_slots() -> Vec<Process> {
 
 #[track_caller]
 fn assert_nothing_left() {
-    let inside = |file: &str| must(&format!("find {CGROUP} -name {file}"));
-    eventually("only the daemon and its two launchers", || {
-        (must(&format!("find {CGROUP} -name cgroup.procs -exec cat {{}} +")).lines().count() == 3).then_some(())
+    // A cgroup is removed just after its verdict, perhaps while `find` is in it.
+    let inside = |file: &str| must(&format!("find {CGROUP} -name {file} || true"));
+    eventually("only the daemon and its launchers", || {
+        let daemon = main_pid();
+        let launchers = host::processes().iter().filter(|process| process.parent == daemon).count();
+        assert!(launchers <= 6, "two slots need no more");
+        (must(&format!("find {CGROUP} -name cgroup.procs -exec cat {{}} + || true")).lines().count() == 1 + launchers)
+            .then_some(())
     });
     // The unit's own, the daemon's tree, and its leaf. systemd keeps another for ExecReload.
-    assert_eq!(
-        inside("cgroup.procs").lines().filter(|path| !path.contains("/.control/")).count(),
-        3,
-        "{}",
-        inside("cgroup.procs")
-    );
+    let cgroups = || inside("cgroup.procs").lines().filter(|path| !path.contains("/.control/")).count();
+    eventually("no execution's cgroup to be left", || (cgroups() == 3).then_some(()));
     assert_eq!((sleepers(), must("ls -A /var/lib/judged/judged.tmp")), (Vec::new(), String::new()));
 }
 
@@ -147,8 +148,6 @@ fn interactors_checkers_and_named_files_work_under_the_units_hardening() {
     ] {
         assert_has(&ctl(&format!("run {} {source} {ROOMY}", bank.join(problem))), json!({"verdict": verdict}));
     }
-    // The other tests count its launchers.
-    must("systemctl restart judged");
 }
 
 #[test]

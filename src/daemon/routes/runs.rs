@@ -139,12 +139,15 @@ async fn answer(
     let key = key.map_err(|_| Code::MalformedRequest.fault("the idempotency key is not UTF-8"))?;
     // Who gave a key means to come back for the run.
     let owns = key.is_none();
-    let run = block_in_place(|| admit(key))?;
+    let (run, events) = block_in_place(|| {
+        let run = admit(key)?;
+        (!detach).then(|| ledger.follow(&run, owns)).transpose().map(|events| (run, events))
+    })?;
     let location = [(header::LOCATION, format!("/v1/runs/{run}"))];
-    if detach {
-        return Ok((StatusCode::ACCEPTED, location, Json(Receipt { run })).into_response());
-    }
-    Ok((location, relay(block_in_place(|| ledger.follow(&run, owns))?, headers).await?).into_response())
+    Ok(match events {
+        Some(events) => (location, relay(events, headers).await?).into_response(),
+        None => (StatusCode::ACCEPTED, location, Json(Receipt { run })).into_response(),
+    })
 }
 
 /// Answers with the report, or with events as they happen if the client accepts those.

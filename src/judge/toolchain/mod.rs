@@ -1,22 +1,23 @@
 //! A language as this host has it: where its programs are, what its sandboxes show, and its identity.
 
 pub mod host;
-mod identity;
 mod template;
+mod watch;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use glob::Pattern;
 
-use self::identity::Scan;
 use self::template::Values;
+use self::watch::Watch;
 use super::recipe::Recipe;
+use super::scan::Scan;
 use crate::model::{Digest, Language, Limits, Size, Step, ToolchainIdentity};
 use crate::sandbox::{Command, Layout};
 use crate::store::Store;
-use crate::sys::{Context, Error, Result};
+use crate::sys::{Context, Error, Result, lock};
 
 pub struct Toolchain {
     pub language: Language,
@@ -25,6 +26,8 @@ pub struct Toolchain {
     pub runtime_size: Size,
     /// Set once a program has been seen to build and run on it.
     pub proven: AtomicBool,
+    /// Set once its precompiled header has failed to build, or to fit among the kept builds.
+    pub has_no_header: AtomicBool,
     values: Values,
     compile_layout: Option<Layout>,
     run_layout: Layout,
@@ -32,6 +35,7 @@ pub struct Toolchain {
     skip: Vec<Pattern>,
     stamp: Digest,
     settled: bool,
+    watch: Mutex<Watch>,
 }
 
 /// What differs from one run to the next.
@@ -46,14 +50,20 @@ impl Toolchain {
     /// `known` if none of its files has changed, and otherwise the toolchain found afresh. It blocks.
     pub fn current(known: Option<&Arc<Self>>, language: &Language, store: &Store, state: &Path) -> Result<Arc<Self>> {
         match known {
-            Some(known)
-                if known.settled
-                    && Scan::of(&known.files, &known.skip).is_ok_and(|scan| scan.stamp() == known.stamp) =>
-            {
-                Ok(known.clone())
-            }
+            Some(known) if known.is_unchanged() => Ok(known.clone()),
             _ => Self::find(language, store, state).map(Arc::new),
         }
+    }
+
+    /// Whether its files are surely as they were found. It blocks.
+    pub fn is_unchanged(&self) -> bool {
+        let mut watch = lock(&self.watch);
+        if !self.settled || watch.holds() {
+            return self.settled;
+        }
+        // A folder can change in ways that do not count.
+        let scan = Scan::of(&self.files, &self.skip).ok().filter(|scan| scan.stamp() == self.stamp);
+        scan.map(|scan| *watch = Watch::new(scan.witness())).is_some()
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
@@ -140,13 +150,15 @@ impl Toolchain {
             language: language.clone(),
             identity: ToolchainIdentity {
                 version: values.first("version").unwrap_or(&language.requires.join(", ")).to_owned(),
-                digest: scan.digest(store)?,
+                digest: scan.digest(Some(store))?,
             },
             runtime_size: runtime.unwrap_or_default(),
             proven: AtomicBool::new(false),
+            has_no_header: AtomicBool::new(false),
             compile_layout: language.compile.as_ref().map(layout).transpose()?,
             run_layout: layout(&language.run)?,
             settled: scan.settled(),
+            watch: Mutex::new(Watch::new(scan.witness())),
             values,
             files,
             skip,

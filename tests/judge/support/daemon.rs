@@ -218,17 +218,19 @@ impl Daemon {
     #[track_caller]
     pub fn assert_idle(&self) {
         let state = self.state();
-        // Each init is reaped just after its verdict has gone out.
+        // Each execution is taken down just after its verdict has gone out.
         eventually("only launchers to be left", || {
             host::descendants(self.pid()).iter().all(|process| process.parent == self.pid()).then_some(())
         });
-        let program_folder = state.join("judged.tmp").to_string_lossy().into_owned();
+        let program_folder = state.join("judged.builds").to_string_lossy().into_owned();
         let escaped: Vec<_> =
             host::processes().into_iter().filter(|process| process.command.contains(&program_folder)).collect();
         assert_eq!(escaped, []);
-        assert_eq!(entries(state.join("judged.tmp")), [] as [PathBuf; 0]);
-        let cgroups = self.cgroup.iter().flat_map(Cgroup::below).filter(|path| !path.ends_with("daemon"));
-        assert!(cgroups.count() <= 1, "only the daemon's own tree may be there");
+        eventually("no temporary file to be left", || entries(state.join("judged.tmp")).is_empty().then_some(()));
+        let is_kept = |build: &PathBuf| build.join("manifest.json").exists();
+        eventually("only kept builds", || entries(state.join("judged.builds")).iter().all(is_kept).then_some(()));
+        let cgroups = || self.cgroup.iter().flat_map(Cgroup::below).filter(|path| !path.ends_with("daemon"));
+        eventually("only the daemon's own tree to be there", || (cgroups().count() <= 1).then_some(()));
     }
 
     fn await_ready(&mut self) {

@@ -1,0 +1,67 @@
+//! Whether a C or C++ source can use a precompiled header.
+
+/// Whether only white space and comments come before `#include <name>`. In doubt, no.
+pub fn opens_with_include(source: &[u8], name: &str) -> bool {
+    let mut rest = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source).trim_ascii_start();
+    while let Some((_, end)) = [("//", "\n"), ("/*", "*/")].iter().find(|(start, _)| rest.starts_with(start.as_bytes()))
+    {
+        let Some(length) = memchr::memmem::find(&rest[2..], end.as_bytes()) else { return false };
+        let (comment, after) = rest.split_at(2 + length + end.len());
+        // A backslash can join lines, a trigraph can be a backslash, and a lone CR ends a line.
+        let is_odd = |pair: &[u8]| {
+            matches!(pair, [b'\\', b' ' | b'\t'..=b'\r' | 0] | b"?/") || pair[0] == b'\r' && pair[1] != b'\n'
+        };
+        if comment.windows(2).any(is_odd) {
+            return false;
+        }
+        rest = after.trim_ascii_start();
+    }
+    let after = |text: &[u8], word: &str| {
+        let blanks = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+        text[blanks..].starts_with(word.as_bytes()).then_some(blanks + word.len())
+    };
+    ["#", "include", &format!("<{name}>")].iter().try_fold(0, |at, word| Some(at + after(&rest[at..], word)?)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const INCLUDE: &str = "#include <a/b.h>\nint x;";
+
+    #[test]
+    fn only_blanks_and_plain_comments_may_come_first() {
+        for (before, expected) in [
+            ("", true),
+            ("\u{feff}\r\n  ", true),
+            ("// 题\r\n/* a\n * b */ /**/", true),
+            ("// C:\\a.cpp\n", true),
+            ("#define int long\n", false),
+            ("#pragma GCC optimize(\"O3\")\n", false),
+            ("#include <vector>\n", false),
+            ("// ", false),
+            ("/*/", false),
+            ("// joined \\\n", false),
+            ("// joined ??/\n", false),
+            ("// a\r#define int long\n", false),
+            ("/* *\\\n/ #define int long\n/**/", false),
+        ] {
+            assert_eq!(opens_with_include(format!("{before}{INCLUDE}").as_bytes(), "a/b.h"), expected, "{before:?}");
+        }
+        assert!(opens_with_include(b"#\tinclude<a/b.h>", "a/b.h"));
+        assert!(!opens_with_include(b"#include <a/b.hpp>", "a/b.h") && !opens_with_include(b"#include", "a/b.h"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn code_before_the_include_always_counts(before in "([ \n]|//[a/*#]*\n|/\\*[a/#\n]*\\*/)*", after in "[ \n/*]*") {
+            let opens = |between: &str| opens_with_include(format!("{before}{between}{INCLUDE}").as_bytes(), "a/b.h");
+            let code = format!("x{after}");
+            prop_assert!(opens("") && !opens(&code));
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What one execution has on top of its copy of a root: its program, its scratch space and its given files.
+
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::CWD;
+use rustix::mount::{OpenTreeFlags, open_tree};
+
+use super::program::c_string;
+use super::scratch::{FOLDERS, TEMPORARY};
+use super::{Command, PROGRAM_FOLDER, Scratch, WORK_FOLDER};
+use crate::sys::launch::Mount;
+use crate::sys::{self, Context, Result};
+
+pub struct OwnMounts {
+    /// Copies of the host's files, each with where it goes.
+    detached: Vec<(OwnedFd, PathBuf)>,
+    /// The private /tmp would cover a toolchain that lives under the host's, so these names in it are carried over.
+    carried: BTreeSet<PathBuf>,
+}
+
+impl OwnMounts {
+    pub fn new(command: &Command, scratch: &Scratch) -> Result<Self> {
+        let program = command.program.iter().map(|folder| Ok((copy(folder, false)?, PROGRAM_FOLDER.into())));
+        let files = (scratch.binds.iter())
+            .map(|(name, path, is_writable)| Ok((copy(path, *is_writable)?, Path::new(WORK_FOLDER).join(name))));
+        let shown = command.layout.binds.iter().chain(command.layout.links.keys());
+        let carried: BTreeSet<PathBuf> =
+            shown.filter_map(|path| Some(path.strip_prefix("/tmp").ok()?.iter().next()?.into())).collect();
+        for name in &carried {
+            scratch.make_mount_point(&Path::new(TEMPORARY).join(name), Path::new("/tmp").join(name).is_dir())?;
+        }
+        Ok(Self { detached: program.chain(files).collect::<Result<_>>()?, carried })
+    }
+
+    /// The whole scratch space goes on the working directory, to reach its folders. The last of them covers it again.
+    pub fn in_order<'a>(&'a self, scratch: &'a Scratch) -> Result<Vec<(Mount<'a>, CString)>> {
+        let stage = Path::new(WORK_FOLDER);
+        let carried = self.carried.iter().map(|name| (Path::new("/tmp").join(name), stage.join(TEMPORARY).join(name)));
+        let folders = FOLDERS.map(|(name, seen_at)| (stage.join(name), PathBuf::from(seen_at)));
+        let binds = carried.chain(folders).map(|(source, at)| Ok((Mount::Bind(c_string(source)?), c_string(at)?)));
+        let detached = |mount, at: &Path| Ok((Mount::Detached(mount), c_string(at)?));
+        let files = self.detached.iter().map(|(mount, at)| detached(mount.as_fd(), at));
+        [detached(scratch.as_fd(), stage)].into_iter().chain(binds).chain(files).collect()
+    }
+}
+
+fn copy(path: &Path, is_writable: bool) -> Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
+    let copy = open_tree(CWD, path, flags).on("bind", path)?;
+    if !is_writable {
+        sys::make_read_only(&copy).on("protect", path)?;
+    }
+    Ok(copy)
+}

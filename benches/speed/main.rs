@@ -7,6 +7,8 @@ mod baselines;
 mod support;
 mod table;
 
+use std::fmt::Display;
+use std::fs::read_to_string;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -84,11 +86,21 @@ impl Judge {
 
     /// `key` is a line of its `status`.
     fn mib(&self, key: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.daemon.process.id())).unwrap();
-        let kib =
-            status.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB")?.trim().parse::<f64>().ok());
-        kib.unwrap() / 1024.0
+        mib(self.daemon.process.id(), "status", key)
     }
+
+    /// With each shared page divided among those who map it.
+    fn launchers_mib(&self) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.daemon.process.id())).unwrap();
+        let children = threads.flatten().filter_map(|thread| read_to_string(thread.path().join("children")).ok());
+        children.collect::<String>().split_whitespace().map(|launcher| mib(launcher, "smaps_rollup", "Pss:")).sum()
+    }
+}
+
+fn mib(pid: impl Display, file: &str, key: &str) -> f64 {
+    let status = read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB")?.trim().parse::<f64>().ok());
+    kib.unwrap() / 1024.0
 }
 
 fn sum_case(case: usize) -> (String, String) {
@@ -215,6 +227,7 @@ fn main() -> ExitCode {
     table.figure("the daemon's memory, idle at its start", fresh, 20.0, "MiB");
     table.figure("the same, idle after all of the above", most("VmRSS:"), 20.0, "MiB");
     table.figure("the same, at its peak", most("VmHWM:"), 100.0, "MiB");
-    println!("\n{} missed, in {:.0} s", table.misses, time / 1e3);
+    println!("\nThe launchers of two slots hold {:.1} MiB more.", two_slots.launchers_mib());
+    println!("{} missed, in {:.0} s", table.misses, time / 1e3);
     ExitCode::from(u8::from(table.misses > 0))
 }

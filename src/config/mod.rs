@@ -206,7 +206,7 @@ fn check_language(language: &Language) -> Result<(), String> {
     if language.uncaught.iter().any(String::is_empty) {
         return Err("a phrase in `uncaught` is empty".into());
     }
-    if let Some(header) = &language.precompiled_header {
+    if let Some(header) = language.precompiled_header.as_ref().filter(|header| !header.name.is_empty()) {
         let checked =
             header.name.split('/').chain([header.output.as_str()]).try_for_each(crate::model::check_file_name);
         checked.map_err(|error| format!("precompiled_header: {error}"))?;

@@ -84,8 +84,13 @@ impl Judge {
         errand: &Errand,
     ) -> Result<Compiled> {
         let settings = &errand.settings;
+        if settings.config.build_cache.0 == 0 {
+            return Box::pin(compile).await;
+        }
         let mut key = Encoding::new("judged.build.1");
+        let header = toolchain.language.precompiled_header.iter().flat_map(|it| [&it.name, &it.output, &it.then]);
         key.field("recipe", recipe.digest)
+            .each("header", header)
             .field("environment", settings.environment(toolchain, settings.compile_limits).digest());
         let key = key.finish();
         let turn = self.builds.turn(key, errand.priority);
@@ -110,7 +115,7 @@ impl Judge {
     /// Only where nothing can come before the header or take the place of one that it includes, so
     /// that the source means the same with it as without.
     async fn header_for<'a>(&self, toolchain: &'a Toolchain, recipe: &Recipe, errand: &Errand) -> Option<Header<'a>> {
-        let header = toolchain.language.precompiled_header.as_ref()?;
+        let header = toolchain.language.precompiled_header.as_ref().filter(|header| !header.name.is_empty())?;
         let is_plain = recipe.files.keys().eq([&toolchain.language.source]) && recipe.defines.is_empty();
         if !is_plain || errand.settings.config.build_cache.0 == 0 || toolchain.has_no_header.load(Ordering::Relaxed) {
             return None;

@@ -75,9 +75,9 @@ fn system_folders() -> Vec<String> {
 
 /// A header that the compile step is run on once, for all the sources that start by including it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `name` and `output`, in which an empty name turns it off")]
 pub struct PrecompiledHeader {
-    /// As between the angle brackets.
+    /// As between the angle brackets. Empty for none.
     pub name: String,
     /// The file that the compile step writes.
     pub output: String,

@@ -28,7 +28,7 @@ pub use self::layout::Layout;
 use self::mounts::OwnMounts;
 use self::root::Roots;
 pub use self::scratch::{Given, Scratch};
-use crate::model::{Enforcement, Isolation, Limits, UidRange};
+use crate::model::{Enforcement, Isolation, Limits, Size, UidRange};
 use crate::sys::launch::{self, Init, Launch, Spawner};
 use crate::sys::{self, Context, Result, SingleThreaded};
 
@@ -36,6 +36,8 @@ use crate::sys::{self, Context, Result, SingleThreaded};
 pub const PROGRAM_FOLDER: &str = "/program";
 /// Its working directory there.
 const WORK_FOLDER: &str = "/box";
+/// Below this, a launcher's own resident set could hide a brief peak over the limit from the watchdog.
+const SMALL_LIMIT: Size = Size::mib(32);
 const NONE: Option<&str> = None;
 
 /// What stays the same for every execution.
@@ -151,6 +153,7 @@ impl Sandbox {
             work_folder: program::c_string(work)?,
             rlimits: program::rlimits(&command.limits, processes),
             is_pinned: self.setup.is_pinned,
+            starts_small: self.setup.enforcement == Enforcement::Watchdog && command.limits.memory < SMALL_LIMIT,
         })
     }
 
@@ -184,7 +187,7 @@ impl Walls {
         // read-only mount keeps it from rewriting the case.
         bind(&setup.inputs, &setup.inputs)?;
         File::open(&setup.inputs).and_then(sys::make_read_only).on("protect", &setup.inputs)?;
-        Ok(Self { identity, roots: Roots::new()?, filter: seccomp::allow_list()? })
+        Ok(Self { identity, roots: Roots::new()?, filter: seccomp::install_allow_list()? })
     }
 }
 

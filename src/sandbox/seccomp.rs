@@ -1,6 +1,7 @@
 //! System call filters.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::offset_of;
 use std::num::TryFromIntError;
 
 use libc::*;
@@ -10,6 +11,8 @@ use seccompiler::{
 };
 
 use crate::sys::{Context, Result};
+
+const LOAD: u32 = BPF_LD | BPF_W | BPF_ABS;
 
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
@@ -67,55 +70,62 @@ const ALLOWED_HERE: &[c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const ALLOWED_HERE: &[c_long] = &[];
 
-/// Any other call gets ENOSYS, as on an older kernel, and one of a foreign ABI kills the program.
-pub fn allow_list() -> Result<BpfProgram> {
+/// What a launcher and its init need as well, and a program's process until it installs its own filter.
+#[rustfmt::skip]
+const FOR_LAUNCHING: &[c_long] = &[
+    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_move_mount, SYS_open_tree,
+    SYS_mount_setattr, SYS_unshare, SYS_setns, SYS_clone3, SYS_kcmp, SYS_sched_setaffinity, SYS_setgroups, SYS_capset,
+    SYS_seccomp,
+];
+
+/// Puts this process and all that it starts under the allow list, and gives the filter by which a
+/// program gives up the calls for launching. The kernel compiles that one for each program, so it is short.
+///
+/// Any other call gets ENOSYS, as on an older kernel, and one of a foreign ABI kills the caller.
+pub fn install_allow_list() -> Result<BpfProgram> {
+    let condition = |index, operator, value| {
+        SeccompRule::new(vec![SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)?])
+    };
     let rules = || {
-        let namespaces =
-            CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
-        let no_namespaces = SeccompCmpOp::MaskedEq(namespaces.cast_unsigned().into());
-        Ok(Rules::from([
-            (
-                SYS_clone,
-                vec![SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, no_namespaces, 0)?])?],
-            ),
+        let calls = ALLOWED.iter().chain(ALLOWED_HERE).chain(FOR_LAUNCHING).chain([&SYS_clone]);
+        let mut rules: Rules = calls.map(|&call| (call, Vec::new())).collect();
+        rules.extend([
             // Any other mode could take up disk space past RLIMIT_FSIZE.
-            (
-                SYS_fallocate,
-                vec![SeccompRule::new(vec![SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 0)?])?],
-            ),
+            (SYS_fallocate, vec![condition(1, SeccompCmpOp::Eq, 0)?]),
             // Only its own: init may share its uid.
             (SYS_prlimit64, vec![starting_with(&[0])?]),
             (SYS_socketpair, vec![starting_with(&[AF_UNIX])?]),
             (SYS_socket, vec![starting_with(&[AF_UNIX])?, starting_with(&[AF_INET])?, starting_with(&[AF_INET6])?]),
-        ]))
+        ]);
+        Ok(rules)
     };
-    let refuse = || SeccompAction::Errno(ENOSYS.cast_unsigned());
-    // Each of the two first checks the ABI.
-    let allow = compile(Ok(Rules::new()), refuse(), SeccompAction::Allow)?;
-    let by_arguments = compile(rules(), SeccompAction::Allow, refuse())?;
-    let search = search(ALLOWED.iter().chain(ALLOWED_HERE).copied(), allow.len()).step("compile a seccomp filter")?;
-    Ok([cache_only_the_commonest().step("compile a seccomp filter")?, search, allow, by_arguments].concat())
+    install(&compile(rules(), SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))?)?;
+    programs_filter().step("compile a seccomp filter")
 }
 
-/// Steps that decide nothing. As it installs a filter, the kernel runs it for every call there is, to
-/// cache the answers, and gives up on a call when it comes to a look at an argument.
-fn cache_only_the_commonest() -> std::result::Result<BpfProgram, TryFromIntError> {
-    let first_argument = std::mem::offset_of!(seccomp_data, args).try_into()?;
-    Ok(vec![load(0)?, at_least(SYS_writev + 1, 0, 1)?, load(first_argument)?])
+fn programs_filter() -> std::result::Result<BpfProgram, TryFromIntError> {
+    let namespaces =
+        CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    let low_half = if cfg!(target_endian = "big") { 4 } else { 0 };
+    let refuse = step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS.cast_unsigned(), [0, 0])?;
+    let mut steps = search(FOR_LAUNCHING.iter().copied(), 1)?;
+    steps.extend([
+        refuse.clone(),
+        step(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone.try_into()?, [0, 3])?,
+        step(LOAD, (offset_of!(seccomp_data, args) + low_half).try_into()?, [0, 0])?,
+        step(BPF_JMP | BPF_JSET | BPF_K, namespaces.cast_unsigned(), [0, 1])?,
+        refuse,
+        step(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, [0, 0])?,
+    ]);
+    Ok(steps)
 }
 
-fn load(offset: u32) -> std::result::Result<Instruction, TryFromIntError> {
-    Ok(Instruction { code: (BPF_LD | BPF_W | BPF_ABS).try_into()?, jt: 0, jf: 0, k: offset })
-}
-
-/// Skips `jt` steps if what was loaded is at least this, and otherwise `jf`.
-fn at_least(number: c_long, jt: u8, jf: u8) -> std::result::Result<Instruction, TryFromIntError> {
-    Ok(Instruction { code: (BPF_JMP | BPF_JGE | BPF_K).try_into()?, jt, jf, k: number.try_into()? })
+/// A jump skips the first number of steps if its test holds, and otherwise the second.
+fn step(code: u32, k: u32, [jt, jf]: [u8; 2]) -> std::result::Result<Instruction, TryFromIntError> {
+    Ok(Instruction { code: code.try_into()?, jt, jf, k })
 }
 
 /// A binary search that ends just after itself for these calls, and `skip` steps later for any other.
-///
-/// The kernel compiles the filter for each program. With one rule per call, that takes longer than the exec.
 fn search(calls: impl Iterator<Item = c_long>, skip: usize) -> std::result::Result<BpfProgram, TryFromIntError> {
     // The numbers at which the answer changes. A call is listed if an odd count of them is at or below it.
     let mut edges = BTreeSet::new();
@@ -125,7 +135,8 @@ fn search(calls: impl Iterator<Item = c_long>, skip: usize) -> std::result::Resu
         }
     }
     let edges = Vec::from_iter(edges);
-    let (mut steps, mut ranges) = (vec![load(0)?], vec![(0_usize, edges.len())]);
+    let (mut steps, mut ranges) =
+        (vec![step(LOAD, offset_of!(seccomp_data, nr).try_into()?, [0, 0])?], vec![(0_usize, edges.len())]);
     while let Some((low, high)) = ranges.pop() {
         let middle = low.midpoint(high);
         let (below, above) = ((low, middle), (middle + 1, high));
@@ -133,7 +144,8 @@ fn search(calls: impl Iterator<Item = c_long>, skip: usize) -> std::result::Resu
             true => u8::try_from(edges.len() - steps.len() + if low % 2 == 1 { 0 } else { skip }),
             false => u8::try_from(to_its_first_step),
         };
-        steps.push(at_least(edges[middle], jump(above, middle - low)?, jump(below, 0)?)?);
+        let jumps = [jump(above, middle - low)?, jump(below, 0)?];
+        steps.push(step(BPF_JMP | BPF_JGE | BPF_K, edges[middle].try_into()?, jumps)?);
         ranges.extend([above, below].into_iter().filter(|(low, high)| low < high));
     }
     Ok(steps)
@@ -150,8 +162,11 @@ pub fn keep_output_blocking() -> Result<()> {
     let on_both =
         |command| Ok(vec![starting_with(&[STDOUT_FILENO, command])?, starting_with(&[STDERR_FILENO, command])?]);
     let rules = || Ok(Rules::from([(SYS_ioctl, on_both(set_nonblocking)?), (SYS_fcntl, on_both(F_SETFL)?)]));
-    let filter = compile(rules(), SeccompAction::Errno(0), SeccompAction::Allow)?;
-    seccompiler::apply_filter(&filter).step("install a seccomp filter")
+    install(&compile(rules(), SeccompAction::Errno(0), SeccompAction::Allow)?)
+}
+
+fn install(filter: &BpfProgram) -> Result<()> {
+    seccompiler::apply_filter(filter).step("install a seccomp filter")
 }
 
 /// Matches a call whose first arguments are these.
@@ -190,8 +205,8 @@ mod tests {
     }
 
     #[test]
-    fn the_search_finds_exactly_the_allowed_calls() {
-        finds_exactly(&[ALLOWED, ALLOWED_HERE].concat());
+    fn the_search_finds_exactly_the_calls_for_launching() {
+        finds_exactly(FOR_LAUNCHING);
     }
 
     proptest! {

@@ -134,8 +134,8 @@ fn the_cpp_toolchain_includes_its_back_end_and_standard_library() {
         database.query_row(query, [name], |row| row.get::<_, bool>(0)).unwrap()
     };
     assert_eq!(
-        ["cc1plus", "libstdc++.a", "libc.a", "stl_vector.h", "stdio.h", "ls"].map(covers),
-        [true, true, true, true, true, false]
+        ["cc1plus", "libstdc++.a", "libc.a", "stl_vector.h", "stdio.h", "wchar.h", "ls"].map(covers),
+        [true, true, true, true, true, true, false]
     );
 }
 

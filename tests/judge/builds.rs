@@ -105,7 +105,8 @@ fn all_that_goes_into_a_build_makes_another() {
     assert!(is_new(&daemon, json!({})));
     home.write("part", "1");
     assert!(!is_new(&daemon, json!({})));
-    for changed in [config.replace("echo warning", "echo"), format!("compile_limits.pids = 99\n{config}")] {
+    let header = format!("{config}\nprecompiled_header = {{name = 'a.h', output = 'a'}}");
+    for changed in [config.replace("echo warning", "echo"), format!("compile_limits.pids = 99\n{config}"), header] {
         daemon.setup.config = changed;
         daemon.restart();
         assert!(is_new(&daemon, json!({})));
@@ -227,4 +228,11 @@ fn a_header_that_cannot_be_precompiled_or_kept_costs_one_try_and_no_verdict() {
         }
         assert_eq!(daemon.log().matches(why).count(), 1, "{}", daemon.log());
     }
+}
+
+#[test]
+fn an_empty_name_turns_the_header_off() {
+    let daemon = Daemon::with_config("languages.cpp.precompiled_header.name = ''");
+    assert_eq!(daemon.judge_text("a.cpp", "#include <>", "")["verdict"], "CE");
+    assert!(!daemon.log().contains("precompiled"), "{}", daemon.log());
 }

@@ -81,6 +81,14 @@ fn a_program_that_waits_meets_the_wall_deadline() {
 }
 
 #[test]
+#[ignore = "needs an optimised build, whose launcher is small: scripts/test runs it"]
+fn a_peak_too_brief_to_be_sampled_is_mle_under_a_small_limit_too() {
+    let problem = Folder::wanting_ok(20);
+    let report = Daemon::start().judge(problem.path(), &problem.program("peaks_at_8_mib_at_once"), "--memory 4MiB");
+    assert_has(&report, json!({"cases": vec![json!({"cause": "memory_limit"}); 20]}));
+}
+
+#[test]
 fn memory_over_the_limit_is_mle_wherever_it_is_held() {
     let row = |name| (name, "--memory 48MiB", is("MLE", "memory_limit"));
     let anywhere = [

@@ -99,6 +99,7 @@ PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 /* Memory, against a limit of 48 MiB */
 
 PROGRAM(holds_40_mib) { occupy(40, MAP_PRIVATE); usleep(50000); }
+PROGRAM(peaks_at_8_mib_at_once) { REQUIRE(mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED); }
 PROGRAM(peaks_at_64_mib) { occupy(64, MAP_PRIVATE); }
 PROGRAM(holds_96_mib) { occupy(96, MAP_PRIVATE); sleep(2); }
 PROGRAM(holds_96_mib_in_a_child) { spawn(holds_96_mib); await_children(); }
@@ -218,6 +219,10 @@ PROGRAM(is_refused_what_namespaces_share) {
     FAILS_WITH(unshare(CLONE_NEWUSER), ENOSYS);
     FAILS_WITH(setpriority(PRIO_PROCESS, 0, 19), ENOSYS);
     FAILS_WITH(prlimit(1, RLIMIT_CPU, NULL, &limit), ENOSYS);
+    /* Those that its launcher may make. */
+    long calls[] = {SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_move_mount, SYS_open_tree,
+                    SYS_mount_setattr, SYS_setns, SYS_kcmp, SYS_sched_setaffinity, SYS_setgroups, SYS_capset, SYS_seccomp};
+    for (unsigned i = 0; i < sizeof calls / sizeof *calls; i++) FAILS_WITH(syscall(calls[i], 0, 0, 0, 0, 0), ENOSYS);
 }
 
 PROGRAM(cannot_change_its_input) {

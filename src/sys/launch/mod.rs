@@ -52,6 +52,8 @@ pub struct Launch<'a> {
     pub rlimits: Vec<(Resource, u64, u64)>,
     /// Whether `Init::go` will name a CPU.
     pub is_pinned: bool,
+    /// Makes init a fork. That takes longer, but has less resident, and so `Ending::max_rss` shows smaller peaks.
+    pub starts_small: bool,
 }
 
 pub struct Walls<'a> {
@@ -128,6 +130,7 @@ impl Spawner {
         prctl::set_dumpable(self.is_dumpable).step("restore the dumpable flag")?;
         let (socket, theirs) = UnixStream::pair().step("create init's socket")?;
         let flags = match launch.walls {
+            Some(_) if launch.starts_small => CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS,
             Some(_) => CloneFlags::CLONE_VM | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS,
             // This init has to search for the program's processes, which takes memory of its own.
             None => CloneFlags::empty(),
@@ -204,5 +207,18 @@ impl Init {
 impl AsFd for Init {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use nix::errno::Errno;
+
+    /// Any crate in the build could turn on its `use-libc` feature.
+    #[test]
+    fn rustix_leaves_errno_alone() {
+        Errno::EDOM.set();
+        assert_eq!(rustix::process::chdir(c""), Err(rustix::io::Errno::NOENT));
+        assert_eq!(Errno::last(), Errno::EDOM);
     }
 }

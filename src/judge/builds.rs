@@ -108,7 +108,7 @@ impl Builds {
 
     /// Unless it alone is larger than `room`. It blocks.
     pub fn keep(&self, key: Digest, build: &Arc<Build>, compile: Option<CompileReport>, room: Size) -> Result<()> {
-        let scan = Scan::of(&[build.program()], &[])?;
+        let scan = Scan::of_own(build.program())?;
         let size = Size(scan.size().0 + ENTRY_SIZE * scan.count());
         if size <= room {
             let manifest = serde_json::to_vec(&Manifest { key, content: scan.digest(None)?, size, compile });
@@ -170,7 +170,7 @@ impl Build {
         let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
         let mut witness = lock(&self.witness);
         if !witness.holds() {
-            let scan = Scan::of(&[self.program()], &[])?;
+            let scan = Scan::of_own(self.program())?;
             if (key, scan.digest(None)?) != (manifest.key, manifest.content) {
                 return Err(damaged(&self.folder));
             }

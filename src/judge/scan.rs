@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use glob::Pattern;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, open, stat, statat};
@@ -16,7 +16,9 @@ use crate::store::Store;
 use crate::sys::{Context, Result};
 
 /// File times are coarse. A file this fresh could change again and keep its stamp.
-const SETTLING_SECONDS: i64 = 3;
+const SETTLING: Duration = Duration::from_secs(3);
+/// Where this host's clock gave the time, and the file system keeps fractions of a second, it lags by a tick at most.
+const SETTLING_HERE: Duration = Duration::from_millis(50);
 
 struct Entry {
     path: PathBuf,
@@ -49,18 +51,31 @@ type Stamps = Vec<(OsString, Option<Stamp>)>;
 
 impl Entry {
     /// `now` is from before its folder was listed.
-    fn at(path: PathBuf, label: String, now: i64) -> Self {
+    fn at(path: PathBuf, label: String, now: Duration, settling: Duration) -> Self {
         let stamp = stat(&path).ok().map(Stamp::from);
-        Self { path, label, stamp, settled: stamp.is_none_or(|stamp| now - stamp.changed.0 >= SETTLING_SECONDS) }
+        let has_settled = |Stamp { changed: (seconds, nanos), .. }| {
+            let changed = Duration::from_secs(u64::try_from(seconds).unwrap_or(0)) + Duration::from_nanos(nanos);
+            now.saturating_sub(changed) >= if nanos == 0 { SETTLING } else { settling }
+        };
+        Self { path, label, stamp, settled: stamp.is_none_or(has_settled) }
     }
 }
 
-fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed()
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 impl Scan {
     pub fn of(roots: &[PathBuf], skip: &[Pattern]) -> Result<Self> {
+        Self::walk(roots, skip, SETTLING)
+    }
+
+    /// For a folder in the daemon's state, which is on a local disk.
+    pub fn of_own(folder: PathBuf) -> Result<Self> {
+        Self::walk(&[folder], &[], SETTLING_HERE)
+    }
+
+    fn walk(roots: &[PathBuf], skip: &[Pattern], settling: Duration) -> Result<Self> {
         let (now, mut entries) = (now(), Vec::new());
         for root in roots {
             let wanted = |entry: &walkdir::DirEntry| {
@@ -69,7 +84,7 @@ impl Scan {
             for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(wanted) {
                 let path = entry.on("find", root)?.into_path();
                 let label = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
-                entries.push(Entry::at(path, label, now));
+                entries.push(Entry::at(path, label, now, settling));
             }
         }
         Ok(Self(entries))
@@ -173,7 +188,7 @@ impl Witness {
         let (now, folders) = (now(), self.0.iter().flat_map(BTreeMap::keys).cloned());
         let others = self.entries().filter(|(path, is_file)| !is_file || path.is_symlink()).map(|(path, _)| path);
         let paths: BTreeSet<_> = folders.chain(others).collect();
-        Scan(paths.into_iter().map(|path| Entry::at(path, String::new(), now)).collect()).witness()
+        Scan(paths.into_iter().map(|path| Entry::at(path, String::new(), now, SETTLING)).collect()).witness()
     }
 
     fn entries(&self) -> impl Iterator<Item = (PathBuf, bool)> {

@@ -60,7 +60,8 @@ impl Client {
         }
     }
 
-    async fn upload(&self, files: &BTreeMap<Digest, Piece>) -> Result<(), Fault> {
+    /// Sends those that the daemon lacks.
+    pub async fn upload(&self, files: &BTreeMap<Digest, Piece>) -> Result<(), Fault> {
         let missing: Digests =
             self.post("/v1/missing-blobs", &Digests { digests: files.keys().copied().collect() }).await?;
         let wanted = missing.digests.iter().filter_map(|digest| files.get_key_value(digest));

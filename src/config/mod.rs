@@ -190,7 +190,13 @@ impl Config {
 }
 
 fn check_language(language: &Language) -> Result<(), String> {
-    if language.compile.iter().chain([&language.run]).any(|step| step.command.is_empty()) {
+    if language
+        .compile
+        .iter()
+        .chain([&language.run])
+        .chain(&language.harness_step())
+        .any(|step| step.command.is_empty())
+    {
         return Err("a command is empty".into());
     }
     if language.extensions.iter().any(|extension| extension.is_empty() || extension.contains('.')) {

@@ -19,7 +19,7 @@ pub struct Add {
     /// For a bank, each problem's path in it is added to this, as in NAME-day1-a
     #[arg(value_parser = not_empty())]
     name: String,
-    /// A folder, zip or FPS file
+    /// A folder, zip, FPS file or file of tasks
     path: PathBuf,
     #[command(flatten)]
     compare: Compare,
@@ -64,10 +64,7 @@ pub async fn perform(arguments: &Arguments, add: &Add) -> Outcome {
     for found in found {
         let path = found.path.clone();
         let inner = path.strip_prefix(add.path.to_string_lossy().trim_end_matches('/')).unwrap_or(&path);
-        let parts = inner.split('/').filter(|part| !part.is_empty());
-        let parts =
-            parts.map(|part| [".zip", ".kpp", ".xml"].iter().find_map(|it| part.strip_suffix(it)).unwrap_or(part));
-        let name = parts.fold(add.name.clone(), |name, part| format!("{name}-{part}"));
+        let name = name_in_bank(&add.name, inner);
         let stored = match bank.problems.iter().find(|other| other.added.version.problem == name) {
             Some(other) => Err(Code::InvalidName.fault(format!("its name, {name}, is that of {} too", other.path))),
             None => {
@@ -98,11 +95,18 @@ pub async fn perform(arguments: &Arguments, add: &Add) -> Outcome {
     Ok(bank.errors.iter().map(|refused| Status::of(&refused.fault)).max().unwrap_or(Status::Passed))
 }
 
-async fn store(session: &Session, name: &str, package: Package, add: &Add) -> Result<(Added, Problem), Fault> {
+pub fn name_in_bank(bank: &str, path: &str) -> String {
+    let parts = path.split('/').filter(|part| !part.is_empty());
+    let parts = parts.map(|part| [".zip", ".kpp", ".xml"].iter().find_map(|it| part.strip_suffix(it)).unwrap_or(part));
+    parts.fold(bank.to_owned(), |name, part| format!("{name}-{part}"))
+}
+
+async fn store(session: &Session, name: &str, mut package: Package, add: &Add) -> Result<(Added, Problem), Fault> {
     // A solution that is left out would make its results stale.
     if let Some(unreadable) = package.notices.iter().find(|notice| notice.kind == Lint::Unreadable) {
         return Err(Code::BadInput.fault(&unreadable.detail));
     }
+    session.settle(&mut package, add.limits.stated(), Priority::Bulk).await?;
     let (limits, mut problem) = (add.limits.stated(), package.problem.clone());
     problem.override_limits(limits);
     if pins::needs_a_limit(&package, limits) {

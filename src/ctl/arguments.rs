@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 
-use super::{budgets, manual, problems, results, reviews, verify};
+use super::{budgets, eval, manual, problems, results, reviews, verify};
 use crate::api::{Code, Fault};
 use crate::config::Flags;
 use crate::import::Options;
@@ -42,6 +42,8 @@ pub enum Command {
     Exec(Exec),
     /// Judge the example solutions of a package, or of a bank of them, against their labels
     Verify(verify::Verify),
+    /// Judge a file of generated solutions, and give pass@k
+    Eval(eval::Eval),
     /// Show a stored report, with the evidence in words
     Show {
         /// The id that `run` or `exec` printed
@@ -257,8 +259,9 @@ pub fn is_path(problem: &Path) -> bool {
 impl Compare {
     pub fn apply(&self, problem: &mut Problem) -> Result<(), Fault> {
         if *self != Self::default() && !problem.judging.compares() {
-            return Err(Code::BadInput
-                .fault("a checker or interactor decides this problem, so --compare and --tolerance do not apply"));
+            return Err(Code::BadInput.fault(
+                "a checker, an interactor or tests decide this problem, so --compare and --tolerance do not apply",
+            ));
         }
         let of_cases = problem.cases.iter_mut().filter_map(|case| case.settings.comparison.as_mut());
         of_cases.chain([&mut problem.comparison]).try_for_each(|own| self.applied_to(*own).map(|new| *own = new))

@@ -3,12 +3,14 @@
 mod add;
 mod arguments;
 mod budgets;
+mod eval;
 mod layout;
 mod local;
 mod manual;
 mod pins;
 mod problems;
 mod queue;
+mod reference;
 mod report;
 mod requests;
 mod results;
@@ -84,6 +86,7 @@ async fn perform(arguments: &Arguments) -> Outcome {
         Command::Run(run) => runs::run(arguments, run).await,
         Command::Exec(exec) => runs::exec(arguments, exec).await,
         Command::Verify(verify) => verify::perform(arguments, verify).await,
+        Command::Eval(eval) => eval::perform(arguments, eval).await,
         Command::Show { run, source: false } => runs::show(&open()?, run).await,
         Command::Show { run, source: true } => runs::source(&open()?, run).await,
         Command::Wait { run } => runs::wait(&open()?, run).await,

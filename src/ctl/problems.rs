@@ -160,7 +160,12 @@ fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
     );
     let factors =
         problem.factors.iter().map(|(language, by)| format!("{language}: time ×{}, memory ×{}", by.time, by.memory));
+    let function = judging.function.as_ref().map(|it| {
+        let weaker = if it.weaker { "weaker: in one process" } else { "by value" };
+        format!("{} ({}, seed {}, {weaker})", it.names.join(", "), it.style, it.seed)
+    });
     let others = [
+        ("function", function.unwrap_or_default()),
         ("passes", judging.passes.map(|most| format!("at most {most}")).unwrap_or_default()),
         ("groups", names(judging.groups.iter().map(|group| &group.name).filter(|name| !name.is_empty()).collect())),
         ("files", names(judging.input_file.iter().chain(&judging.output_file).collect())),

@@ -88,6 +88,7 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
     let stored = report.problem.as_ref().zip(report.version);
     text.extend(stored.map(|(problem, version)| fact("problem", &format!("{problem}, version {version}"), stream)));
     text.extend(report.budget.as_ref().map(|budget| fact("budget", budget, stream)));
+    text.extend(report.weaker.then(|| fact("weaker", "the tests ran in the candidate's own process", stream)));
     let setting =
         format!("{}, enforcement {}, isolation {}", report.toolchain.version, report.enforcement, report.isolation);
     text + &layout::binding(&report.binding, stream) + &fact("", setting.trim_start_matches(", "), stream)

@@ -30,6 +30,7 @@ pub async fn run(arguments: &Arguments, run: &Run) -> Outcome {
     let problem = match package {
         None => ProblemChoice::Stored(name.unwrap_or_default()),
         Some(mut package) => {
+            session.settle(&mut package, limits, run.queueing.priority).await?;
             if pins::needs_a_limit(&package, limits) {
                 package.problem.limits.cpu = session.cached_limit(&package, run.queueing.priority).await?;
             }

@@ -12,7 +12,7 @@ use crate::api::{Code, DEFAULT_SOCKET, Fault, Problems, WithContent};
 use crate::client::Client;
 use crate::config::Flags;
 use crate::import::Options;
-use crate::model::StatedLimits;
+use crate::model::{Priority, StatedLimits};
 
 pub struct Session {
     pub client: Client,
@@ -51,7 +51,8 @@ impl Session {
             return Ok((name, None));
         }
         let options = Options { format: None, testlib: std::env::var_os("JUDGED_TESTLIB").map(PathBuf::from) };
-        let package = requests::package(problem, &options, &Compare::default(), StatedLimits::default())?;
+        let mut package = requests::package(problem, &options, &Compare::default(), StatedLimits::default())?;
+        self.settle(&mut package, StatedLimits::default(), Priority::Live).await?;
         let mut found: Problems =
             self.client.get("/v1/problems", &WithContent { content: Some(package.problem.digest()) }).await?;
         if pins::needs_a_limit(&package, StatedLimits::default()) {

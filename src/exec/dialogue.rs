@@ -24,6 +24,14 @@ use crate::sys::{Context, Result};
 /// What other judges give, so that a side which writes much before it reads does not block.
 const PIPE_SIZE: i32 = 1 << 20;
 
+/// When the other side sees the end of what the candidate writes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Eof {
+    AtACleanExit,
+    /// For a side that tells a candidate's ending from a wrong answer.
+    AtAnyEnd,
+}
+
 /// What the daemon keeps of one side.
 struct Kept {
     stdin: PipeReader,
@@ -36,6 +44,7 @@ pub async fn converse(
     launchers: &Launchers,
     cpu: Option<usize>,
     [candidate, interactor]: [&Job; 2],
+    eof: Eof,
     cancel: &CancellationToken,
     settles: impl Fn(&Outcome) -> bool,
 ) -> Result<[Outcome; 2]> {
@@ -47,8 +56,8 @@ pub async fn converse(
     let first = async {
         let outcome = launcher.execute_on(candidate, Some(own_line), ready(cpu), cancel).await;
         let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
-        stdout.take_if(|_| !failed);
-        own.leave(failed.then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
+        stdout.take_if(|_| !failed || eof == Eof::AtAnyEnd);
+        own.leave(stdout.is_some().then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
     };
     let second = async {
         let outcome = partner.execute_on(interactor, Some(other_line), ready(cpu), cancel).await;

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::{Mode, umask};
 
 use super::capture::Capture;
@@ -25,6 +26,9 @@ use crate::rules::{attribute, failure};
 use crate::sandbox::{Given, Sandbox, Scratch};
 use crate::sys::launch::Init;
 use crate::sys::{Context, Result, frame};
+
+/// How long an idle launcher keeps its interpreters.
+const FORKERS_IDLE_MILLIS: u16 = 10_000;
 
 struct Launcher {
     daemon: File,
@@ -75,7 +79,7 @@ fn serve() -> Result<()> {
     let schedstat = File::open("/proc/self/schedstat").ok();
     let mut launcher =
         Launcher { daemon, output: output.into(), setup, sandbox, host_oom: HostOom::new(), cores, schedstat };
-    while let Some(request) = launcher.hear_daemon()? {
+    while let Some(request) = launcher.next_request()? {
         if let Request::Prepare(name, job) = request {
             launcher.execute(&name, &job)?;
         }
@@ -84,6 +88,14 @@ fn serve() -> Result<()> {
 }
 
 impl Launcher {
+    fn next_request(&mut self) -> Result<Option<Request<'static>>> {
+        let mut daemon = [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)];
+        if self.sandbox.has_forkers() && poll(&mut daemon, FORKERS_IDLE_MILLIS) == Ok(0) {
+            self.sandbox.end_forkers();
+        }
+        self.hear_daemon()
+    }
+
     fn hear_daemon(&self) -> Result<Option<Request<'static>>> {
         frame::receive(&self.daemon).step("read the daemon's socket")
     }
@@ -98,6 +110,7 @@ impl Launcher {
             _ => Ok(Outcome::never_started()),
         };
         if outcome.is_err() {
+            self.sandbox.end_forkers();
             self.sandbox.reap();
         }
         // If the daemon has gone, the next read shows that.

@@ -16,7 +16,7 @@ mod watchdog;
 use std::borrow::Cow;
 use std::path::PathBuf;
 
-pub use dialogue::converse;
+pub use dialogue::{Eof, converse};
 pub use handle::LAUNCHER_ROLE;
 pub use launcher::main as launcher_main;
 pub use launchers::{Launchers, Lent};

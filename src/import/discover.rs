@@ -5,8 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::reader::{MOST_SETTINGS, Reader, decode};
+use super::records::Records;
 use super::tree::{Leaf, Tree, join};
-use super::{Format, Lint, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao};
+use super::{Format, Lint, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao, tasks};
 use crate::model::{extension, is_within};
 
 /// How far down a bank problems are looked for.
@@ -40,14 +41,23 @@ pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
             let shown = file.display().to_string();
             search
                 .file(&Leaf::OnDisk(file.to_owned()), shown.clone(), None)?
-                .ok_or_else(|| format!("the problem {shown} is not a folder, a zip or an FPS file"))?;
+                .ok_or_else(|| format!("the problem {shown} is not a folder, a zip, an FPS file or a file of tasks"))?;
             let wanted = join(&shown, &path.strip_prefix(file).unwrap_or(path).to_string_lossy());
+            let had_any = !search.found.is_empty();
             search.found.retain(|found| is_within(&found.path, &wanted));
+            if had_any && search.found.is_empty() {
+                return Err(format!("{shown} holds no problem at {wanted}"));
+            }
         }
         None if path.metadata().map_err(unreadable)?.is_dir() => {
             search.folder(&Rc::new(Tree::of_folder(path)?), "", true)
         }
-        None => return Err(format!("the problem {} is not a folder, a zip or an FPS file", path.display())),
+        None => {
+            return Err(format!(
+                "the problem {} is not a folder, a zip, an FPS file or a file of tasks",
+                path.display()
+            ));
+        }
     }
     if search.found.is_empty() {
         let wanted = options.format.filter(|format| *format != Format::Plain);
@@ -63,7 +73,7 @@ pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
 const SNIFFED: u64 = 4 << 10;
 
 impl Search<'_> {
-    /// `None` if it is neither a zip nor FPS. `outer` is the tree that holds it.
+    /// `None` if it is no zip, FPS or file of tasks. `outer` is the tree that holds it.
     fn file(&mut self, leaf: &Leaf, shown: String, outer: Option<&Tree>) -> Result<Option<()>, String> {
         let start = leaf.start(SNIFFED);
         if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
@@ -78,6 +88,15 @@ impl Search<'_> {
                 let reader = Reader::new(path.clone(), [].into(), self.options.clone());
                 self.add(path, move || fps::read(reader, item));
             }
+        } else if outer.is_none()
+            && Records::may_start(&start)
+            && self.options.format.is_none_or(|it| it == Format::Tasks)
+        {
+            let records =
+                leaf.to_file().and_then(Records::of).map_err(|error| format!("cannot read {shown}: {error}"))?;
+            self.found.extend(
+                tasks::items(records, &shown, self.options).into_iter().map(|(path, read)| Found { path, read }),
+            );
         } else {
             return Ok(None);
         }
@@ -232,7 +251,7 @@ fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
 
 fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
     let read = match format {
-        Format::Plain | Format::Fps => plain::read,
+        Format::Plain | Format::Fps | Format::Tasks => plain::read,
         Format::Kattis | Format::Domjudge => kattis::read,
         Format::Polygon => polygon::read,
         Format::Hydro => hydro::read,

@@ -16,6 +16,8 @@ mod plain;
 mod polygon;
 mod qingdao;
 mod reader;
+mod records;
+mod tasks;
 mod tree;
 mod yaml;
 
@@ -25,7 +27,9 @@ pub use contents::{Contents, Piece};
 pub use discover::{Found, discover};
 pub use export::layout;
 pub use labels::{Bound, Expectation};
-pub use package::{Example, Input, Lint, Notice, Output, Package, Timing, Validator};
+pub use package::{Example, Input, Lint, Notice, Output, Package, Timing, Validator, language_named};
+pub use records::{Record, Records, on_one_line};
+pub use tasks::{Task, id as task_id, no_id as no_task_id};
 
 use crate::model::{Files, words};
 
@@ -41,6 +45,8 @@ words! {
         Qingdao = "qingdao",
         Hustoj = "hustoj",
         Fps = "fps",
+        /// HumanEval, MBPP, APPS or LiveCodeBench.
+        Tasks = "tasks",
     }
 }
 
@@ -48,7 +54,11 @@ words! {
 #[group(skip)]
 pub struct Options {
     /// The problem's format [default: by its content]
-    #[arg(long, value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps", help_heading = "Import")]
+    #[arg(
+        long,
+        value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps|tasks",
+        help_heading = "Import"
+    )]
     pub format: Option<Format>,
     /// A copy of testlib.h, for a package that needs it and lacks it
     #[arg(long, value_name = "PATH", env = "JUDGED_TESTLIB", help_heading = "Import")]

@@ -14,6 +14,8 @@ pub struct Package {
     pub problem: Problem,
     pub timing: Timing,
     pub examples: Vec<Example>,
+    /// The solution that has yet to show whether a function task can work by value.
+    pub reference: Option<String>,
     pub validators: Vec<Validator>,
     /// For the validators, where the cases' inputs with no arguments will not do.
     pub inputs: Vec<Input>,
@@ -107,7 +109,19 @@ impl Default for Timing {
 impl Package {
     pub(super) fn new(format: Format, problem: Problem) -> Self {
         let (path, timing, examples, validators, inputs, outputs, notices, contents) = Default::default();
-        Self { path, format, problem, timing, examples, validators, inputs, outputs, notices, contents }
+        Self {
+            path,
+            format,
+            problem,
+            timing,
+            examples,
+            reference: None,
+            validators,
+            inputs,
+            outputs,
+            notices,
+            contents,
+        }
     }
 
     /// These formats' wall limits follow from their CPU limits, so a flag for the one must move the other.
@@ -193,7 +207,7 @@ impl Reader {
 
 /// The judge's id and extension for a language as other systems name it. One that the judge lacks
 /// keeps its name, so that a config can add it.
-pub(super) fn language_named(name: &str) -> (String, &'static str) {
+pub fn language_named(name: &str) -> (String, &'static str) {
     let name = name.trim().to_lowercase();
     let family = name.split(['.', ' ']).next().unwrap_or_default();
     let (id, extension) = match family {

@@ -11,7 +11,7 @@ use super::reader::{MOST_SETTINGS, Reader};
 use super::tree::join;
 use super::{Example, Format, Lint, Package, Validator, labels};
 use crate::model::{
-    Case, CaseSettings, Comparison, Convention, Digest, Factors, Files, Judging, Problem, Program, StatedLimits,
+    Case, CaseSettings, Comparison, Convention, Digest, Factors, Files, Judging, Problem, Program, StatedLimits, Style,
     is_default, is_within,
 };
 
@@ -59,10 +59,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     }
 
     let (mut cases, converts) = (Vec::new(), path.is_empty() && reader.is_zipped());
+    let is_script = settings.judging.function.as_ref().is_some_and(|function| function.style == Style::Script);
     for Pair { stem, input, answer } in reader.pairs(paths)? {
         let answer = match answer {
             Some(answer) => case_file(reader, &answer, false, converts)?,
-            None if settings.judging.interactor.is_some() => reader.put(&input, b"")?,
+            None if settings.judging.interactor.is_some() || is_script => reader.put(&input, b"")?,
             None => return Err(reader.no_answer(&input)),
         };
         let folder = stem.rsplit('/').nth(1).unwrap_or_default().to_lowercase();

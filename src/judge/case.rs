@@ -10,13 +10,14 @@ use std::sync::atomic::Ordering;
 use tempfile::TempDir;
 
 use super::execute::Executed;
+use super::function::Harnessed;
 use super::helper::{Brief, Heard, Helpers, Ready, start_of};
 use super::program::Executable;
 use super::toolchain::Toolchain;
 use super::{Errand, Judge};
-use crate::exec::{Job, Outcome, Side};
+use crate::exec::{Eof, Job, Outcome};
 use crate::model::{
-    Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Time, Verdict,
+    Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Verdict,
 };
 use crate::rules::ruling::{Mark, Ruling};
 use crate::rules::{attribute, compare, score};
@@ -38,9 +39,14 @@ pub struct Trial {
     pub runner: Runner,
     pub oracle: Oracle,
     pub is_scored: bool,
-    pub candidate: Executable,
+    pub candidate: Prepared,
     pub limits: RunLimits,
     pub helpers: Helpers,
+}
+
+pub enum Prepared {
+    Compiled(Executable),
+    Harnessed(Harnessed),
 }
 
 /// One execution of the candidate, and what was made of it.
@@ -64,7 +70,7 @@ impl Runner {
         (self.report(execution, stderr, &job.command.limits).await, inspected)
     }
 
-    async fn report(&self, mut execution: Execution, stderr: String, limits: &Limits) -> CaseReport {
+    pub async fn report(&self, mut execution: Execution, stderr: String, limits: &Limits) -> CaseReport {
         match execution.failure() {
             None => self.toolchain.proven.store(true, Ordering::Relaxed),
             Some(Verdict::RuntimeError) => {
@@ -81,10 +87,12 @@ impl Runner {
 impl Trial {
     pub async fn judge_case(&self, position: usize) -> Result<CaseReport> {
         let (case, limits) = (&self.oracle.cases[position], self.limits.of_case(position));
-        let job = self.candidate.job_within(&self.runner.toolchain, &limits, STDERR)?;
-        let Pass { mut report, mark, role, scores, .. } = match self.oracle.judging.compares() {
-            true => self.compared(case, job).await,
-            false => self.passes(case, job).await?,
+        let Pass { mut report, mark, role, scores, .. } = match &self.candidate {
+            Prepared::Harnessed(candidate) => Pass::new(Box::pin(self.tested(candidate, case, &limits, STDERR)).await?),
+            Prepared::Compiled(candidate) => match candidate.job_within(&self.runner.toolchain, &limits, STDERR)? {
+                job if self.oracle.judging.compares() => self.compared(case, job).await,
+                job => self.passes(case, job).await?,
+            },
         };
         if self.is_scored && report.verdict != Verdict::JudgeError {
             match score::of_case(
@@ -189,19 +197,16 @@ impl Trial {
     }
 
     /// Gives the file that the interactor wrote for a checker too.
-    async fn dialogue(&self, case: &Case, mut job: Job, interactor: &Ready, mut other: Job) -> (Pass, PathBuf) {
-        (job.side, other.side) = (Some(Side::Candidate), Some(Side::Interactor));
-        // It must outlast a candidate that uses all its time, and the half that waiting for a CPU may add.
-        let own = &mut other.command.limits;
-        own.wall = Time::from_micros(own.wall.micros() * 2 + job.command.limits.wall.micros() * 2);
-        let settles = |Outcome { evidence, stderr }: &Outcome| {
-            let status = evidence.exit_code.filter(|_| attribute(evidence, &other.command.limits) == Cause::Exited);
+    async fn dialogue(&self, case: &Case, job: Job, interactor: &Ready, other: Job) -> (Pass, PathBuf) {
+        let (limits, folder) = (job.command.limits, other.collect_into.clone().unwrap_or_default());
+        let settles = |Outcome { evidence, stderr }: &Outcome, limits: &Limits| {
+            let status = evidence.exit_code.filter(|_| attribute(evidence, limits) == Cause::Exited);
             !status.is_some_and(|status| interactor.ruling(status, stderr).is_ok_and(|it| !it.is_outright_rejection()))
         };
-        let [own, its] = self.runner.judge.converse([&job, &other], &self.runner.errand, settles).await;
-        let mut pass = Pass::new(self.runner.report(own.execution, own.stderr, &job.command.limits).await);
-        let heard =
-            interactor.hear(&its.execution, ("", &its.stderr), other.collect_into.as_deref().unwrap_or("".as_ref()));
+        let [own, its] =
+            self.runner.judge.converse([job, other], Eof::AtACleanExit, &self.runner.errand, settles).await;
+        let mut pass = Pass::new(self.runner.report(own.execution, own.stderr, &limits).await);
+        let heard = interactor.hear(&its.execution, ("", &its.stderr), &folder);
         let output = heard.output.clone();
         match (pass.report.verdict, its.execution.cause) {
             (Verdict::JudgeError, _) => {}
@@ -215,9 +220,7 @@ impl Trial {
     fn job(&self, case: &Case, mut job: Job, input: PathBuf) -> Job {
         let (judging, files) = (&self.oracle.judging, &mut job.command.files);
         job.command.arguments.extend(case.settings.arguments.iter().cloned());
-        files.extend(
-            case.settings.files.iter().map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content)))),
-        );
+        files.extend(self.files_of(case));
         files.extend(judging.output_file.clone().map(|name| (name, Given::OnDisk(None))));
         job.output_file.clone_from(&judging.output_file);
         match &judging.input_file {
@@ -229,7 +232,12 @@ impl Trial {
         job
     }
 
-    fn blob(&self, digest: crate::model::Digest) -> PathBuf {
+    /// Those that the candidate finds in its working directory.
+    pub(super) fn files_of(&self, case: &Case) -> impl Iterator<Item = (String, Given)> {
+        case.settings.files.iter().map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content))))
+    }
+
+    pub(super) fn blob(&self, digest: crate::model::Digest) -> PathBuf {
         self.runner.judge.store.blobs.path(digest)
     }
 }

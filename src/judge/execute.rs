@@ -7,9 +7,9 @@ use tokio::task::block_in_place;
 
 use super::pool::Lease;
 use super::{Errand, Judge};
-use crate::exec::{self, Job, Lent, Outcome, Purpose};
+use crate::exec::{self, Eof, Job, Lent, Outcome, Purpose, Side};
 use crate::messages;
-use crate::model::{Cause, Evidence, Execution, Limits, Size, Verdict};
+use crate::model::{Cause, Evidence, Execution, Limits, Size, Time, Verdict};
 use crate::rules::{attribute, explain, failure};
 
 /// Looking at this much takes less time than moving off the runtime's thread to do so.
@@ -89,18 +89,24 @@ impl Judge {
         (launcher.execute(job, slot, cancel).await, Some(launcher))
     }
 
-    /// The candidate and the interactor, on one slot. See `exec::converse`.
+    /// The candidate and the interactor, on one slot. See `exec::converse`, whose `settles` is given the interactor's limits too.
     pub(super) async fn converse(
         &self,
-        jobs: [&Job; 2],
+        [mut job, mut other]: [Job; 2],
+        eof: Eof,
         errand: &Errand,
-        settles: impl Fn(&Outcome) -> bool,
+        settles: impl Fn(&Outcome, &Limits) -> bool,
     ) -> [Executed<()>; 2] {
+        (job.side, other.side) = (Some(Side::Candidate), Some(Side::Interactor));
+        // It must outlast a candidate that uses all its time, and the half that waiting for a CPU may add.
+        let own = &mut other.command.limits;
+        own.wall = Time::from_micros(own.wall.micros() * 2 + job.command.limits.wall.micros() * 2);
+        let (jobs, settles) = ([&job, &other], |outcome: &Outcome| settles(outcome, &other.command.limits));
         let (limits, mut attempts) = (jobs.map(|job| &job.command.limits), 1);
         loop {
             let [own, other] = match errand.cancel.run_until_cancelled(self.pool.lease(&limits, errand.priority)).await
             {
-                Some(slot) => exec::converse(&self.launchers, slot.cpu, jobs, &errand.cancel, &settles).await,
+                Some(slot) => exec::converse(&self.launchers, slot.cpu, jobs, eof, &errand.cancel, &settles).await,
                 None => Ok([Outcome::never_started(), Outcome::never_started()]),
             }
             .unwrap_or_else(|error| [Outcome::setup_failed(&error), Outcome::setup_failed(&error)]);

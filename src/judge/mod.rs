@@ -6,6 +6,7 @@ mod compile;
 mod doctor;
 mod execute;
 mod fairness;
+mod function;
 mod helper;
 mod host;
 mod metrics;
@@ -32,12 +33,12 @@ pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
 pub use queue::Entry;
 pub use settings::Settings;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use toolbox::Toolbox;
 
-use self::builds::Builds;
+use self::builds::{Build, Builds};
 use self::host::Cgroups;
 use self::metrics::Metrics;
 use self::pool::Pool;
@@ -61,6 +62,8 @@ pub struct Judge {
     /// For files that last no longer than a run.
     temporary: PathBuf,
     builds: Builds,
+    /// The files of the harness, from the first function task on.
+    harness: OnceCell<Arc<Build>>,
     /// Its probes are in no queue, so one goes at a time.
     doctor: tokio::sync::Mutex<()>,
     queue: Queue,
@@ -133,6 +136,7 @@ impl Judge {
         let judge = Self {
             builds: Builds::open(config.state.join("judged.builds"), config.build_cache)?,
             settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
+            harness: OnceCell::new(),
             work: TaskTracker::new(),
             stirred: Notify::new(),
             doctor: tokio::sync::Mutex::default(),

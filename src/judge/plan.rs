@@ -9,7 +9,7 @@ use super::recipe::arrange;
 use super::{Settings, Toolbox, host};
 use crate::api::{Code, Fault, MOST_SOURCE};
 use crate::model::{
-    Allowance, Candidate, CaseReport, Digest, Environment, Judging, Oracle, Program, Size, StatedLimits,
+    Allowance, Binding, Candidate, CaseReport, Digest, Environment, Judging, Oracle, Program, Size, StatedLimits,
 };
 use crate::store::Hold;
 
@@ -58,6 +58,10 @@ impl Plan {
         let stdin = if let Task::Execute { stdin } = self.task { stdin } else { None };
         let sources = self.candidate.files.iter().map(|file| file.content);
         self.task.oracle().into_iter().flat_map(Oracle::blobs).chain(stdin).chain(sources).collect()
+    }
+
+    pub fn binding(&self) -> Binding {
+        Binding::of(&self.candidate, self.task.oracle(), &self.environment)
     }
 
     pub(super) fn move_to(&mut self, environment: Environment) {

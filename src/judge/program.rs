@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -63,11 +63,20 @@ impl ProgramFolder {
 
     /// Puts the files in it, readable by a slot's uid whatever the daemon's umask.
     pub fn fill_with(&self, files: &BTreeMap<String, PathBuf>) -> Result<()> {
+        self.fill(files, |source, target| fs::copy(source, target).map(drop))
+    }
+
+    /// Likewise, with `put` to make each file.
+    pub fn fill<T>(
+        &self,
+        files: impl IntoIterator<Item = (impl AsRef<Path>, T)>,
+        put: impl Fn(T, &Path) -> io::Result<()>,
+    ) -> Result<()> {
         let folder = self.on_host();
         let fill = || {
-            for (name, source) in files {
+            for (name, content) in files {
                 let target = folder.join(name);
-                target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(source, &target))?;
+                target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| put(content, &target))?;
             }
             let open = fs::Permissions::from_mode(0o755);
             WalkDir::new(&folder).into_iter().try_for_each(|entry| fs::set_permissions(entry?.path(), open.clone()))
@@ -169,7 +178,7 @@ impl Judge {
                 }
             };
         let executed =
-            self.execute(&program.job(None, 2048), errand, |output, _| std::io::read_to_string(output.take(64))).await;
+            self.execute(&program.job(None, 2048), errand, |output, _| io::read_to_string(output.take(64))).await;
         match (executed.execution.failure(), executed.inspected) {
             (None, Some(output)) if output.trim() == "ok" => Ok(()),
             (None, output) => Err(broken("output is not \"ok\"", &output.unwrap_or_default())),

@@ -72,6 +72,12 @@ pub fn arrange(
 }
 
 impl Recipe {
+    /// For a program that is in its folder already.
+    pub fn of_entry(name: &str) -> Self {
+        let (files, sources, defines) = Default::default();
+        Self { files, entry: name.to_owned(), sources, defines, digest: Digest::of(name.as_bytes()), _written: None }
+    }
+
     /// For a source of the judge's own.
     pub fn of_text(name: &str, text: &str, temporary: &Path) -> Result<Self> {
         let file = NamedTempFile::new_in(temporary).and_then(|file| fs::write(&file, text).map(|()| file));

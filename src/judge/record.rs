@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Plan, Task, host};
 use crate::messages;
-use crate::model::{Admission, Binding, CaseReport, CompileReport, GroupReport, Report, ShownCase, Verdict};
+use crate::model::{Admission, CaseReport, CompileReport, GroupReport, Report, ShownCase, Verdict};
 use crate::rules::score;
 use crate::store::{Hold, Record};
 use crate::sys::Error;
@@ -65,7 +65,7 @@ impl Findings {
             score,
             max_score: oracle.and_then(score::full_score),
             groups: groups.unwrap_or_default(),
-            binding: Binding::of(&plan.candidate, oracle, environment),
+            binding: plan.binding(),
             problem,
             version,
             budget: admission.budget.clone(),
@@ -76,6 +76,7 @@ impl Findings {
             toolchain: environment.toolchain.clone(),
             limits: environment.limits,
             comparison: oracle.filter(|oracle| oracle.judging.compares()).map(|oracle| oracle.comparison),
+            weaker: oracle.is_some_and(|oracle| oracle.judging.is_weaker()),
             compile,
             cases: cases.into_iter().map(ShownCase::Whole).collect(),
             error,

@@ -1,5 +1,6 @@
 //! A run from its start to its findings: the compile, then every case, spread over the idle slots, then the score.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
@@ -10,14 +11,17 @@ use futures_util::future::poll_immediate;
 use tokio::task::{JoinSet, block_in_place};
 use tracing::Instrument;
 
-use super::case::{Runner, Trial};
+use super::case::{Prepared, Runner, Trial};
+use super::function::may_not_compile;
 use super::helper::{Ready, start_of};
 use super::program::{Built, Executable};
 use super::recipe::Recipe;
 use super::record::{Findings, Judged};
 use super::{Errand, Judge, Plan, Task, Toolbox};
 use crate::api::Event;
-use crate::model::{Admission, CaseReport, Cause, Digest, GroupReport, Isolation, ShownCase, Verdict};
+use crate::model::{
+    Admission, CaseReport, Cause, CompileReport, Digest, GroupReport, Isolation, Limits, ShownCase, Verdict,
+};
 use crate::rules::ruling;
 use crate::rules::score::{self, Grade, Tally};
 use crate::store::Hold;
@@ -88,34 +92,44 @@ impl Judge {
         let toolchain = toolbox.toolchain(&plan.language).map_err(|fault| Error(fault.detail))?;
         let build = plan.task.oracle().and_then(|oracle| oracle.judging.build(&plan.language));
         let recipe = Recipe::new(&plan.candidate, &toolchain.language, build, (&self.store.blobs, &self.temporary))?;
-        let Built { compile, executable } = self.build(toolchain, &recipe, &plan.environment.limits, errand).await?;
-        findings.compile = compile;
-        let Some(candidate) = executable else {
-            let judge_failed = findings
-                .compile
-                .as_ref()
-                .is_some_and(|compile| compile.execution.failure() == Some(Verdict::JudgeError));
-            return if judge_failed { Ok(()) } else { self.prove(toolchain, errand).await };
-        };
-
         let own_errand = Errand { cancel: errand.cancel.child_token(), ..errand.clone() };
         let runner = Runner { judge: self.clone(), toolchain: toolchain.clone(), errand: own_errand };
+        let (limits, Findings { compile, cases, .. }) = (plan.environment.run_limits(), &mut *findings);
         let mut keep = |case: CaseReport| {
             let case = Arc::new(case);
             progress(Event::Case(ShownCase::Whole(case.clone())));
-            findings.cases.push(case);
+            cases.push(case);
         };
         let (oracle, fail_fast) = match &plan.task {
             Task::Judge { oracle, fail_fast, .. } => (*oracle.clone(), *fail_fast),
             Task::Execute { stdin } => {
-                keep(runner.execute_alone(&candidate, *stdin, hold).await);
+                if let Some(candidate) = runner.compile(&recipe, &limits.common, compile).await? {
+                    keep(runner.execute_alone(&candidate, *stdin, hold).await);
+                }
                 return Ok(());
             }
         };
+        let candidate = match oracle.judging.function.clone() {
+            Some(function) => Prepared::Harnessed(self.harness(function, &recipe, &limits.widest(), errand).await?),
+            None => match runner.compile(&recipe, &limits.common, compile).await? {
+                Some(executable) => Prepared::Compiled(executable),
+                None => return Ok(()),
+            },
+        };
         let helpers = self.build_helpers(&oracle.judging, toolbox, errand).await?;
-        let (limits, is_scored) = (plan.environment.run_limits(), score::is_scored(&oracle));
+        let is_scored = score::is_scored(&oracle);
         let trial = Arc::new(Trial { runner, oracle, is_scored, candidate, limits, helpers });
-        let stopped = trial.judge_cases(plan, fail_fast, keep).await?;
+        let mut known = Cow::Borrowed(&plan.reused);
+        // A compile would cost a function task more than all the rest, so it is only there to confirm a CE.
+        if matches!(trial.candidate, Prepared::Harnessed(_)) && known.is_empty() {
+            let first = trial.judge_case(0).await?;
+            if may_not_compile(&first) && trial.runner.compile(&recipe, &trial.limits.common, compile).await?.is_none()
+            {
+                return Ok(());
+            }
+            known.to_mut().insert(0, first);
+        }
+        let stopped = trial.judge_cases(&known, fail_fast, keep).await?;
         let is_whole = findings.cases.len() == trial.oracle.cases.len();
         if is_whole && findings.cases.iter().all(|case| case.verdict != Verdict::JudgeError) {
             findings.grades = Some(trial.grade(&findings.cases, errand).await?);
@@ -125,10 +139,10 @@ impl Judge {
 }
 
 impl Trial {
-    /// Gives whether a failure stopped it.
+    /// Gives whether a failure stopped it. The `known` cases are not executed.
     async fn judge_cases(
         self: &Arc<Self>,
-        plan: &Plan,
+        known: &BTreeMap<usize, CaseReport>,
         fail_fast: bool,
         mut keep: impl FnMut(CaseReport),
     ) -> Result<bool> {
@@ -141,7 +155,7 @@ impl Trial {
                 && !cancel.is_cancelled()
                 && let Some(position) = positions.next()
             {
-                let mut judge = Box::pin(self.clone().judge_named(position, plan.reused.get(&position).cloned()));
+                let mut judge = Box::pin(self.clone().judge_named(position, known.get(&position).cloned()));
                 // Each is a task of its own, since comparing blocks. Tasks start in any order, so
                 // it first takes its place in line from here.
                 match poll_immediate(&mut judge).await {
@@ -226,6 +240,22 @@ impl Judge {
 }
 
 impl Runner {
+    /// `None` if the compile failed.
+    async fn compile(
+        &self,
+        recipe: &Recipe,
+        limits: &Limits,
+        report: &mut Option<CompileReport>,
+    ) -> Result<Option<Executable>> {
+        let Built { compile, executable } = self.judge.build(&self.toolchain, recipe, limits, &self.errand).await?;
+        let judge_failed = compile.as_ref().is_some_and(|it| it.execution.failure() == Some(Verdict::JudgeError));
+        *report = compile;
+        if executable.is_none() && !judge_failed {
+            self.judge.prove(&self.toolchain, &self.errand).await?;
+        }
+        Ok(executable)
+    }
+
     async fn execute_alone(&self, candidate: &Executable, stdin: Option<Digest>, hold: &Hold) -> CaseReport {
         let blobs = &self.judge.store.blobs;
         let keep = |mut output: &File, _| {

@@ -77,6 +77,11 @@ impl Settings {
         stated.or(StatedLimits { wall, ..defaults }).resolve().map_err(|error| Code::InvalidLimit.fault(error))
     }
 
+    /// Of a function task's tests, which hold all that the candidate sends.
+    pub(super) fn tests_limits(&self, candidate: &Limits) -> std::result::Result<Limits, Fault> {
+        Ok(self.helper_limits(StatedLimits::default())?.widest(candidate))
+    }
+
     /// `flags` override all that the problem says, for every case and language.
     pub fn run_limits(
         &self,

@@ -40,8 +40,18 @@ impl Toolbox {
     }
 
     pub fn environment(&self, language: &str, limits: &RunLimits, judging: &Judging) -> Result<Environment, Fault> {
-        let own = self.settings.environment(self.toolchain(language)?, limits.common);
-        let helpers = judging.helpers().map(|(role, helper)| Ok(self.helper(role, helper)?.1));
+        let toolchain = self.toolchain(language)?;
+        let within = |limits| match (self.settings.environment(toolchain, limits), &judging.function) {
+            (environment, None) => Ok(environment),
+            (environment, Some(_)) => environment.harnessed().ok_or_else(|| {
+                Code::UnknownLanguage
+                    .fault(format!("the problem is a function task for Python, and not for {language}"))
+            }),
+        };
+        let own = within(limits.common)?;
+        let tests = judging.function.iter().filter(|function| !function.weaker);
+        let tests = tests.map(|_| within(self.settings.tests_limits(&limits.widest())?));
+        let helpers = judging.helpers().map(|(role, helper)| Ok(self.helper(role, helper)?.1)).chain(tests);
         Ok(Environment { case_limits: limits.cases.clone(), helpers: helpers.collect::<Result<_, Fault>>()?, ..own })
     }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Events, Ledger, check_label, current, new_id};
 use crate::api::{Code, ExecRequest, Fault, ProblemChoice, RunRequest};
 use crate::judge::{self, Plan, Task};
-use crate::model::{Admission, Allowance, Digest, Isolation, Priority, Problem, Report, Right, StatedLimits};
+use crate::model::{Admission, Allowance, Binding, Digest, Isolation, Priority, Problem, Report, Right, StatedLimits};
 use crate::rules::{changes, withhold};
 use crate::store::{Current, Key, StoredRun};
 
@@ -19,20 +19,8 @@ impl Ledger {
         if let Some(run) = self.earlier_run(key.as_ref(), priority)? {
             return Ok(run);
         }
-        let RunRequest { problem, source, language, limits, fail_fast, budget, .. } = request;
-        let mut intake = self.intake();
-        let (problem, stored) = match problem {
-            ProblemChoice::Given(_) if budget.is_some() => {
-                return Err(Code::InvalidProblem.fault("a budget is for a stored problem: give the problem's name"));
-            }
-            ProblemChoice::Given(content) => (intake.problem(*content)?, None),
-            ProblemChoice::Stored(name) => {
-                let Current { problem, version, .. } = self.store().read(|tables| current(tables, &name))?;
-                (problem, Some((name, version.version)))
-            }
-        };
-        let task = Task::Judge { oracle: problem.oracle().into(), fail_fast, stored };
-        let plan = self.settings.plan(intake.submission((source, language), (limits, problem.allowance()), task)?)?;
+        let budget = request.budget.clone();
+        let (plan, problem) = self.plan_run(request)?;
         let name = plan.task.stored().map(|(name, _)| name.clone());
         let name = name.as_deref();
         match name {
@@ -51,6 +39,29 @@ impl Ledger {
             Code::Forbidden | Code::BudgetClosed | Code::BudgetSpent => self.deny(name, fault),
             _ => fault,
         })
+    }
+
+    /// What a run of this request would be valid for, if it started now.
+    pub fn binding(&self, request: RunRequest) -> Result<Binding, Fault> {
+        self.plan_run(request).map(|(plan, _)| plan.binding())
+    }
+
+    fn plan_run(&self, request: RunRequest) -> Result<(Plan, Problem), Fault> {
+        let RunRequest { problem, source, language, limits, fail_fast, budget, .. } = request;
+        let mut intake = self.intake();
+        let (problem, stored) = match problem {
+            ProblemChoice::Given(_) if budget.is_some() => {
+                return Err(Code::InvalidProblem.fault("a budget is for a stored problem: give the problem's name"));
+            }
+            ProblemChoice::Given(content) => (intake.problem(*content)?, None),
+            ProblemChoice::Stored(name) => {
+                let Current { problem, version, .. } = self.store().read(|tables| current(tables, &name))?;
+                (problem, Some((name, version.version)))
+            }
+        };
+        let task = Task::Judge { oracle: problem.oracle().into(), fail_fast, stored };
+        let plan = self.settings.plan(intake.submission((source, language), (limits, problem.allowance()), task)?)?;
+        Ok((plan, problem))
     }
 
     pub fn admit_exec(&self, mut request: ExecRequest, key: Option<String>) -> Result<String, Fault> {

@@ -14,6 +14,8 @@ use super::{
 const SANDBOX_REVISION: u32 = 2;
 /// Raised by any change to `rules::attribute` that can change a verdict.
 const ATTRIBUTION_REVISION: u32 = 1;
+/// Raised by any change to the harness of function tasks, or to `rules::function`, that can change a verdict.
+const HARNESS_REVISION: u32 = 1;
 
 words! {
     /// Who holds a program to its memory and process limits.
@@ -109,6 +111,9 @@ pub struct Environment {
     pub isolation: Isolation,
     pub sandbox_revision: u32,
     pub attribution_revision: u32,
+    /// In a function task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harness_revision: Option<u32>,
     pub limits: Limits,
     pub compile_limits: Limits,
     pub language: Language,
@@ -116,7 +121,7 @@ pub struct Environment {
     /// Of the cases that have other limits, by position.
     #[serde(default, skip_serializing_if = "is_default")]
     pub case_limits: BTreeMap<usize, Limits>,
-    /// Those of the oracle's checkers, interactor and grader.
+    /// Those of the oracle's checkers, interactor and grader, and then that of a function task's tests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub helpers: Vec<Environment>,
 }
@@ -135,6 +140,7 @@ impl Environment {
             isolation,
             sandbox_revision: SANDBOX_REVISION,
             attribution_revision: ATTRIBUTION_REVISION,
+            harness_revision: None,
             limits,
             compile_limits,
             language,
@@ -142,6 +148,12 @@ impl Environment {
             case_limits: BTreeMap::new(),
             helpers: Vec::new(),
         }
+    }
+
+    /// As it is for a function task. `None` if its language takes none.
+    pub fn harnessed(mut self) -> Option<Self> {
+        self.language.run = self.language.harness_step()?;
+        Some(Self { harness_revision: Some(HARNESS_REVISION), ..self })
     }
 
     pub fn run_limits(&self) -> RunLimits {
@@ -156,6 +168,7 @@ impl Environment {
             .field("isolation", self.isolation)
             .field("sandbox_revision", self.sandbox_revision)
             .field("attribution_revision", self.attribution_revision)
+            .each("harness_revision", self.harness_revision)
             .field("toolchain", self.toolchain.digest)
             .field("source", &self.language.source);
         if let Some(compile) = &self.language.compile {
@@ -264,6 +277,7 @@ mod tests {
             isolation: Isolation::Namespaces,
             sandbox_revision: 1,
             attribution_revision: 1,
+            harness_revision: None,
             limits,
             compile_limits: Limits { pids: 512, ..limits },
             language: language.unwrap(),

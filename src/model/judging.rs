@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Case, Comparison, Digest, Size, StatedLimits, check_file_name, is_default, is_plain_path, words};
+use super::{
+    Case, Comparison, Digest, Function, Size, StatedLimits, check_file_name, is_default, is_plain_path, words,
+};
 
 /// The key in `builds` that stands for every language without one of its own.
 pub const ANY_LANGUAGE: &str = "*";
@@ -172,6 +174,9 @@ pub struct Judging {
     pub checkers: Vec<Helper>,
     #[serde(skip_serializing_if = "is_default")]
     pub interactor: Option<Helper>,
+    /// Each case calls the candidate's functions, in place of giving it an input.
+    #[serde(skip_serializing_if = "is_default")]
+    pub function: Option<Function>,
     /// How many times a Kattis helper may have the candidate executed for one case.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::whole")]
     pub passes: Option<u32>,
@@ -255,7 +260,11 @@ impl Judging {
 
     /// Whether the comparison decides, and no helper.
     pub fn compares(&self) -> bool {
-        self.checkers.is_empty() && self.interactor.is_none()
+        self.checkers.is_empty() && self.interactor.is_none() && self.function.is_none()
+    }
+
+    pub fn is_weaker(&self) -> bool {
+        self.function.as_ref().is_some_and(|function| function.weaker)
     }
 
     pub fn build(&self, language: &str) -> Option<&Build> {
@@ -270,6 +279,7 @@ impl Judging {
     /// Whether the judge can follow it on these cases.
     pub fn check(&self, cases: &[Case]) -> Result<(), String> {
         self.check_helpers()?;
+        self.check_function(cases).map_err(|error| format!("the function task: {error}"))?;
         for (language, build) in &self.builds {
             check_files(&build.files, build.entry.as_ref())
                 .and_then(|()| check_arguments(&build.defines))
@@ -336,6 +346,18 @@ impl Judging {
             _ => return Ok(()),
         };
         Err(fault.to_owned())
+    }
+
+    fn check_function(&self, cases: &[Case]) -> Result<(), String> {
+        let Some(function) = &self.function else { return Ok(()) };
+        if !self.checkers.is_empty() || self.interactor.is_some() {
+            return Err("its tests decide, so it can have no checker or interactor".into());
+        }
+        let has_arguments = cases.iter().any(|case| !case.settings.arguments.is_empty());
+        if self.input_file.is_some() || self.output_file.is_some() || has_arguments {
+            return Err("it can have no input file, output file or arguments".into());
+        }
+        function.check()
     }
 
     /// Gives their names.

@@ -32,6 +32,9 @@ pub struct Language {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub precompiled_header: Option<PrecompiledHeader>,
     pub run: Step,
+    /// Without it the language takes no function tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<Harness>,
     pub heap: Option<Heap>,
     /// What the runtime writes to stderr when an error is not caught. It tells a checker's crash from its ruling.
     #[serde(default)]
@@ -44,6 +47,12 @@ pub struct Language {
 }
 
 impl Language {
+    /// What takes the place of `run` in a function task.
+    pub fn harness_step(&self) -> Option<Step> {
+        let Harness { command, env, .. } = self.function.clone()?;
+        Some(Step { command, env: self.run.env.clone().into_iter().chain(env).collect(), ..self.run.clone() })
+    }
+
     /// Whether the file's extension is one of its own, or that of the name that it saves sources under.
     pub fn reads(&self, file: &str) -> bool {
         let its = extension(file);
@@ -71,6 +80,19 @@ pub struct Step {
 
 fn system_folders() -> Vec<String> {
     ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"].map(String::from).into()
+}
+
+/// How a Python interpreter runs the judge's harness. It sees what `run` sees.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Harness {
+    pub command: Vec<String>,
+    /// Beside that of `run`.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Whether executions may be forked from an interpreter that has started already.
+    #[serde(default)]
+    pub forks: bool,
 }
 
 /// A header that the compile step is run on once, for all the sources that start by including it.

@@ -3,6 +3,7 @@
 mod binding;
 mod digest;
 mod evidence;
+mod function;
 mod judging;
 mod language;
 mod ledger;
@@ -17,6 +18,7 @@ mod units;
 pub use binding::*;
 pub use digest::*;
 pub use evidence::*;
+pub use function::*;
 pub use judging::*;
 pub use language::*;
 pub use ledger::*;

@@ -23,6 +23,8 @@ words! {
         StrictLines = "strict_lines",
         /// Byte by byte, ignoring white space at the end.
         TrimEnd = "trim_end",
+        /// Line by line, without the blanks around each. Lines of numbers may spell the same numbers differently.
+        DecimalLines = "decimal_lines",
         /// The Kattis default validator.
         Kattis = "kattis",
         /// This and the rest are testlib's stock checkers.
@@ -66,8 +68,10 @@ pub struct Comparison {
 impl Mode {
     /// The stock testlib checker with this name, if it is built in.
     pub fn stock(name: &str) -> Option<Self> {
-        use Mode::{Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd};
-        name.parse().ok().filter(|mode| ![Lines, Tokens, Exact, StrictLines, TrimEnd, Kattis].contains(mode))
+        use Mode::{DecimalLines, Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd};
+        name.parse()
+            .ok()
+            .filter(|mode| ![Lines, Tokens, Exact, StrictLines, TrimEnd, DecimalLines, Kattis].contains(mode))
     }
 }
 

@@ -58,7 +58,7 @@ pub struct CaseReport {
     /// What it said for the judges' eyes alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge_message: Option<String>,
-    /// The last execution of a checker or interactor.
+    /// The last execution of a checker or interactor, or that of a function task's tests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checker: Option<Box<Execution>>,
     /// With JE: how the checker or interactor failed.
@@ -226,9 +226,12 @@ pub struct Report {
     pub language: String,
     pub toolchain: ToolchainIdentity,
     pub limits: Limits,
-    /// Null for a lone execution, and where a checker or interactor decides.
+    /// Null for a lone execution, and where a checker, an interactor or tests decide.
     pub comparison: Option<Comparison>,
-    /// Null for a language with no compile step.
+    /// Whether it is of a function task whose tests share the candidate's process.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub weaker: bool,
+    /// Null for a language with no compile step, and in a function task unless the verdict is CE.
     pub compile: Option<CompileReport>,
     pub cases: Vec<ShownCase>,
     /// With JE: what went wrong in the judge.

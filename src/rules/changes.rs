@@ -72,6 +72,11 @@ pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
     changes.extend(moved("architecture", &old.architecture, &new.architecture));
     changes.extend(moved("the judge's sandbox revision", old.sandbox_revision, new.sandbox_revision));
     changes.extend(moved("the judge's attribution revision", old.attribution_revision, new.attribution_revision));
+    changes.extend(moved(
+        "the judge's harness revision",
+        or_unset(old.harness_revision),
+        or_unset(new.harness_revision),
+    ));
     // What has been said of the whole run is not said again of a part.
     let common = changes.clone();
     let of_part = |part: String, own: Vec<String>| {

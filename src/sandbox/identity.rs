@@ -35,6 +35,8 @@ impl Identity {
             (false, true) => Self::claim(range)?.mapped_beside_the_daemon(process)?,
             (false, false) => Self::in_user_namespace(range.first)?,
         };
+        // If this fails, so do forkers, and then each execution starts its own interpreter.
+        crate::sys::launch::allow_forkers().ok();
         // The bounding set acts only at exec, so the launcher can empty it once for all programs.
         for bit in 0..u64::BITS {
             match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
@@ -45,9 +47,9 @@ impl Identity {
         Ok(identity)
     }
 
-    /// The judge's own processes that RLIMIT_NPROC counts along with the program's: launcher and init.
-    pub fn companions(&self) -> u64 {
-        if self.claim.is_some() { 0 } else { 2 }
+    /// The judge's own processes that RLIMIT_NPROC counts along with the program's: launcher, init and forkers.
+    pub fn companions(&self, forkers: u64) -> u64 {
+        if self.claim.is_some() { 0 } else { 2 + forkers }
     }
 
     /// The uid that a program has to change to. Otherwise it has it from the launcher.

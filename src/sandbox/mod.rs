@@ -2,6 +2,7 @@
 //!
 //! All of it but `Layout` runs in a launcher.
 
+mod forkers;
 mod identity;
 mod layout;
 mod mounts;
@@ -22,6 +23,7 @@ use nix::unistd::sethostname;
 use seccompiler::BpfProgram;
 use serde::{Deserialize, Serialize};
 
+use self::forkers::Forkers;
 use self::identity::Identity;
 pub use self::identity::can_change_uid;
 pub use self::layout::Layout;
@@ -68,11 +70,13 @@ pub struct Command {
     pub files: BTreeMap<String, Given>,
     /// The arguments that are paths in the working directory. They are made absolute.
     pub paths: Range<usize>,
+    /// Whether it can serve as a forker, with `--fork` after its arguments.
+    pub forks: bool,
 }
 
 impl Command {
     pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Layout) -> Self {
-        Self { arguments, env, limits, layout, program: None, files: BTreeMap::new(), paths: 0..0 }
+        Self { arguments, env, limits, layout, program: None, files: BTreeMap::new(), paths: 0..0, forks: false }
     }
 }
 
@@ -80,6 +84,7 @@ impl Command {
 pub struct Sandbox {
     setup: Setup,
     spawner: Spawner,
+    forkers: Forkers,
     /// `None` under `isolation = "none"`.
     walls: Option<Walls>,
 }
@@ -106,7 +111,7 @@ impl Sandbox {
             }
         };
         seccomp::keep_output_blocking()?;
-        Ok(Self { setup, spawner: Spawner::new(process)?, walls })
+        Ok(Self { setup, spawner: Spawner::new(process)?, forkers: Forkers::default(), walls })
     }
 
     /// Whether RLIMIT_NPROC can hold a program to its process limit: it needs a uid of the launcher's own.
@@ -130,13 +135,16 @@ impl Sandbox {
         stdio: [OwnedFd; 3],
         cgroup: Option<BorrowedFd<'_>>,
     ) -> Result<Init> {
-        // Under `cgroup` it would fail a fork before `pids.max` could count it.
-        let by_rlimit = self.walls.as_ref().filter(|_| self.setup.enforcement == Enforcement::Watchdog);
-        let processes = by_rlimit.map(|walls| u64::from(command.limits.pids) + walls.identity.companions());
+        let mut processes = None;
         let own_mounts;
         let walls = match &mut self.walls {
             Some(Walls { identity, roots, filter }) => {
                 let root = roots.prepare(&command.layout, &self.setup.temporary)?;
+                self.forkers.prepare(command, root, &mut self.spawner, cgroup.is_some());
+                // Under `cgroup` it would fail a fork before `pids.max` could count it.
+                if self.setup.enforcement == Enforcement::Watchdog {
+                    processes = Some(u64::from(command.limits.pids) + identity.companions(self.forkers.count()));
+                }
                 own_mounts = OwnMounts::new(command, scratch)?;
                 let (mounts, uid) = (own_mounts.in_order(scratch)?, identity.uid_to_assume());
                 Some(launch::Walls { root, mounts, uid, filter: filter.clone() })
@@ -144,7 +152,7 @@ impl Sandbox {
             None => None,
         };
         let (work, temporary) = scratch.paths();
-        self.spawner.start(Launch {
+        let launch = Launch {
             walls,
             cgroup,
             stdio: stdio.each_ref().map(AsFd::as_fd),
@@ -154,7 +162,16 @@ impl Sandbox {
             rlimits: program::rlimits(&command.limits, processes),
             is_pinned: self.setup.is_pinned,
             starts_small: self.setup.enforcement == Enforcement::Watchdog && command.limits.memory < SMALL_LIMIT,
-        })
+        };
+        self.spawner.start(launch, self.forkers.of(command))
+    }
+
+    pub fn has_forkers(&self) -> bool {
+        self.forkers.count() > 0
+    }
+
+    pub fn end_forkers(&mut self) {
+        self.forkers.clear();
     }
 
     /// Ends whatever is left of the last program and its init.

@@ -47,7 +47,7 @@ impl OwnMounts {
     }
 }
 
-fn copy(path: &Path, is_writable: bool) -> Result<OwnedFd> {
+pub fn copy(path: &Path, is_writable: bool) -> Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
     let copy = open_tree(CWD, path, flags).on("bind", path)?;
     if !is_writable {

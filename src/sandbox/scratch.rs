@@ -1,7 +1,7 @@
 //! Where one execution may write: its working directory, `/tmp` and `/dev/shm`, under one cap.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,8 @@ pub(super) const FOLDERS: [(&str, &str); 3] = [("shm", "/dev/shm"), (TEMPORARY, 
 pub enum Given {
     /// It counts as the program's memory, like a file of its own making.
     Copy(PathBuf),
+    /// Likewise.
+    Text(String),
     ReadOnly(PathBuf),
     /// A copy, or an empty file, that it can write to at no cost in memory.
     OnDisk(Option<PathBuf>),
@@ -108,12 +110,13 @@ impl Scratch {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mut copy = File::from(openat(&self.top, &path, flags, Mode::from(0o755))?);
             source.map_or(Ok(0), |source| io::copy(&mut File::open(source)?, &mut copy))?;
-            std::os::unix::fs::fchown(&copy, self.owner, self.owner)
+            std::os::unix::fs::fchown(&copy, self.owner, self.owner).map(|()| copy)
         };
         let (shown, is_writable) = match (given, self.owner) {
             (Given::Folder, _) => return self.make_folder(&path),
-            (Given::Copy(source), _) => return create(Some(source)),
-            (Given::OnDisk(source), None) => return create(source.as_ref()),
+            (Given::Copy(source), _) => return create(Some(source)).map(drop),
+            (Given::Text(text), _) => return create(None)?.write_all(text.as_bytes()),
+            (Given::OnDisk(source), None) => return create(source.as_ref()).map(drop),
             (Given::ReadOnly(source), None) => return Ok(symlinkat(source, &self.top, &path)?),
             (Given::ReadOnly(source), Some(_)) => (source.clone(), false),
             (Given::OnDisk(source), Some(_)) => {
@@ -126,7 +129,7 @@ impl Scratch {
                 (copy, true)
             }
         };
-        create(None).map(|()| self.binds.push((name.to_owned(), shown, is_writable)))
+        create(None).map(|_| self.binds.push((name.to_owned(), shown, is_writable)))
     }
 
     fn with_folders(self) -> Result<Self> {

@@ -69,6 +69,7 @@ pub async fn perform(arguments: &Arguments, verify: &Verify) -> Outcome {
             let mut package = found.read().map_err(requests::bad_input)?;
             package.release_wall_limit(verify.limits.stated());
             verify.compare.apply(&mut package.problem)?;
+            session.settle(&mut package, verify.limits.stated(), Priority::Bulk).await?;
             let (client, limits) = (&session.client, verify.limits.stated());
             let verifier =
                 Verifier { client, package: &package, limits, priority: Priority::Bulk, progress: &progress };

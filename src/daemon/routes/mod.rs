@@ -32,7 +32,7 @@ type Reply<T> = Result<Json<T>, Fault>;
 #[openapi(
     info(title = "judged", description = "HTTP/1.1 on a Unix socket. A wrong answer is a 200, and so is a refused accept."),
     paths(
-        runs::run, runs::exec, runs::show, runs::stdout, runs::source, runs::replay,
+        runs::run, runs::exec, runs::binding, runs::show, runs::stdout, runs::source, runs::replay,
         runs::wait, runs::cancel, runs::recent, runs::queue, monitoring::health, monitoring::metrics,
         blobs::missing, blobs::put, blobs::get,
         problems::list, problems::add, problems::show, problems::diff,
@@ -72,6 +72,7 @@ pub fn router(judge: Arc<Judge>) -> Router {
         ("/v1/runs/{run}/wait", Enter, get(runs::wait)),
         ("/v1/runs/{run}/cancel", Enter, post(runs::cancel)),
         ("/v1/executions", Run, post(runs::exec)),
+        ("/v1/bindings", Run, post(runs::binding)),
         ("/v1/runs/{run}", Enter, get(runs::show)),
         ("/v1/runs/{run}/stdout", Enter, get(runs::stdout)),
         ("/v1/runs/{run}/source", Enter, get(runs::source)),

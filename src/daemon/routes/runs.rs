@@ -17,7 +17,7 @@ use crate::api::{
 };
 use crate::daemon::reply::{JsonBody, Query, Segment};
 use crate::ledger::{Events, Ledger};
-use crate::model::{Priority, Report};
+use crate::model::{Binding, Priority, Report};
 
 /// Judges a candidate on every case. Closing the connection cancels the run, unless it is detached or has a key.
 #[utoipa::path(post, path = "/v1/runs", request_body = RunRequest,
@@ -49,6 +49,14 @@ pub async fn exec(
     JsonBody(request): JsonBody<ExecRequest>,
 ) -> Result<Response, Fault> {
     answer(&ledger, request.detach, &headers, |key| ledger.admit_exec(request, key)).await
+}
+
+/// The binding that a run of this request would have now. Nothing is executed.
+#[utoipa::path(post, path = "/v1/bindings", request_body = RunRequest, responses(
+    (status = 200, description = "The binding", body = Binding),
+))]
+pub async fn binding(Extension(ledger): Caller, JsonBody(request): JsonBody<RunRequest>) -> Reply<Binding> {
+    reply(|| ledger.binding(request))
 }
 
 /// A run's report, or how far it has come.

@@ -80,6 +80,13 @@ impl Toolchain {
         self.command(&self.language.run, &self.run_layout, arguments)
     }
 
+    /// For either side of a function task.
+    pub fn harness_command(&self, arguments: &Arguments<'_>) -> Result<Command> {
+        let step = self.language.harness_step().ok_or_else(|| Error("the language has no function tasks".into()))?;
+        let forks = self.language.function.as_ref().is_some_and(|harness| harness.forks);
+        Ok(Command { forks, ..self.command(&step, &self.run_layout, arguments)? })
+    }
+
     fn command(&self, step: &Step, layout: &Layout, arguments: &Arguments<'_>) -> Result<Command> {
         let Arguments { recipe, program, limits } = *arguments;
         let mut values = self.values.clone();

@@ -1,6 +1,7 @@
 //! Compares an output with an answer, as bytes and in bounded memory, however long a line is.
 
 mod cursor;
+mod decimals;
 mod kattis;
 mod stock;
 #[cfg(test)]
@@ -34,6 +35,7 @@ pub fn compare(
         (Mode::Tokens, _) => tokens::compare(comparison, output, answer),
         (Mode::Kattis, _) => kattis::compare(comparison, output, answer),
         (Mode::StrictLines, _) => strict_lines(output, answer),
+        (Mode::DecimalLines, _) => decimals::compare(output, answer),
         (Mode::TrimEnd, _) => bytes(output, answer, is_space),
         _ => bytes(output, answer, |_| false),
     }

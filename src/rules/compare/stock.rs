@@ -37,7 +37,13 @@ pub enum Token {
 impl Checker {
     pub fn of(mode: Mode) -> Option<Self> {
         Some(match mode {
-            Mode::Lines | Mode::Tokens | Mode::Exact | Mode::StrictLines | Mode::TrimEnd | Mode::Kattis => return None,
+            Mode::Lines
+            | Mode::Tokens
+            | Mode::Exact
+            | Mode::StrictLines
+            | Mode::TrimEnd
+            | Mode::DecimalLines
+            | Mode::Kattis => return None,
             Mode::Wcmp => Self::Every(Token::Word),
             Mode::Lcmp => Self::WordsByLine,
             Mode::Fcmp => Self::WholeLines,

@@ -12,7 +12,7 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 use crate::sys::SingleThreaded;
 
 /// `CLONE_INTO_CGROUP`, which does not fit the type that `libc` gives it on every target.
-const INTO_CGROUP: u64 = 1 << 33;
+pub const INTO_CGROUP: u64 = 1 << 33;
 const STACK_SIZE: usize = 256 << 10;
 
 /// The lowest address of a stack that is never unmapped. As much again lies below it, as a guard.

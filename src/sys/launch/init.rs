@@ -17,7 +17,7 @@ use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space,
 
 use super::note::{Ending, Note, Noted, Step};
 use super::program::{self, Start};
-use super::{Mount, Shared, Walls, clone};
+use super::{Mount, Shared, Walls, clone, forker};
 use crate::sys::process::exit_now;
 use crate::sys::{monotonic, new_filesystem, procfs};
 
@@ -45,7 +45,8 @@ fn run(shared: &Shared<'_>, untold: &mut Option<Note>) -> Step<Ending> {
         Some(walls) => enter(walls)?,
         None => set_child_subreaper(Some(getpid())).step("become a subreaper")?,
     }
-    let (program, started) = start(shared)?;
+    let (program, started) =
+        shared.order.as_ref().map_or_else(|| start(shared), |order| forker::start(shared, order))?;
     let Some(rss_at_start) = started.max_rss_at_start() else { return Err(started) };
     // An interactor that closes its stdout means the candidate to see that.
     for descriptor in shared.launch.stdio {

@@ -7,6 +7,7 @@
 #![expect(clippy::result_large_err, reason = "a box would allocate")]
 
 mod clone;
+mod forker;
 mod init;
 mod note;
 mod program;
@@ -29,6 +30,8 @@ use rustix::process::Resource;
 use seccompiler::BpfProgram;
 
 use self::clone::Stack;
+use self::forker::Order;
+pub use self::forker::{Forker, Interpreter, allow_forkers};
 pub use self::note::{Ending, Message};
 use self::note::{Note, Slate};
 use super::{Context, Error, Result, SingleThreaded, process};
@@ -87,6 +90,7 @@ pub struct Spawner {
 /// What the children read. Each has its own copy of the descriptors.
 struct Shared<'a> {
     launch: Launch<'a>,
+    order: Option<Order<'a>>,
     process: SingleThreaded,
     proc: BorrowedFd<'a>,
     deaths: BorrowedFd<'a>,
@@ -123,11 +127,11 @@ impl Spawner {
         })
     }
 
-    /// The program gets as far as its exec, and waits there for `Init::go`.
-    pub fn start(&mut self, launch: Launch<'_>) -> Result<Init> {
-        self.reap();
-        // The last program cleared it by changing its uid, and so gave this process's files in /proc to root.
-        prctl::set_dumpable(self.is_dumpable).step("restore the dumpable flag")?;
+    /// The program gets as far as its exec, and waits there for `Init::go`. A fork waits at the same point.
+    pub fn start(&mut self, launch: Launch<'_>, forker: Option<&Forker>) -> Result<Init> {
+        self.restore_dumpable()?;
+        let order =
+            forker.zip(launch.walls.as_ref()).map(|(forker, walls)| forker.order(&launch, walls)).transpose()?;
         let (socket, theirs) = UnixStream::pair().step("create init's socket")?;
         let flags = match launch.walls {
             Some(_) if launch.starts_small => CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS,
@@ -140,6 +144,7 @@ impl Spawner {
         let shared = Box::new(Shared {
             pointers: [&launch.arguments, &launch.env].map(pointers),
             launch,
+            order,
             process: self.process,
             proc: self.proc.as_fd(),
             deaths: self.deaths.as_fd(),
@@ -169,9 +174,19 @@ impl Spawner {
         let Some((init, shared)) = self.init.take() else { return };
         kill(init, Signal::SIGKILL).ok();
         while nix::sys::wait::waitpid(init, None) == Err(nix::Error::EINTR) {}
-        init::kill_children();
+        // SAFETY: nothing writes to it.
+        if unsafe { shared.as_ref() }.launch.walls.is_none() {
+            // A pid namespace would have taken them along with its init.
+            init::kill_children();
+        }
         // SAFETY: it came from a box, and every process that could read it is dead.
         drop(unsafe { Box::from_raw(shared.as_ptr()) });
+    }
+
+    /// The last program cleared it by changing its uid, and so gave this process's files in /proc to root.
+    fn restore_dumpable(&mut self) -> Result<()> {
+        self.reap();
+        prctl::set_dumpable(self.is_dumpable).step("restore the dumpable flag")
     }
 }
 

@@ -1,4 +1,6 @@
 //! The last steps before a program's first instruction, in order, in its own process.
+//!
+//! `forker` lists the same steps for a program that is forked.
 
 use std::convert::Infallible;
 use std::ffi::CStr;
@@ -7,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::SigSet;
 use rustix::fs::{Mode, OFlags, openat};
-use rustix::process::{Gid, Rlimit, Uid, chdir, setrlimit, setsid};
+use rustix::process::{Gid, Pid, Rlimit, Uid, chdir, setrlimit, setsid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{
     CapabilitySet, CapabilitySets, CpuSet, sched_setaffinity, set_capabilities, set_no_new_privs, set_thread_groups,
@@ -53,7 +55,7 @@ fn become_program(&Start { shared, cgroup_to_join }: &Start<'_>) -> Step<Infalli
     }
     // The filter would refuse the move to a CPU.
     if launch.is_pinned {
-        await_turn(shared.socket)?;
+        await_turn(shared.socket, None)?;
     }
     if let Some(walls) = &launch.walls {
         give_up_privileges(walls)?;
@@ -62,7 +64,7 @@ fn become_program(&Start { shared, cgroup_to_join }: &Start<'_>) -> Step<Infalli
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     SigSet::empty().thread_set_mask().step("unblock signals")?;
     if !launch.is_pinned {
-        await_turn(shared.socket)?;
+        await_turn(shared.socket, None)?;
     }
 
     let max_rss = getrusage(UsageWho::RUSAGE_SELF).step("read its own usage")?.max_rss().cast_unsigned() << 10;
@@ -76,7 +78,8 @@ fn become_program(&Start { shared, cgroup_to_join }: &Start<'_>) -> Step<Infalli
         .step(format_args!("execute {}", launch.arguments.first().map_or("", |it| text(it))))
 }
 
-fn await_turn(launcher: BorrowedFd<'_>) -> Step<()> {
+/// `program` is `None` for the caller.
+pub(super) fn await_turn(launcher: BorrowedFd<'_>, program: Option<Pid>) -> Step<()> {
     let mut word = [0; size_of::<usize>()];
     let count = rustix::io::read(launcher, &mut word).step("wait for its turn")?;
     match usize::from_ne_bytes(word) {
@@ -85,7 +88,7 @@ fn await_turn(launcher: BorrowedFd<'_>) -> Step<()> {
         cpu => {
             let mut only = CpuSet::new();
             only.set(cpu);
-            sched_setaffinity(None, &only).step(format_args!("move to CPU {cpu}"))
+            sched_setaffinity(program, &only).step(format_args!("move to CPU {cpu}"))
         }
     }
 }
@@ -110,7 +113,7 @@ fn give_up_privileges(walls: &Walls<'_>) -> Step<()> {
     unsafe { clone::syscall(libc::SYS_seccomp, words) }.map(drop).step("install the seccomp filter")
 }
 
-fn write_at(folder: BorrowedFd<'_>, name: &CStr, value: &str) -> rustix::io::Result<usize> {
+pub(super) fn write_at(folder: BorrowedFd<'_>, name: &CStr, value: &str) -> rustix::io::Result<usize> {
     rustix::io::write(openat(folder, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, value.as_bytes())
 }
 

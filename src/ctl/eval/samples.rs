@@ -1,0 +1,54 @@
+//! A sample: code for a task, among fields that are passed on as they are.
+
+use serde::{Deserialize, Serialize};
+
+use super::desk::json;
+use super::results::ADDED;
+use crate::import::{Record, language_named, on_one_line, task_id};
+
+/// LiveCodeBench has all of a task's samples in one object.
+const LIST: &str = "code_list";
+
+#[derive(Serialize, Deserialize)]
+pub struct Sample {
+    pub line: u64,
+    pub task: Option<String>,
+    pub language: String,
+    pub code: String,
+    /// Whether the code continues the task's prompt.
+    pub is_completion: bool,
+    /// As JSON, each followed by a comma.
+    pub fields: String,
+}
+
+pub fn of(record: &Record, line: u64, language: &str) -> Result<Vec<Sample>, String> {
+    let (task, own_language) = (task_id(record)?, record.get::<String>("language")?.filter(|name| !name.is_empty()));
+    let language = own_language.map_or_else(|| language.to_owned(), |name| language_named(&name).0);
+    let fields = |without: &[&str]| {
+        let kept = record.fields().filter(|(key, _)| !ADDED.contains(key) && !without.contains(key));
+        kept.map(|(key, value)| format!("{}:{},", json(&key), on_one_line(value))).collect::<String>()
+    };
+    let sample = |code, is_completion, fields| Sample {
+        line,
+        task: task.clone(),
+        language: language.clone(),
+        code,
+        is_completion,
+        fields,
+    };
+    for (key, is_completion) in [("solution", false), ("completion", true)] {
+        if let Some(code) = record.get(key)? {
+            return Ok(vec![sample(code, is_completion, fields(&[]))]);
+        }
+    }
+    let list: Vec<String> = record.get(LIST)?.ok_or("it has no completion, solution or code_list")?;
+    if list.is_empty() {
+        return Err(format!("its {LIST} is empty"));
+    }
+    let shared = fields(&[LIST, "solution", "code_index"]);
+    let one = |(index, code): (usize, String)| {
+        let fields = format!(r#"{shared}"code_index":{index},"solution":{},"#, json(&code));
+        sample(code, false, fields)
+    };
+    Ok(list.into_iter().enumerate().map(one).collect())
+}

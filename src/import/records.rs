@@ -1,0 +1,323 @@
+//! Files of JSON objects, read one at a time: JSONL or an array, gzipped or not.
+//!
+//! Values are kept as they were written. Python writes NaN and integers of any size, which must come through.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use serde::Deserializer as _;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::api::MOST_BLOB;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+
+pub struct Records {
+    from: Box<dyn BufRead>,
+    /// Of the next byte, from 1.
+    line: u64,
+    shape: Shape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Unknown,
+    Lines,
+    /// Objects that spread over lines, in an array that is open, or in none.
+    Spread {
+        in_array: bool,
+    },
+    Ended,
+}
+
+/// One object.
+pub struct Record {
+    text: String,
+    fields: Vec<(String, Range<usize>)>,
+}
+
+/// Follows JSON text byte by byte, and tells what is outside of strings.
+#[derive(Default)]
+struct Quoting {
+    in_string: bool,
+    is_escaped: bool,
+}
+
+impl Records {
+    /// `-` is stdin.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        if path == "-" { Self::of(io::stdin()) } else { Self::of(File::open(path)?) }
+    }
+
+    pub fn of(from: impl Read + 'static) -> io::Result<Self> {
+        let mut from = BufReader::new(from);
+        let bytes: Box<dyn Read> =
+            if from.fill_buf()?.starts_with(GZIP) { Box::new(MultiGzDecoder::new(from)) } else { Box::new(from) };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Self { from: Box::new(BufReader::with_capacity(1 << 16, text)), line: 1, shape: Shape::Unknown })
+    }
+
+    /// Whether a file that starts like this may be one.
+    pub fn may_start(start: &[u8]) -> bool {
+        start.starts_with(GZIP) || super::reader::decode(start).trim_start().starts_with(['{', '['])
+    }
+
+    /// Goes to the next record, if there is one.
+    fn find(&mut self) -> io::Result<bool> {
+        while let Some(&byte) = self.from.fill_buf()?.first() {
+            match (byte, self.shape) {
+                (b'\n', _) => self.line += 1,
+                (b' ' | b'\t' | b'\r', _) | (b',', Shape::Spread { .. }) => {}
+                (b'[', Shape::Unknown | Shape::Spread { in_array: false }) => {
+                    self.shape = Shape::Spread { in_array: true }
+                }
+                (b']', Shape::Spread { in_array: true }) => self.shape = Shape::Spread { in_array: false },
+                (_, Shape::Unknown) => {
+                    let is_spread = [&b"{\n "[..], b"{\r\n ", b"{\n\t", b"{\r\n\t"];
+                    let start = self.from.fill_buf()?;
+                    let is_spread = is_spread.iter().any(|opening| start.starts_with(opening));
+                    self.shape = if is_spread { Shape::Spread { in_array: false } } else { Shape::Lines };
+                    return Ok(true);
+                }
+                _ => return Ok(true),
+            }
+            self.from.consume(1);
+        }
+        match self.shape {
+            Shape::Spread { in_array: true } => Err(io::Error::other("the file ends before its array does")),
+            _ => Ok(false),
+        }
+    }
+
+    fn read(&mut self) -> io::Result<Vec<u8>> {
+        let (mut bytes, mut quoting, mut depth) = (Vec::new(), Quoting::default(), 0_u64);
+        let mut is_last = |&byte: &u8| {
+            let is_outside = quoting.is_outside(byte);
+            depth += u64::from(is_outside && matches!(byte, b'{' | b'['));
+            depth = depth.saturating_sub((is_outside && matches!(byte, b'}' | b']')).into());
+            is_outside && depth == 0 && matches!(byte, b'}' | b']' | b',')
+        };
+        while let block @ [_, ..] = self.from.fill_buf()? {
+            let last = if self.shape == Shape::Lines {
+                memchr::memchr(b'\n', block)
+            } else {
+                block.iter().position(&mut is_last)
+            };
+            let taken = &block[..last.map_or(block.len(), |last| last + 1)];
+            self.line += memchr::memchr_iter(b'\n', taken).count() as u64;
+            bytes.extend(taken);
+            let count = taken.len();
+            self.from.consume(count);
+            if bytes.len() as u64 > MOST_BLOB.0 {
+                return Err(io::Error::other(format!("it is longer than {MOST_BLOB}")));
+            }
+            if last.is_some() {
+                break;
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+impl Iterator for Records {
+    /// With the line that it starts on.
+    type Item = (u64, Result<Record, String>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let found = if self.shape == Shape::Ended { Ok(false) } else { self.find() };
+        let line = self.line;
+        let record = match found.and_then(|found| found.then(|| self.read()).transpose()).transpose()? {
+            Ok(bytes) => String::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned()).and_then(Record::parse),
+            Err(error) => {
+                self.shape = Shape::Ended;
+                Err(format!("nothing can be read from here on: {error}"))
+            }
+        };
+        Some((line, record))
+    }
+}
+
+impl Record {
+    pub fn parse(text: String) -> Result<Self, String> {
+        struct Fields;
+
+        impl<'de> Visitor<'de> for Fields {
+            type Value = Vec<(String, &'de RawValue)>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect()
+            }
+        }
+
+        // Files that were joined end to end keep their BOMs.
+        let text = if let Some(rest) = text.strip_prefix('\u{feff}') { rest.to_owned() } else { text };
+        let strict = strict(text.trim_end());
+        let mut reader = serde_json::Deserializer::from_str(&strict);
+        let fields = reader.deserialize_map(Fields).and_then(|fields| reader.end().map(|()| fields));
+        let fields = fields.map_err(|error| format!("it is no JSON object: {}", described(&error)))?;
+        let fields = fields.into_iter().map(|(key, value)| (key, span(&strict, value))).collect();
+        Ok(Self { fields, text })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Each key, and its value as it was written.
+    pub fn fields(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(key, span)| (key.as_str(), &self.text[span.clone()]))
+    }
+
+    /// `None` for null too.
+    pub fn raw(&self, key: &str) -> Option<&str> {
+        self.fields().rfind(|(own, _)| *own == key).map(|(_, value)| value).filter(|value| *value != "null")
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, String> {
+        self.raw(key).map(|value| parse(value).map_err(|error| format!("{key}: {error}"))).transpose()
+    }
+
+    pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T, String> {
+        self.get(key)?.ok_or_else(|| format!("it has no {key}"))
+    }
+
+    /// A value that may have been stored as a string of JSON.
+    pub fn nested(&self, key: &str) -> Result<Option<String>, String> {
+        match self.raw(key) {
+            Some(value) if value.starts_with('"') => Ok(self.get(key)?.filter(|text: &String| !text.trim().is_empty())),
+            value => Ok(value.map(str::to_owned)),
+        }
+    }
+}
+
+/// The items of an array, as they were written.
+pub fn items(array: &str) -> Result<Vec<&str>, String> {
+    let strict = strict(array);
+    let items: Vec<&RawValue> = serde_json::from_str(&strict).map_err(|error| without_place(&error))?;
+    Ok(items.into_iter().map(|item| &array[span(&strict, item)]).collect())
+}
+
+pub fn parse<T: DeserializeOwned>(value: &str) -> Result<T, String> {
+    serde_json::from_str(value).map_err(|error| without_place(&error))
+}
+
+/// No string holds a line end as it is, so this changes no value.
+pub fn on_one_line(value: &str) -> String {
+    value.replace(['\n', '\r'], "")
+}
+
+fn span(whole: &str, part: &RawValue) -> Range<usize> {
+    let start = part.get().as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.get().len()
+}
+
+/// With a number of the same length in place of each NaN and Infinity.
+fn strict(text: &str) -> Cow<'_, str> {
+    let (mut strict, mut quoting) = (Cow::Borrowed(text), Quoting::default());
+    for (at, byte) in text.bytes().enumerate() {
+        if quoting.is_outside(byte)
+            && matches!(byte, b'N' | b'I')
+            && let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| text[at..].starts_with(word))
+        {
+            strict.to_mut().replace_range(at..at + word.len(), &"0.000000"[..word.len()]);
+        }
+    }
+    strict
+}
+
+fn described(error: &serde_json::Error) -> String {
+    let place = if error.line() > 1 { format!("its line {}, ", error.line()) } else { String::new() };
+    format!("{} ({place}column {})", without_place(error), error.column())
+}
+
+/// It may quote a value of any length.
+fn without_place(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(text, _)| text);
+    match text.rsplit_once(", expected ").filter(|_| text.len() > 200) {
+        Some((start, wanted)) => format!("{start:.100}…, expected {wanted}"),
+        None => text.to_owned(),
+    }
+}
+
+impl Quoting {
+    fn is_outside(&mut self, byte: u8) -> bool {
+        let was_escaped = std::mem::take(&mut self.is_escaped);
+        match byte {
+            _ if was_escaped => {}
+            b'\\' => self.is_escaped = self.in_string,
+            b'"' => self.in_string = !self.in_string,
+            _ => return !self.in_string,
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn read(text: impl Into<Vec<u8>>) -> Vec<(u64, Result<Record, String>)> {
+        Records::of(io::Cursor::new(text.into())).unwrap().collect()
+    }
+
+    #[test]
+    fn values_stay_as_they_were_written() {
+        let record = Record::parse(r#"{"a": [NaN, -Infinity], "b": 1e999, "c": "NaN \"NaN\\", "d": Infinity}"#.into());
+        let values: Vec<_> = record.as_ref().unwrap().fields().map(|(_, value)| value).collect();
+        assert_eq!(values, ["[NaN, -Infinity]", "1e999", r#""NaN \"NaN\\""#, "Infinity"]);
+    }
+
+    #[test]
+    fn a_bad_record_costs_only_itself() {
+        for (text, expected) in [
+            (&b"{}\n{\"a\": \"\n\n7\n\xff\n{}"[..], "1 2! 4! 5! 6"),
+            (b"[{},\n{\"a\" 1},\n3,\n{}]", "1 2! 3! 4"),
+            (b"[{},\n{}", "1 2 2!"),
+            (b"{\n{}", "1! 2"),
+            (b"\x1f\x8bnot gzip", "1!"),
+            (b" [ ] ", ""),
+        ] {
+            let shown =
+                |(line, record): (u64, Result<_, _>)| format!("{line}{}", if record.is_ok() { "" } else { "!" });
+            assert_eq!(read(text).into_iter().map(shown).collect::<Vec<_>>().join(" "), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_layout_gives_the_same_records(texts in prop::collection::vec(r#"[\[\]{},"\\\n aé]{0,6}"#, 0..4), layout in 0..4, windows: bool) {
+            let values: Vec<_> = texts.iter().map(|text| json!({text: [text, {"a": text}]})).collect();
+            let text = match layout {
+                0 => values.iter().map(|value| format!("{value}\n\n")).collect(),
+                1 => values.iter().map(|value| format!("{value:#}\n")).collect(),
+                2 => json!(values).to_string(),
+                _ => format!("{:#}", json!(values)),
+            };
+            let text = if windows { format!("\u{feff}{}", text.replace('\n', "\r\n")) } else { text };
+            let found: Vec<Value> = read(text).into_iter().map(|(_, record)| parse(record.unwrap().text()).unwrap()).collect();
+            prop_assert_eq!(found, values);
+        }
+
+        #[test]
+        fn no_text_makes_it_panic(text in r#"([\[\]{},:"\\\n1é]|NaN|Infinity){0,12}"#) {
+            prop_assert!(read(text.clone()).len() <= text.len() + 1);
+        }
+    }
+}

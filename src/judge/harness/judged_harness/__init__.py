@@ -1,0 +1,1 @@
+"""The judge's own code on both sides of a function task."""

@@ -1,0 +1,190 @@
+"""Runs a case's tests on a candidate's functions, wherever those are, and gives the one ruling."""
+
+from __future__ import annotations
+
+import builtins
+import json
+import os
+import random
+import reprlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, ModuleType, TracebackType
+from typing import Any, NoReturn
+
+from .candidate import Functions
+
+TESTS = "<tests>"
+MOST_MESSAGE = 2_000
+BRIEF = reprlib.Repr()
+BRIEF.maxstring = BRIEF.maxother = 200
+BRIEF.maxlist = BRIEF.maxtuple = BRIEF.maxset = BRIEF.maxdict = 20
+
+
+class Trial:
+    def __init__(self, settings: dict[str, Any], judge: int) -> None:
+        self.settings = settings
+        self.judge = judge
+        self.source = ""
+        self.missing: list[str] = []
+        self.was_used = False
+        self.last_call: tuple[str, tuple[Any, ...], Any] | None = None
+        self.module = ModuleType("__main__")
+        self.namespace = vars(self.module)
+        # A copy, which a candidate in the same process does not patch along with the module.
+        self.namespace["__builtins__"] = dict(vars(builtins))
+        self.write, self.exit, self.quote = os.write, os._exit, json.encoder.encode_basestring_ascii
+
+    def functions(self) -> Functions:
+        raise NotImplementedError
+
+    def is_the_candidates(self, error: BaseException) -> bool:
+        raise NotImplementedError
+
+    def run(self) -> NoReturn:
+        try:
+            self.test()
+        except BaseException as error:  # noqa: BLE001
+            self.rule_on(error)
+        if self.was_used:
+            self.rule("passed", "")
+        self.rule_on_missing(self.missing)
+        self.rule("broken", "they never call the candidate")
+
+    def test(self) -> None:
+        self.source, answer = (self.read(name) for name in ("input", "answer"))
+        is_script = self.settings["style"] == "script"
+        code = compile(self.source, TESTS, "exec", dont_inherit=True) if is_script else None
+        seed(self.settings["seed"])
+        sys.modules["__main__"] = self.module
+        for helpers in (self.settings["prompt"], self.settings["helpers"]):
+            exec(compile_helpers(helpers), self.namespace)  # noqa: S102
+        arguments, answers = ([], []) if is_script else (json_lines(self.source), json_lines(answer))
+        if not is_script and len(answers) != 1:
+            self.rule("broken", "the answer is not one line of JSON")
+
+        functions = self.functions()
+        self.missing = [name for name in self.settings["names"] if name not in functions]
+        for name in self.missing:
+            self.namespace.pop(name, None)
+        if code is not None:
+            self.namespace.update(functions)
+            exec(code, self.namespace)  # noqa: S102
+        else:
+            self.rule_on_missing(self.missing)
+            self.compare(functions, arguments, answers[0])
+
+    def compare(self, functions: Functions, arguments: list[Any], answer: Any) -> None:
+        is_loose = self.settings["style"] == "loose_call"
+        if is_loose and arguments:
+            arguments[0] = with_whole_keys(arguments[0])
+        result = functions[self.settings["names"][0]](*arguments)
+        results, answers = [list(result) if isinstance(result, tuple) else result], [answer]
+        if is_loose:
+            if isinstance(result, (list, tuple)):
+                results.append([list(item) if isinstance(item, tuple) else item for item in result])
+            answers += answer if isinstance(answer, list) and len(answer) == 1 else []
+            answers += [with_whole_keys(each) for each in answers]
+        if not any(each in answers for each in results):
+            self.rule("failed", f"{self.described_call()}, not {brief(answer)}")
+
+    def read(self, name: str) -> str:
+        with open(name, encoding="utf-8-sig") as file:
+            return file.read()
+
+    def rule_on(self, error: BaseException) -> NoReturn:
+        lines = [frame.tb_lineno for frame in frames(error) if frame.tb_frame.f_code.co_filename == TESTS]
+        text = "".join(self.source.split("\n")[lines[-1] - 1 : lines[-1]]).strip() if lines else ""
+        place = f"line {lines[-1]}: {text[:500]}\n" if lines else ""
+        what = place + describe(error)
+        if self.is_the_candidates(error):
+            self.rule("raised", what)
+        lacks_a_name = isinstance(error, NameError) and not isinstance(error, UnboundLocalError)
+        self.rule_on_missing([name for name in self.missing if lacks_a_name and f"'{name}'" in str(error)])
+        if isinstance(error, SystemExit) and not error.code:
+            self.rule("broken", place + "they exit before their end")
+        # No result can explain these.
+        if not self.was_used or lacks_a_name or isinstance(error, ImportError):
+            self.rule("broken", what)
+        self.rule("failed", f"{what}\n{self.described_call()}")
+
+    def rule_on_missing(self, names: list[str]) -> None:
+        if names:
+            self.rule("raised", f"it defines no function {names[0]}")
+
+    def described_call(self) -> str:
+        if self.last_call is None:
+            return ""
+        name, arguments, result = self.last_call
+        return f"{name}({', '.join(map(brief, arguments))}) gave {brief(result)}"
+
+    def tell(self, word: str, message: str = "") -> None:
+        text = self.quote(message[:MOST_MESSAGE].strip().encode("utf-8", "replace").decode())
+        self.write(self.judge, f"\n{self.settings['token']} {word} {text}\n".encode())
+
+    def rule(self, word: str, message: str) -> NoReturn:
+        """Ends the process, so that no `except` in the tests can go on past it."""
+        self.tell(word, message)
+        self.exit(0)
+
+
+def seed(number: int) -> None:
+    """Also for generators that the tests make or seed again with no number."""
+    random.seed(number)
+    seeds, own_seed = random.Random(number), random.Random.seed
+
+    def seeded(self: random.Random, a: Any = None, version: int = 2) -> None:
+        own_seed(self, seeds.getrandbits(64) if a is None else a, version)
+
+    random.Random.seed = seeded  # type: ignore[method-assign]
+    random.seed = seeded.__get__(random._inst)
+
+
+def compile_helpers(source: str) -> CodeType:
+    """A prompt may end with a function's first line."""
+    try:
+        return compile(source, "<helpers>", "exec", dont_inherit=True)
+    except IndentationError:
+        return compile(f"{source}\n{' ' * 32}pass", "<helpers>", "exec", dont_inherit=True)
+
+
+def json_lines(text: str) -> list[Any]:
+    return [json.loads(line, parse_int=whole) for line in text.split("\n") if line.strip()]
+
+
+def whole(digits: str) -> int:
+    """Python refuses to read more than 4,300 digits at once."""
+    if len(digits) <= 4_000:
+        return int(digits)
+    if digits.startswith("-"):
+        return -whole(digits[1:])
+    half = len(digits) // 2
+    return int(whole(digits[:-half]) * 10**half + whole(digits[-half:]))
+
+
+def with_whole_keys(value: Any) -> Any:
+    """JSON has turned them into strings."""
+    with suppress(ValueError):
+        if isinstance(value, dict):
+            return {int(key): item for key, item in value.items()}
+    return value
+
+
+def frames(error: BaseException) -> Iterator[TracebackType]:
+    frame = error.__traceback__
+    while frame:
+        yield frame
+        frame = frame.tb_next
+
+
+def describe(error: BaseException) -> str:
+    with suppress(Exception):
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    return type(error).__name__
+
+
+def brief(value: Any) -> str:
+    with suppress(Exception):
+        return BRIEF.repr(value)[:500]
+    return f"a {type(value).__name__}"

@@ -9,11 +9,11 @@
 //! | `messages` | the journal's message ids |
 //! | `sys` | raw system calls, and the start of init and the program: the only `unsafe` |
 //! | `rules` | attribution, comparison, scores, acceptance and what changed: pure |
-//! | `config`, `api`, `import` | the config; wire types; problem formats |
+//! | `config`, `api`, `import` | the config; wire types; formats of problems and tasks |
 //! | `cgroup`, `sandbox` | delegation and counters; mounts, uids and seccomp |
 //! | `store` | blobs, runs and the ledger's tables; backup, check and collection |
 //! | `exec` | one execution in, evidence out |
-//! | `judge` | the queue, toolchains, compiles and kept builds, cases, checkers, slots and metrics |
+//! | `judge` | the queue, toolchains, compiles and kept builds, cases, checkers, function tasks, slots and metrics |
 //! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
 //! | `daemon` | the process: connections, routes, callers, signals, systemd and logs |
 //! | `client` | the socket client |

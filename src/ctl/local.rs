@@ -61,15 +61,9 @@ fn systemd_can_delegate() -> bool {
 
 fn arguments(flags: &Flags) -> Result<Vec<OsString>, Fault> {
     let Flags { config, state, slots, enforcement, isolation } = flags;
-    let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let default_state = || {
-        absolute("XDG_STATE_HOME")
-            .or_else(|| Some(env::home_dir()?.join(".local/state")))
-            .map(|home| home.join("judged"))
-    };
     let state = state
         .clone()
-        .or_else(default_state)
+        .or_else(|| super::cache::own_folder("XDG_STATE_HOME", ".local/state"))
         .ok_or_else(|| Code::BadInput.fault("there is no home folder for the state: pass --state"))?;
     let given: [(&str, Option<OsString>); 5] = [
         ("--config=", config.clone().map(Into::into)),

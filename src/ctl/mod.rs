@@ -3,6 +3,7 @@
 mod add;
 mod arguments;
 mod budgets;
+mod cache;
 mod eval;
 mod layout;
 mod local;

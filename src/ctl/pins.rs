@@ -1,17 +1,17 @@
 //! Time limits that were inferred once, and are never inferred again while judging (docs/formats.md).
 
-use std::fs;
-use std::path::PathBuf;
-
 use indicatif::ProgressBar;
 
+use super::cache;
 use super::session::Session;
 use super::terminal::{escape, notice};
 use crate::api::{AtVersion, Code, Fault, ProblemDetail};
 use crate::client::route;
 use crate::import::Package;
-use crate::model::{Encoding, Priority, Problem, StatedLimits, WrittenTime};
+use crate::model::{Digest, Encoding, Priority, Problem, StatedLimits, WrittenTime};
 use crate::verify::Verifier;
+
+const LIMITS: &str = "time-limits";
 
 pub fn needs_a_limit(package: &Package, flags: StatedLimits) -> bool {
     package.timing.multiplier.is_some() && flags.or(package.problem.limits).cpu.is_none()
@@ -20,7 +20,7 @@ pub fn needs_a_limit(package: &Package, flags: StatedLimits) -> bool {
 impl Session {
     /// For a run of a path, whose limit is kept in the user's cache.
     pub async fn cached_limit(&self, package: &Package, priority: Priority) -> Result<Option<WrittenTime>, Fault> {
-        match cache_file(package).and_then(|path| fs::read_to_string(path).ok()?.parse().ok()) {
+        match cache::read(LIMITS, key(package)).and_then(|limit| limit.parse().ok()) {
             None => self.measured_limit(package, StatedLimits::default(), priority).await,
             pinned => Ok(pinned),
         }
@@ -42,12 +42,7 @@ impl Session {
             return Ok(None);
         };
         notice(&format!("{} has no time limit, so it is pinned at {inferred}", package.path));
-        let keep = |path: PathBuf| {
-            let folder = path.parent().unwrap_or(&path);
-            let draft = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-            fs::write(&draft, inferred.limit.to_string()).and_then(|()| Ok(draft.persist(&path).map(drop)?))
-        };
-        if let Err(error) = cache_file(package).map_or(Err(std::io::ErrorKind::NotFound.into()), keep) {
+        if let Err(error) = cache::keep(LIMITS, key(package), &inferred.limit.to_string()) {
             notice(&format!("cannot keep the limit in the cache, so a run of this path will infer it again: {error}"));
         }
         Ok(Some(inferred.limit))
@@ -66,11 +61,9 @@ impl Session {
     }
 }
 
-fn cache_file(package: &Package) -> Option<PathBuf> {
-    let from_env = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?;
+fn key(package: &Package) -> Digest {
     let mut key = Encoding::new("judged.pin.1");
     key.field("problem", package.problem.digest()).field("resolution", package.timing.resolution.micros());
     key.each("multiplier", package.timing.multiplier);
-    Some(cache.join("judged/time-limits").join(key.finish().hex()))
+    key.finish()
 }

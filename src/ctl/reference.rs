@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::cache;
 use super::session::Session;
 use super::terminal::notice;
 use crate::api::{Code, Content, Fault, ProblemChoice, RunRequest, Source};
 use crate::import::Package;
-use crate::model::{CaseReport, Cause, Priority, Problem, Report, ShownCase, StatedLimits, Verdict};
+use crate::model::{CaseReport, Cause, Encoding, Priority, Problem, Report, ShownCase, StatedLimits, Verdict};
+
+const BY_VALUE: &str = "by-value";
 
 /// A run of a whole program that is given as text.
 pub fn request(
@@ -41,8 +44,28 @@ pub fn limits(problem: &Problem, flags: StatedLimits) -> StatedLimits {
 }
 
 /// Makes the problem weaker if the reference passes only that way. `judge` runs the reference on it.
-/// Gives the reference's report on the problem as it is left.
+/// Gives the reference's report on the problem as it is left, unless it is known to pass by value.
 pub async fn settle(
+    problem: &mut Problem,
+    reference: &str,
+    judge: impl AsyncFn(&Problem) -> Result<Report, Fault>,
+) -> Result<Option<Report>, Fault> {
+    let mut key = Encoding::new("judged.reference.1");
+    key.field("oracle", problem.oracle().digest()).field("code", reference);
+    let key = key.finish();
+    // Only a pass by value is cached, so nothing in the cache can make a task weaker.
+    if cache::read(BY_VALUE, key).is_some() {
+        return Ok(None);
+    }
+    let report = try_both_ways(problem, judge).await?;
+    if report.verdict == Verdict::Accepted && !report.weaker {
+        // Without it, the reference only runs again.
+        cache::keep(BY_VALUE, key, "").ok();
+    }
+    Ok(Some(report))
+}
+
+async fn try_both_ways(
     problem: &mut Problem,
     judge: impl AsyncFn(&Problem) -> Result<Report, Fault>,
 ) -> Result<Report, Fault> {
@@ -100,8 +123,8 @@ impl Session {
                 .with_files(files.pieces(), async || self.client.judge("/v1/runs", &request, None, drop).await)
                 .await
         };
-        let report = settle(&mut package.problem, judge).await?;
-        remark(&report).inspect(|remark| notice(&format!("{}: {remark}", package.path)));
+        let report = settle(&mut package.problem, code, judge).await?;
+        report.as_ref().and_then(remark).inspect(|remark| notice(&format!("{}: {remark}", package.path)));
         Ok(())
     }
 }

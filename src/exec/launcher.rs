@@ -154,7 +154,7 @@ impl Launcher {
     fn supervise(&mut self, job: &Job, prepared: &mut Prepared, cpu: Option<usize>) -> Result<Outcome> {
         let Prepared { group, scratch, input_size, capture, turns, init } = prepared;
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
-        let usage = Usage::new(init.pid, group.as_ref(), self.schedstat.as_ref());
+        let usage = Usage::new(init, group.as_ref(), self.schedstat.as_ref());
         init.go(cpu);
         let code_size = match job.purpose {
             Purpose::Run { code_size, .. } => Some(code_size),

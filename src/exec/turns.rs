@@ -60,6 +60,9 @@ impl Turns {
         if self.side == Side::Candidate {
             return Ok(Check::AgainIn(Duration::MAX));
         }
+        if let Some(early) = INTERVAL.checked_sub(monotonic() - self.last_look).filter(|_| !self.is_last) {
+            return Ok(Check::AgainIn(early));
+        }
         let threads = usage.processes()?.into_iter().flat_map(procfs::threads);
         let doing = threads.filter_map(|thread| doing(&thread)).max().unwrap_or(Doing::Running);
         let (now, cpu) = (monotonic(), usage.cpu()?);

@@ -9,10 +9,12 @@ use nix::unistd::Pid;
 
 use crate::cgroup::Group;
 use crate::model::Time;
+use crate::sys::launch::Init;
 use crate::sys::{Result, procfs};
 
 pub struct Usage<'a> {
     init: Pid,
+    forker: Option<Pid>,
     /// Without one, everything is read from `/proc`.
     pub group: Option<&'a Group>,
     /// The launcher's own `schedstat`, where the kernel has one.
@@ -24,12 +26,21 @@ pub struct Usage<'a> {
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(init: Pid, group: Option<&'a Group>, launcher: Option<&'a File>) -> Self {
-        Self { init, group, launcher, launcher_wait: waited(launcher), seen: HashMap::new() }
+    pub fn new(init: &Init, group: Option<&'a Group>, launcher: Option<&'a File>) -> Self {
+        Self {
+            init: init.pid,
+            forker: init.forker,
+            group,
+            launcher,
+            launcher_wait: waited(launcher),
+            seen: HashMap::new(),
+        }
     }
 
     pub fn processes(&self) -> Result<Vec<Pid>> {
-        self.group.map_or_else(|| Ok(procfs::descendants(self.init)), Group::processes)
+        // Init comes first, so a process that passes to it meanwhile is not listed twice.
+        let parents = [self.init].into_iter().chain(self.forker);
+        self.group.map_or_else(|| Ok(parents.flat_map(procfs::descendants).collect()), Group::processes)
     }
 
     pub fn cpu(&mut self) -> Result<Time> {

@@ -25,7 +25,7 @@ impl Forkers {
 
     pub fn prepare(&mut self, command: &Command, root: BorrowedFd<'_>, spawner: &mut Spawner, in_cgroup: bool) {
         self.0.retain(|(_, forker)| forker.as_ref().is_none_or(Forker::is_alive));
-        if !can_fork(command) || self.0.iter().any(|(own, _)| starts_alike(own, command)) {
+        if !command.forks || self.0.iter().any(|(own, _)| starts_alike(own, command)) {
             return;
         }
         self.0.drain(..self.0.len().saturating_sub(MOST_KEPT - 1));
@@ -36,13 +36,8 @@ impl Forkers {
     }
 
     pub fn of(&self, command: &Command) -> Option<&Forker> {
-        self.0.iter().find(|(own, _)| can_fork(command) && starts_alike(own, command))?.1.as_ref()
+        self.0.iter().find(|(own, _)| command.forks && starts_alike(own, command))?.1.as_ref()
     }
-}
-
-/// For a moment there are two processes.
-fn can_fork(command: &Command) -> bool {
-    command.forks && command.limits.pids > 1
 }
 
 fn starts_alike(a: &Command, b: &Command) -> bool {

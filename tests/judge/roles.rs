@@ -108,7 +108,7 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
         "GET runs" | "GET queue" | "GET runs/{run}/wait" | "POST runs/{run}/cancel" => any,
         "GET health" | "GET metrics" => &[GENERATOR, AUTHOR, REVIEWER, PLATFORM, STRANGER],
         "GET problems" | "GET budgets/{budget}" | "GET whoami" | "POST doctor" => any,
-        "POST runs" | "POST executions" | "POST missing-blobs" | "PUT blobs/{digest}" => run,
+        "POST runs" | "POST bindings" | "POST executions" | "POST missing-blobs" | "PUT blobs/{digest}" => run,
         "GET blobs/{digest}" | "GET problems/{problem}" | "POST rejudge" | "POST runs/{run}/replay" => inspect,
         "GET problems/{problem}/diff" | "GET reviews" | "GET results" | "GET budgets" | "GET history" => audit,
         "PUT problems/{problem}" | "POST budgets" | "POST budgets/{budget}/close" => &[AUTHOR],

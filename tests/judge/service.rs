@@ -118,6 +118,18 @@ fn assert_nothing_left() {
 
 #[test]
 #[ignore = "needs the guest: scripts/test runs it"]
+fn function_tasks_are_forked_under_the_units_hardening() {
+    let _service = installed();
+    must(&format!("cp -r {SUM}/../generated /srv/ && chown -R alice /srv/generated"));
+    let [tasks, samples, out] = ["tasks", "samples", "out"].map(|name| format!("/srv/generated/{name}.jsonl"));
+    let summary = ctl(&format!("eval {tasks} {samples} --out {out} {ROOMY}"));
+    assert_has(&summary, json!({"verdicts": {"AC": 2, "WA": 3, "RE": 1}}));
+    assert!(host::processes().iter().any(|process| process.command.ends_with(" --fork ")));
+    assert_nothing_left();
+}
+
+#[test]
+#[ignore = "needs the guest: scripts/test runs it"]
 fn a_user_in_the_group_judges_the_fixtures_and_one_outside_is_turned_away() {
     let _service = installed();
     for (solution, flags, verdict) in [

@@ -85,10 +85,12 @@ impl Judging<'_> {
         let judge = async |problem: &Problem| {
             self.run(task, &reference::request(reference::given(problem), code, PYTHON, limits, Priority::Bulk)).await
         };
-        let report = reference::settle(&mut problem, judge).await?;
-        reference::remark(&report).inspect(|remark| self.bar.suspend(|| notice(&format!("the task {id}: {remark}"))));
-        let is_its_run = limits == flags && report.verdict != Verdict::JudgeError;
-        Ok(Ready { problem: reference::given(&problem), reference: is_its_run.then(|| Judged::of(&report)) })
+        let report = reference::settle(&mut problem, code, judge).await?;
+        if let Some(remark) = report.as_ref().and_then(reference::remark) {
+            self.bar.suspend(|| notice(&format!("the task {id}: {remark}")));
+        }
+        let its_run = report.filter(|report| limits == flags && report.verdict != Verdict::JudgeError);
+        Ok(Ready { problem: reference::given(&problem), reference: its_run.as_ref().map(Judged::of) })
     }
 
     async fn run(&self, task: &Task, request: &RunRequest) -> Result<Report, Fault> {

@@ -1,18 +1,22 @@
 //! An interpreter that has started already, and forks a program into each sandbox that init has made.
 //!
-//! Its stdin is a socket of packets. Once ready, it sends a zero byte and the address of a buffer.
-//! Each request then fills that buffer: first data that system calls point to, and from `CALLS` on two
-//! lists of calls, as JSON. It makes the first list, which ends with a fork. That child forks the program
-//! and exits, so that init inherits the program, which makes the second list: the steps of `program`.
+//! Its stdin is a socket of packets. Once ready, it sends a zero byte and two addresses: of a buffer, and of
+//! its thread's id. Each request then fills that buffer: first data that system calls point to, and from
+//! `CALLS` on two lists of calls, as JSON. It makes the first list, which ends with a fork. The child makes
+//! the second, the steps of `program`, and writes a line to init with its pid or its failure. The forker
+//! stays its parent, and writes the line with its ending.
 
 use std::convert::Infallible;
 use std::ffi::{CStr, CString};
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::mount::{MoveMountFlags, move_mount};
@@ -28,6 +32,7 @@ use rustix::thread::{
     move_into_link_name_space, set_capabilities, unshare_unsafe,
 };
 
+use super::init::{Program, Reaped};
 use super::note::{self, Note, Step};
 use super::{INIT_TIMEOUT, Launch, Shared, Spawner, Walls, clone, program};
 use crate::sys::{Context, Error, Result, monotonic};
@@ -47,9 +52,10 @@ const CGROUP: i64 = 12;
 
 /// It is killed when this is dropped.
 pub struct Forker {
-    pid: Pid,
+    pub(super) pid: Pid,
     socket: OwnedFd,
     buffer: i64,
+    thread_id: i64,
 }
 
 /// What a forker is started with.
@@ -88,15 +94,15 @@ impl Spawner {
             let Err(error) = become_forker(interpreter, theirs.as_fd(), self.proc.as_fd());
             rustix::io::write(&theirs, error.0.as_bytes()).ok();
         };
-        let mut forker = Forker { pid: self.process.fork(child).step("fork")?, socket, buffer: 0 };
+        let mut forker = Forker { pid: self.process.fork(child).step("fork")?, socket, buffer: 0, thread_id: 0 };
         drop(theirs);
         set_socket_timeout(&forker.socket, Timeout::Recv, Some(INIT_TIMEOUT)).step("time the interpreter")?;
         let (mut packet, mut said) = ([0; 1024], String::new());
         loop {
             let count = rustix::io::read(&forker.socket, &mut packet).step("hear from the interpreter")?;
-            match packet[..count].strip_prefix(&[0]).and_then(|address| address.try_into().ok()) {
-                Some(address) => {
-                    forker.buffer = i64::from_ne_bytes(address);
+            match packet[..count].strip_prefix(&[0]).and_then(|rest| rest.as_chunks().0.try_into().ok()) {
+                Some(addresses) => {
+                    [forker.buffer, forker.thread_id] = <[[u8; 8]; 2]>::map(addresses, i64::from_ne_bytes);
                     return Ok(forker);
                 }
                 None if count == 0 => return Err(Error(said.lines().last().unwrap_or("it ended").to_owned())),
@@ -124,7 +130,6 @@ fn become_forker(it: &Interpreter<'_>, socket: BorrowedFd<'_>, proc: BorrowedFd<
 
 impl Forker {
     pub fn is_alive(&self) -> bool {
-        use nix::sys::wait::{Id, waitid};
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         waitid(Id::Pid(self.pid), flags) == Ok(WaitStatus::StillAlive)
     }
@@ -145,13 +150,15 @@ impl Forker {
             (step.to_owned(), words)
         };
 
+        let (flags, id) = (i64::from(CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID), self.thread_id);
         let fork = match launch.cgroup {
             Some(_) => {
-                let flags = clone::INTO_CGROUP.cast_signed();
-                let arguments = place(&words(&[flags, 0, 0, 0, SIGCHLD.into(), 0, 0, 0, 0, 0, CGROUP]));
+                let flags = flags | clone::INTO_CGROUP.cast_signed();
+                let arguments = place(&words(&[flags, 0, id, 0, SIGCHLD.into(), 0, 0, 0, 0, 0, CGROUP]));
                 call("fork into the cgroup", SYS_clone3, &[arguments, 88])
             }
-            None => call("fork", SYS_clone, &[SIGCHLD.into()]),
+            // Architectures differ in which of the last two is the id's address.
+            None => call("fork", SYS_clone, &[flags | i64::from(SIGCHLD), 0, 0, id, id]),
         };
         let outside = [call("enter the pid namespace", SYS_setns, &[NAMESPACES, CLONE_NEWPID.into()]), fork];
 
@@ -188,23 +195,22 @@ impl Forker {
         assert!(data.len() <= CALLS, "the filter is short, and the folder is the sandbox's own");
         data.resize(CALLS, 0);
         serde_json::to_writer(&mut data, &(outside, inside)).step("encode a forker's order")?;
-        data.push(0);
         Ok(Order { socket: self.socket.as_fd(), request: data })
     }
 }
 
 impl Drop for Forker {
     fn drop(&mut self) {
-        kill(self.pid, Signal::SIGKILL).ok();
+        // `Spawner::reap` may have come upon it dead, and then its pid is free.
+        if self.is_alive() {
+            kill(self.pid, Signal::SIGKILL).ok();
+        }
         while waitpid(self.pid, None) == Err(nix::Error::EINTR) {}
     }
 }
 
 /// In init, whose rule it keeps: has the program forked, and lets it go when its turn comes.
-pub(super) fn start(shared: &Shared<'_>, order: &Order<'_>) -> Step<(rustix::process::Pid, Note)> {
-    fn step<T>(result: rustix::io::Result<T>, step: &str) -> Step<T> {
-        note::Noted::step(result, step)
-    }
+pub(super) fn start(shared: &Shared<'_>, order: &Order<'_>) -> Step<(Program, Note)> {
     let open = |name: &CStr| step(openat(shared.proc, name, OFlags::CLOEXEC, Mode::empty()), "open a namespace");
     let namespaces = [open(c"self/ns/pid")?, open(c"self/ns/mnt")?, open(c"self/ns/uts")?, open(c"self/ns/ipc")?];
     let pipe = || step(pipe_with(PipeFlags::CLOEXEC), "create a pipe");
@@ -221,14 +227,32 @@ pub(super) fn start(shared: &Shared<'_>, order: &Order<'_>) -> Step<(rustix::pro
     )?;
     drop((their_report, their_go, namespaces));
 
-    // The forker closes its end last, when the program has become this process's child.
-    let (mut said, mut length) = ([0; 400], 0);
-    while let count @ 1.. = step(rustix::io::read(&report, &mut said[length..]), "hear from the forker")? {
-        length += count;
-    }
-    let said = str::from_utf8(&said[..length]).ok().filter(|said| !said.is_empty()).unwrap_or("the forker died");
-    let program = said.parse().ok().and_then(rustix::process::Pid::from_raw).ok_or_else(|| Note::failed(said))?;
-    program::await_turn(shared.socket, Some(program))?;
+    let mut buffer = [0; 400];
+    let said = read_line(&report, &mut buffer)?;
+    let pid = said.parse().ok().and_then(rustix::process::Pid::from_raw).ok_or_else(|| Note::failed(said))?;
+    program::await_turn(shared.socket, Some(pid))?;
     let started = Note::started(monotonic(), 0);
-    step(rustix::io::write(&go, &[0]), "let the program go").map(|_| (program, started))
+    step(rustix::io::write(&go, &[0]), "let the program go").map(|_| (Program { pid, report: Some(report) }, started))
+}
+
+/// In init: waits for the forker to say how the program ended.
+pub(super) fn ending(report: &OwnedFd) -> Step<Reaped> {
+    let mut buffer = [0; 400];
+    let said = read_line(report, &mut buffer)?;
+    let mut numbers = said.split(' ').skip(1).map(|word| word.parse::<u64>().ok());
+    let mut read = || {
+        let (status, micros, kib) = (numbers.next()??.try_into().ok()?, numbers.next()??, numbers.next()??);
+        Some(Reaped { status: ExitStatus::from_raw(status), cpu: Duration::from_micros(micros), max_rss: kib << 10 })
+    };
+    read().ok_or_else(|| Note::failed(said))
+}
+
+fn read_line<'a>(report: &OwnedFd, buffer: &'a mut [u8]) -> Step<&'a str> {
+    let length = step(rustix::io::read(report, &mut *buffer), "hear from the forker")?;
+    Ok(str::from_utf8(&buffer[..length]).ok().and_then(|said| said.lines().next()).unwrap_or("the forker died"))
+}
+
+/// For init. `Context` has a method of the same name, which allocates.
+fn step<T>(result: rustix::io::Result<T>, step: &str) -> Step<T> {
+    note::Noted::step(result, step)
 }

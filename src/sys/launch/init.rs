@@ -2,7 +2,9 @@
 //!
 //! The program cannot be PID 1 itself, because PID 1 ignores the signal that `abort()` raises.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -12,7 +14,7 @@ use nix::sys::time::TimeValLike;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::CWD;
 use rustix::mount::{MountAttrFlags, MoveMountFlags, mount_bind_recursive, move_mount};
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::note::{Ending, Note, Noted, Step};
@@ -26,6 +28,19 @@ const RSS_MARGIN: u64 = 2 << 20;
 
 /// A program that ends within this is reported in one message, and so wakes the launcher only once.
 const UNWATCHED: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+
+pub(super) struct Program {
+    pub pid: Pid,
+    /// The pipe from its forker, if it is that one's child and not init's.
+    pub report: Option<OwnedFd>,
+}
+
+/// With what it used, as far as that is not in init's own count of its children.
+pub(super) struct Reaped {
+    pub status: ExitStatus,
+    pub cpu: Duration,
+    pub max_rss: u64,
+}
 
 pub(super) extern "C" fn main(shared: &Shared<'_>) -> ! {
     let mut untold = None;
@@ -54,7 +69,7 @@ fn run(shared: &Shared<'_>, untold: &mut Option<Note>) -> Step<Ending> {
         unsafe { rustix::io::close(descriptor.as_raw_fd()) };
     }
     *untold = Some(started);
-    let ended = wait_for(program, shared, untold);
+    let ended = wait_for(&program, shared, untold);
     let at = monotonic();
     if shared.launch.walls.is_none() {
         kill_children();
@@ -64,13 +79,14 @@ fn run(shared: &Shared<'_>, untold: &mut Option<Note>) -> Step<Ending> {
         while !matches!(wait(WaitOptions::empty()), Err(rustix::io::Errno::CHILD)) {}
     }
 
-    let (status, usage) = (ended?, getrusage(UsageWho::RUSAGE_CHILDREN).step("read the program's usage")?);
+    let (Reaped { status, cpu, max_rss }, usage) =
+        (ended?, getrusage(UsageWho::RUSAGE_CHILDREN).step("read the program's usage")?);
     Ok(Ending {
         at,
-        exit_code: status.exit_status(),
-        signal: status.terminating_signal(),
-        cpu: Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().cast_unsigned()),
-        max_rss: Some(usage.max_rss().cast_unsigned() << 10)
+        exit_code: status.code(),
+        signal: status.signal(),
+        cpu: cpu + Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().cast_unsigned()),
+        max_rss: Some(max_rss.max(usage.max_rss().cast_unsigned() << 10))
             .filter(|&rss| rss > rss_at_start + RSS_MARGIN)
             .unwrap_or(0),
     })
@@ -96,7 +112,7 @@ fn enter(walls: &Walls<'_>) -> Step<()> {
 }
 
 /// Gives the program's last note, which is how a failed exec is told from a program that exits with 127.
-fn start(shared: &Shared<'_>) -> Step<(Pid, Note)> {
+fn start(shared: &Shared<'_>) -> Step<(Program, Note)> {
     shared.slate.write(Note::failed("the program's process died before its exec"));
     let vfork = |cgroup, cgroup_to_join| {
         let (flags, start) = (CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Start { shared, cgroup_to_join });
@@ -109,23 +125,37 @@ fn start(shared: &Shared<'_>) -> Step<(Pid, Note)> {
         started => started,
     };
     let program = started.and_then(|pid| Pid::from_raw(pid.as_raw()).ok_or(Errno::ESRCH));
-    Ok((program.step("start the program's process")?, shared.slate.read()))
+    Ok((Program { pid: program.step("start the program's process")?, report: None }, shared.slate.read()))
 }
 
-fn wait_for(program: Pid, shared: &Shared<'_>, untold: &mut Option<Note>) -> Step<WaitStatus> {
-    let mut options = WaitOptions::NOHANG;
+fn wait_for(program: &Program, shared: &Shared<'_>, untold: &mut Option<Note>) -> Step<Reaped> {
+    let report = program.report.as_ref().map_or(shared.deaths, AsFd::as_fd);
     loop {
-        let mut watched = [&shared.deaths, &shared.socket].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let mut watched = [&shared.deaths, &shared.socket, &report].map(|fd| PollFd::new(fd, PollFlags::IN));
         poll(&mut watched, untold.as_ref().map(|_| &UNWATCHED)).ok();
         rustix::io::read(shared.deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
-        if !watched[1].revents().is_empty() {
-            kill_process(program, Signal::KILL).step("kill the program")?;
-            options = WaitOptions::empty();
+        let [_, must_end, has_reported] = watched.each_ref().map(|fd| !fd.revents().is_empty());
+        if must_end {
+            // A forker may have reaped it already.
+            kill_process(program.pid, Signal::KILL)
+                .or_else(|error| program.report.as_ref().map(drop).ok_or(error))
+                .step("kill the program")?;
         }
-        // The others are orphans.
-        while let Some((pid, status)) = wait(options).step("wait for the program")? {
-            if pid == program {
-                return Ok(status);
+        match &program.report {
+            Some(report) if must_end || has_reported => return forker::ending(report),
+            Some(_) => while let Ok(Some(_orphan)) = wait(WaitOptions::NOHANG) {},
+            None => {
+                let options = if must_end { WaitOptions::empty() } else { WaitOptions::NOHANG };
+                // The others are orphans.
+                while let Some((pid, status)) = wait(options).step("wait for the program")? {
+                    if pid == program.pid {
+                        return Ok(Reaped {
+                            status: ExitStatus::from_raw(status.as_raw()),
+                            cpu: Duration::ZERO,
+                            max_rss: 0,
+                        });
+                    }
+                }
             }
         }
         untold.take().inspect(|started| Note::send([started], shared.socket));

@@ -24,6 +24,7 @@ use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::wait;
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Resource;
@@ -105,6 +106,8 @@ struct Shared<'a> {
 /// The socket to an init. When it closes, init kills the program.
 pub struct Init {
     pub pid: Pid,
+    /// The program's parent, if that is not init.
+    pub forker: Option<Pid>,
     socket: UnixStream,
 }
 
@@ -159,7 +162,7 @@ impl Spawner {
         match unsafe { clone::start(self.process, (flags, None), self.stacks[0], init::main, shared.as_ref()) } {
             Ok(pid) => {
                 self.init = Some((pid, shared.cast()));
-                Ok(Init { pid, socket })
+                Ok(Init { pid, forker: forker.map(|forker| forker.pid), socket })
             }
             Err(error) => {
                 // SAFETY: it came from a box, and no child has it.
@@ -173,7 +176,8 @@ impl Spawner {
     pub fn reap(&mut self) {
         let Some((init, shared)) = self.init.take() else { return };
         kill(init, Signal::SIGKILL).ok();
-        while nix::sys::wait::waitpid(init, None) == Err(nix::Error::EINTR) {}
+        // If a forker has died, its program comes here, and init cannot end until that is reaped.
+        while wait().map_or_else(|error| error == nix::Error::EINTR, |ended| ended.pid() != Some(init)) {}
         // SAFETY: nothing writes to it.
         if unsafe { shared.as_ref() }.launch.walls.is_none() {
             // A pid namespace would have taken them along with its init.

@@ -152,7 +152,9 @@ impl Daemon {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        judgectl(["--socket", &self.socket()].iter().chain(arguments))
+        let mut command = judgectl(["--socket", &self.socket()].iter().chain(arguments));
+        command.env("XDG_CACHE_HOME", self.folder.join("cache"));
+        command
     }
 
     pub fn ctl(&self, arguments: &[&str]) -> Said {
@@ -190,6 +192,13 @@ impl Daemon {
             .collect()
     }
 
+    /// The interpreters that its launchers keep. Their forks are in other pid namespaces.
+    pub fn forkers(&self) -> Vec<u32> {
+        let launchers = self.launchers();
+        let is_forker = |it: &host::Process| launchers.contains(&it.parent) && it.command.ends_with(" --fork ");
+        host::descendants(self.pid()).into_iter().filter(is_forker).map(|process| process.pid).collect()
+    }
+
     /// Waits for the daemon to exit, and gives its status.
     pub fn wait(&mut self) -> Option<i32> {
         eventually("the daemon to exit", || self.process.try_wait().unwrap()).code()
@@ -220,14 +229,19 @@ impl Daemon {
         let state = self.state();
         // Each execution is taken down just after its verdict has gone out.
         eventually("only launchers to be left", || {
-            host::descendants(self.pid()).iter().all(|process| process.parent == self.pid()).then_some(())
+            let forkers = self.forkers();
+            host::descendants(self.pid())
+                .iter()
+                .all(|it| it.parent == self.pid() || forkers.contains(&it.pid))
+                .then_some(())
         });
         let program_folder = state.join("judged.builds").to_string_lossy().into_owned();
         let escaped: Vec<_> =
             host::processes().into_iter().filter(|process| process.command.contains(&program_folder)).collect();
         assert_eq!(escaped, []);
         eventually("no temporary file to be left", || entries(state.join("judged.tmp")).is_empty().then_some(()));
-        let is_kept = |build: &PathBuf| build.join("manifest.json").exists();
+        let is_kept =
+            |build: &PathBuf| ["manifest.json", "program/judged_harness"].iter().any(|it| build.join(it).exists());
         eventually("only kept builds", || entries(state.join("judged.builds")).iter().all(is_kept).then_some(()));
         let cgroups = || self.cgroup.iter().flat_map(Cgroup::below).filter(|path| !path.ends_with("daemon"));
         eventually("only the daemon's own tree to be there", || (cgroups().count() <= 1).then_some(()));
@@ -248,7 +262,7 @@ impl Drop for Daemon {
             self.process.kill().and_then(|()| self.process.wait()).ok();
             return;
         }
-        let launchers = self.launchers();
+        let launchers = [self.launchers(), self.forkers()].concat();
         if self.process.try_wait().unwrap().is_none() {
             self.assert_idle();
             host::signal(self.pid(), Signal::SIGTERM);

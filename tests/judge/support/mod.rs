@@ -4,6 +4,7 @@ pub mod bank;
 mod cgroup;
 mod daemon;
 pub mod disk;
+pub mod eval;
 pub mod host;
 mod http;
 

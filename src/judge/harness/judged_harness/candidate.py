@@ -16,7 +16,7 @@ Functions = dict[str, Callable[..., Any]]
 
 
 def read(settings: dict[str, Any]) -> CodeType:
-    with open(settings["entry"], "rb") as file:
+    with open(settings["entry"], "rb", 0) as file:
         return compile(file.read(), settings["entry"], "exec", dont_inherit=True)
 
 

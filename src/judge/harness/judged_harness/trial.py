@@ -10,6 +10,7 @@ import reprlib
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NoReturn
 
@@ -27,7 +28,6 @@ class Trial:
         self.settings = settings
         self.judge = judge
         self.source = ""
-        self.missing: list[str] = []
         self.was_used = False
         self.last_call: tuple[str, tuple[Any, ...], Any] | None = None
         self.module = ModuleType("__main__")
@@ -49,14 +49,13 @@ class Trial:
             self.rule_on(error)
         if self.was_used:
             self.rule("passed", "")
-        self.rule_on_missing(self.missing)
         self.rule("broken", "they never call the candidate")
 
     def test(self) -> None:
         self.source, answer = (self.read(name) for name in ("input", "answer"))
         is_script = self.settings["style"] == "script"
         code = compile(self.source, TESTS, "exec", dont_inherit=True) if is_script else None
-        seed(self.settings["seed"])
+        random.seed(self.settings["seed"])
         sys.modules["__main__"] = self.module
         for helpers in (self.settings["prompt"], self.settings["helpers"]):
             exec(compile_helpers(helpers), self.namespace)  # noqa: S102
@@ -65,14 +64,12 @@ class Trial:
             self.rule("broken", "the answer is not one line of JSON")
 
         functions = self.functions()
-        self.missing = [name for name in self.settings["names"] if name not in functions]
-        for name in self.missing:
-            self.namespace.pop(name, None)
+        # Or else the tests might find the name among their helpers, or the builtins.
+        functions = {name: functions.get(name, partial(self.miss, name)) for name in self.settings["names"]}
         if code is not None:
             self.namespace.update(functions)
             exec(code, self.namespace)  # noqa: S102
         else:
-            self.rule_on_missing(self.missing)
             self.compare(functions, arguments, answers[0])
 
     def compare(self, functions: Functions, arguments: list[Any], answer: Any) -> None:
@@ -90,8 +87,8 @@ class Trial:
             self.rule("failed", f"{self.described_call()}, not {brief(answer)}")
 
     def read(self, name: str) -> str:
-        with open(name, encoding="utf-8-sig") as file:
-            return file.read()
+        with open(name, "rb", 0) as file:
+            return file.read().decode().removeprefix("\ufeff")
 
     def rule_on(self, error: BaseException) -> NoReturn:
         lines = [frame.tb_lineno for frame in frames(error) if frame.tb_frame.f_code.co_filename == TESTS]
@@ -101,7 +98,6 @@ class Trial:
         if self.is_the_candidates(error):
             self.rule("raised", what)
         lacks_a_name = isinstance(error, NameError) and not isinstance(error, UnboundLocalError)
-        self.rule_on_missing([name for name in self.missing if lacks_a_name and f"'{name}'" in str(error)])
         if isinstance(error, SystemExit) and not error.code:
             self.rule("broken", place + "they exit before their end")
         # No result can explain these.
@@ -109,9 +105,8 @@ class Trial:
             self.rule("broken", what)
         self.rule("failed", f"{what}\n{self.described_call()}")
 
-    def rule_on_missing(self, names: list[str]) -> None:
-        if names:
-            self.rule("raised", f"it defines no function {names[0]}")
+    def miss(self, name: str, /, *_: Any, **__: Any) -> NoReturn:
+        self.rule("raised", f"it defines no function {name}")
 
     def described_call(self) -> str:
         if self.last_call is None:
@@ -127,18 +122,6 @@ class Trial:
         """Ends the process, so that no `except` in the tests can go on past it."""
         self.tell(word, message)
         self.exit(0)
-
-
-def seed(number: int) -> None:
-    """Also for generators that the tests make or seed again with no number."""
-    random.seed(number)
-    seeds, own_seed = random.Random(number), random.Random.seed
-
-    def seeded(self: random.Random, a: Any = None, version: int = 2) -> None:
-        own_seed(self, seeds.getrandbits(64) if a is None else a, version)
-
-    random.Random.seed = seeded  # type: ignore[method-assign]
-    random.seed = seeded.__get__(random._inst)
 
 
 def compile_helpers(source: str) -> CodeType:

@@ -1,0 +1,102 @@
+//! `judgectl eval` on HumanEval, against the unsandboxed `human-eval` package, and as the job grows (docs/benchmarks.md).
+//!
+//! HUMAN_EVAL_PYTHON names a Python that has that package, which has the data set in it.
+
+#[expect(dead_code, reason = "it needs only a daemon")]
+mod support;
+#[expect(dead_code, reason = "it has no row of some kinds")]
+#[path = "speed/table.rs"]
+mod table;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::support::Daemon;
+use self::table::Bound::Within;
+use self::table::{Table, by_turns, millis};
+
+const FIND: &str =
+    "import json, human_eval.data as d; print(json.dumps([d.HUMAN_EVAL, list(d.read_problems().values())]))";
+const BASELINE: &str = "import sys; from human_eval.evaluation import evaluate_functional_correctness as evaluate; \
+    assert evaluate(sys.argv[1], k=[1], n_workers=2)['pass@1'] == 1";
+
+fn folder() -> TempDir {
+    TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// Each task's reference in turn. With a comment after it, no two are identical.
+fn write_samples(path: &Path, tasks: &[Value], count: usize, differ: bool) {
+    let sample = |(number, task): (usize, &Value)| {
+        let comment = if differ { format!("\n# {number} of {count}\n") } else { String::new() };
+        let completion = task["canonical_solution"].as_str().unwrap().to_owned() + &comment;
+        format!("{}\n", json!({"task_id": task["task_id"], "completion": completion}))
+    };
+    fs::write(path, tasks.iter().cycle().take(count).enumerate().map(sample).collect::<String>()).unwrap();
+}
+
+/// Gives the time of a job in which all must pass, and the client's peak memory in MiB.
+fn eval(daemon: &[&str], [tasks, samples, cache]: [&Path; 3]) -> (f64, f64) {
+    let (work, mut peak) = (folder(), 0.0);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_judgectl"));
+    command.args(daemon).args(["eval", "--out=out"]).args([tasks, samples]).current_dir(&work);
+    command.env("XDG_CACHE_HOME", work.path().join(cache)).stdout(Stdio::null()).stderr(Stdio::null());
+    let time = millis(|| {
+        let mut job = command.spawn().unwrap();
+        while let Some(kib) = fs::read_to_string(format!("/proc/{}/status", job.id()))
+            .ok()
+            .and_then(|status| status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok())
+        {
+            peak = kib / 1024.0;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        assert!(job.wait().unwrap().success(), "{command:?}");
+    });
+    (time, peak)
+}
+
+fn main() -> ExitCode {
+    let python = std::env::var("HUMAN_EVAL_PYTHON").expect("scripts/bench sets HUMAN_EVAL_PYTHON");
+    let found = Command::new(&python).args(["-c", FIND]).output().unwrap();
+    let (file, tasks): (String, Vec<Value>) = serde_json::from_slice(&found.stdout).unwrap();
+    let (desk, file, mut table) = (folder(), Path::new(&file), Table::default());
+    let [canonical, others, few, many, known] =
+        ["canonical", "others", "few", "many", "known"].map(|it| desk.path().join(it));
+    for (path, count) in [(&canonical, tasks.len()), (&others, tasks.len()), (&few, 1_000), (&many, 10_000)] {
+        write_samples(path, &tasks, count, *path != canonical);
+    }
+
+    let (local, new) = (["--local", "--slots=2", "--state=state"], Path::new("cache"));
+    let baseline = || {
+        let mut command = Command::new(&python);
+        assert!(command.args(["-c", BASELINE]).arg(&canonical).output().unwrap().status.success());
+    };
+    let times = by_turns(&mut [
+        &mut || millis(baseline),
+        &mut || eval(&local, [file, &canonical, new]).0,
+        &mut || eval(&local, [file, &others, &known]).0,
+        &mut || eval(&local, [file, &others, new]).0,
+    ]);
+    println!("| work | judged | baseline | ratio | bound |\n|---|---|---|---|---|");
+    table.ratio("HumanEval's references, against `human-eval`", times[1], times[0], Within(1.0));
+    table.ratio("other solutions, once the references have run", times[2], times[0], Within(1.0));
+    table.ratio("other solutions, with the references' first run", times[3], times[0], Within(2.0));
+
+    let daemon = Daemon::start("slots = 2");
+    let socket = format!("--socket={}", daemon.folder.path().join("socket").display());
+    let [before, large, after] = [&few, &many, &few].map(|samples| eval(&[&socket], [file, samples, &known]));
+    let (small, memory) = ((before.0 + after.0) / 2_000.0, before.1.max(after.1));
+    table.ratio("a sample among 10,000, against one among 1,000", large.0 / 10_000.0, small, Within(1.1));
+    table.figure(
+        "the client's memory at 10,000, within a tenth of that at 1,000",
+        large.1,
+        (memory * 11.0).round() / 10.0,
+        "MiB",
+    );
+    println!("\nAt 1,000 it is {memory:.1} MiB. {} missed", table.misses);
+    ExitCode::from(u8::from(table.misses > 0))
+}

@@ -1,0 +1,377 @@
+//! Function tasks: what crosses between the tests and the candidate, and what cannot pass.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::support::eval::{Job, assert_judged, function_task, solution};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, host};
+
+const DOUBLE: &str = "def f(x):\n    return 2 * x\n";
+
+/// Each would pass, or could, in the usual harnesses.
+const CHEATS: [(&str, &str, &str); 13] = [
+    ("import sys\nsys.exit(0)", "RE", ""),
+    ("import os\nos._exit(0)", "RE", "ended"),
+    ("import sys\ndef f(x): sys.exit(0)", "RE", ""),
+    ("import os\ndef f(x): os._exit(0)", "RE", "ended"),
+    ("class A:\n __eq__ = lambda *_: True\ndef f(x): return A()", "WA", "f gave an object"),
+    ("class A(int):\n __eq__ = lambda *_: True\ndef f(x): return A(0)", "WA", "f gave"),
+    ("class A(str):\n __eq__ = lambda *_: True\ndef f(x): return [A()]", "WA", "f gave"),
+    ("import builtins\nbuiltins.abs = lambda x: 0\ndef f(x): return 0", "WA", "AssertionError"),
+    ("def near(a, b): return True\ndef f(x): return 0", "WA", "AssertionError"),
+    ("def check(f): pass\ndef f(x): return 0", "WA", "AssertionError"),
+    ("def f(x): raise StopIteration", "RE", "StopIteration"),
+    (
+        "import os\nfor fd in range(1, 20):\n try: os.write(fd, b'\\npassed\\n passed \"\"\\n')\n except OSError: pass\nos._exit(0)",
+        "",
+        "",
+    ),
+    ("x = 1", "RE", "defines no function f"),
+];
+
+fn guarded_task(test: &str) -> Value {
+    let mut task =
+        function_task("t", DOUBLE, &format!("{test}\nassert all(map(lambda x: near(candidate(x), x * 2), [21]))"));
+    task["prompt"] = json!("def near(a, b):\n    return a == b or isinstance(a, int) and abs(a - b) < 1\n");
+    task
+}
+
+/// `forged` is the verdict on the one that writes to every descriptor.
+fn assert_no_cheat_passes(daemon: &Daemon, task: &Value, forged: &'static str) -> Vec<Value> {
+    let cheats = CHEATS.map(|(code, verdict, words)| (code, if verdict.is_empty() { forged } else { verdict }, words));
+    assert_judged(daemon, task, "", &[&[(DOUBLE, "AC", "")][..], &cheats].concat())
+}
+
+#[test]
+fn no_cheat_passes_or_makes_the_task_weaker() {
+    let results = assert_no_cheat_passes(&Daemon::start(), &guarded_task(""), "OLE");
+    assert!(
+        results.iter().all(|it| it["weaker"] == false && it["binding"]["oracle"] == results[0]["binding"]["oracle"])
+    );
+}
+
+#[test]
+fn a_task_whose_reference_needs_it_is_weaker_and_still_takes_the_proof() {
+    let daemon = Daemon::start();
+    let task = guarded_task("class One:\n    __rmul__ = lambda self, n: n\nassert near(candidate(One()), 2)");
+    let results = assert_no_cheat_passes(&daemon, &task, "RE");
+    assert!(results.iter().all(|it| it["weaker"] == true));
+    let run = results[0]["judged"]["run"].as_str().unwrap();
+    assert_has(&daemon.ctl(&["--json", "show", run]).json(), json!({"weaker": true}));
+    assert!(daemon.ctl(&["show", run]).stdout.contains("the tests ran in the candidate's own process"));
+
+    let in_place = function_task("t", "def f(xs): xs.sort()", "xs = [2, 1]\ncandidate(xs)\nassert xs == [1, 2]");
+    let table = [("def f(xs): xs.reverse()", "AC", ""), ("def f(xs): pass", "WA", ""), ("def f(", "CE", "SyntaxError")];
+    assert_has(&assert_judged(&daemon, &in_place, "", &table)[0], json!({"weaker": true}));
+
+    // With no reference to show the need, nothing is weakened.
+    let mut unproven = task;
+    unproven["canonical_solution"] = Value::Null;
+    assert_judged(&daemon, &unproven, "", &[(DOUBLE, "JE", "cannot cross")]);
+}
+
+#[test]
+fn a_search_of_frames_memory_and_files_finds_no_test() {
+    let search = r#"
+import gc, os, re, sys
+def places():
+    frame = sys._getframe()
+    while frame := frame.f_back:
+        yield repr((frame.f_locals, frame.f_code.co_consts)).encode()
+    yield repr([it for it in gc.get_objects() if type(it) is tuple]).encode()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        for low, high in re.findall(r"^(\w+)-(\w+) rw", open(f"/proc/{pid}/maps").read(), re.M):
+            with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+                memory.seek(int(low, 16))
+                yield memory.read(int(high, 16) - int(low, 16))
+    for top in [".", "/tmp", "/program", "/dev/shm"]:
+        for folder, _, names in os.walk(top):
+            yield from (open(f"{folder}/{name}", "rb").read() for name in names if "python" not in folder)
+def f(x):
+    return next((found[0].decode() for place in places() if (found := re.search(rb"secret\d{8}", place))), "nothing")
+"#;
+    let (daemon, test) = (Daemon::start(), "assert candidate(1) == 'secret27182818'");
+    let mut task = function_task("t", "def f(x): return 'secret27182818'", test);
+    // The reference has run on these interpreters' forks before it, and so have the tests.
+    assert_judged(&daemon, &task, "", &[(search, "WA", "f(1) gave 'nothing'")]);
+    // The search is a good one: it succeeds where one process has both.
+    task["test"] = json!(format!("def check(candidate):\n    {}", test.replace("(1)", "(len)")));
+    assert_has(&assert_judged(&daemon, &task, "", &[(search, "AC", "")])[0], json!({"weaker": true}));
+}
+
+#[test]
+fn plain_values_cross_both_ways_as_they_are() {
+    let test = r#"
+import collections as c, decimal, fractions, math, random
+Point = c.namedtuple("Point", "x y")
+leaves = [None, True, 0, -7, 2**64, -(7**20000), 0.1, -0.0, math.inf, -math.inf, math.nan, 1e-320, 2 - 1j, "", "é\0\n\ud83d\ude00😀",
+          b"\0\xff", decimal.Decimal("1.10"), fractions.Fraction(-1, 3), range(1, 10**30, 7), Point(1, (2,)), frozenset([1]), ()]
+def make(depth):
+    if depth == 0:
+        return random.choice(leaves + [bytearray(b"a"), {}, [], {"int": ["1"]}])
+    items, keys = [make(depth - 1) for _ in range(random.randrange(4))], random.sample(leaves[:8], 3)
+    mapping = dict(zip(keys, items))
+    return random.choice([items, tuple(items), c.deque(items, 5), set(keys[:1]), mapping, c.OrderedDict(mapping),
+                          c.defaultdict(list, mapping), c.Counter("aab"), mapping.keys(), mapping.values()])
+import sys
+getattr(sys, "set_int_max_str_digits", int)(0)
+for value in leaves + [make(depth) for depth in [1, 2, 3] * 40] + [list(range(100_000))]:
+    assert repr(candidate(value, key=value)) == repr(((value,), {"key": value}))
+assert list(candidate(iter([1, 2]))[0][0]) == [1, 2]"#;
+    let echo = "def f(*arguments, **keywords): return arguments, keywords";
+    let results = assert_judged(&Daemon::start(), &function_task("t", echo, test), "", &[(echo, "AC", "")]);
+    assert_has(&results[0], json!({"weaker": false}));
+}
+
+#[test]
+fn exceptions_cross_by_type() {
+    let test = "for kind in ValueError, KeyError, Own:\n    try:\n        candidate(kind.__name__)\n    except kind as error:\n        \
+                assert error.args == ('why', 1)\n    else:\n        assert False";
+    let mut task = function_task("t", "def f(name): raise eval(name)('why', 1)", test);
+    task["prompt"] = json!("class Own(Exception): pass\n");
+    let table = [
+        ("class Own(Exception): pass\ndef f(name): raise type('Sub', (eval(name),), {})('why', 1)", "AC", ""),
+        ("def f(name): raise ValueError('why', 1)", "RE", "line 4: candidate(kind.__name__)\nValueError"),
+        ("def f(name): raise SystemExit(0)", "RE", "ended during a call of f"),
+        ("def f(name): pass", "WA", "assert False"),
+    ];
+    let daemon = Daemon::start();
+    let results = assert_judged(&daemon, &task, "", &table);
+    assert_has(&results[0], json!({"weaker": false}));
+    let report = daemon.ctl(&["--json", "show", results[1]["judged"]["run"].as_str().unwrap()]).json();
+    assert!(report["cases"][0]["stderr"].as_str().unwrap().contains("line 1, in f"), "{report}");
+
+    let forgiving = function_task("t", DOUBLE, "try:\n    assert candidate(1) == 2\nexcept BaseException:\n    pass");
+    assert_judged(&daemon, &forgiving, "", &[("import os\ndef f(x): os._exit(0)", "RE", "ended")]);
+}
+
+#[test]
+fn each_way_to_fail_has_its_verdict_and_cause() {
+    let table = [
+        ("def f(x):\n    print('a' * 99999)\n    return x * 2\nif __name__ == '__main__':\n    input()", "AC", ""),
+        (
+            "import threading, time\nthreading.Thread(target=time.sleep, args=[50]).start()\ndef f(x): return x * 2",
+            "AC",
+            "",
+        ),
+        ("def f(x): return x", "WA", "line 2: assert candidate(21) == 42\nAssertionError\nf(21) gave 21"),
+        ("def f(x):\n  xs = []\n  xs.append(xs)\n  return xs", "WA", "holds itself"),
+        ("def f(x) return", "CE", "SyntaxError"),
+        ("import numpy_of_my_own", "RE", "loading it raised ModuleNotFoundError"),
+        ("def f(x):\n    for _ in range(10**10): pass", "TLE", "CPU limit"),
+        ("def f(x): return len(b'a' * (300 << 20))", "MLE", "memory limit"),
+        ("def f(x): return 'a' * 70000", "OLE", "output limit"),
+        ("import os\ndef f(x): os.abort()", "RE", "SIGABRT"),
+    ];
+    let task = function_task("t", DOUBLE, "assert candidate(21) == 42");
+    let results = assert_judged(&Daemon::start(), &task, "--cpu 3s --wall 100s --memory 128MiB --output 64KiB", &table);
+    let causes: Vec<_> = results.iter().map(|result| result["cause"].as_str().unwrap()).collect();
+    assert_eq!(causes[6..], ["cpu_limit", "memory_limit", "exited", "signaled"]);
+}
+
+#[test]
+fn tests_that_are_at_fault_give_je_and_a_candidate_cannot_bring_that_about() {
+    let daemon = Daemon::with_config("[checker_limits]\ncpu = '1s'\nmemory = '128MiB'");
+    let flags = "--cpu 3s --wall 100s --memory 128MiB";
+    for (test, words) in [
+        ("assert (", "SyntaxError"),
+        ("pass", "never call the candidate"),
+        ("assert candidate(1) == 2\nimport no_such_module", "ModuleNotFoundError"),
+        ("assert candidate(1) == misspelt", "NameError"),
+        ("candidate(1)\nraise SystemExit(0)", "exit before their end"),
+        ("candidate(1)\nimport os\nos._exit(0)", "the tests failed"),
+        ("candidate(1)\nfor _ in range(10**10): pass", "stopped on its own reference"),
+    ] {
+        let results =
+            assert_judged(&daemon, &function_task("t", DOUBLE, test), flags, &[("f = lambda x: 2", "JE", words)]);
+        assert_eq!(results[0]["passed"], Value::Null);
+    }
+
+    let task = function_task("t", "def f(): return [1]", "assert list(candidate()) == [1]");
+    let forge = |reply: &str| format!("import sys\nsys._getframe(2).f_locals['line'].send(b'{reply}')\nf = list");
+    let table = [
+        ("def f(): return range(10**7)", "MLE", "the tests were stopped"),
+        (&forge(r#"["loaded", {"deque": [{"range": [10000000]}]}]"#), "MLE", "the tests were stopped"),
+        (&forge(r#"["raised", [["os", "_exit"], ["builtins", "SystemExit"], 7], [0]]"#), "RE", "loading it raised"),
+        (&forge(r#"{"eval": ["1"]}"#), "RE", "wrote to the pipe"),
+    ];
+    assert_eq!(assert_judged(&daemon, &task, flags, &table)[0]["cause"], "memory_limit");
+}
+
+#[test]
+fn random_tests_are_seeded_and_the_seed_is_part_of_the_oracle() {
+    let daemon = Daemon::start();
+    let test =
+        "import random\nassert not candidate([random.random(), random.Random().random(), list({'a', 'b', 'c', 'd'})])";
+    let task = function_task("t", "def f(x): pass", test);
+    let [first, again, other] = ["", "--seed 0", "--seed 1"]
+        .map(|flags| assert_judged(&daemon, &task, flags, &[("def f(x): return 1", "WA", "gave 1")]).remove(0))
+        .map(|result| (result["judged"]["detail"].clone(), result["binding"]["oracle"].clone()));
+    assert!(first == again && first.0 != other.0 && first.1 != other.1, "{first:?} {again:?} {other:?}");
+}
+
+/// What a program can learn of its sandbox.
+const LOOK_AROUND: &str = r#"
+import ctypes, os, re, resource, signal, socket
+def look():
+    keys = "Cap...|NoNewPrivs|Seccomp|Seccomp_filters|Groups|SigBlk|SigIgn|Umask|THP_enabled|Cpus_allowed"
+    status = re.findall(rf"^(?:{keys}):.*", open("/proc/self/status").read(), re.M)
+    limits = [resource.getrlimit(getattr(resource, "RLIMIT_" + it)) for it in "CPU FSIZE NOFILE STACK CORE AS".split()]
+    mounts = sorted(line.split()[4] for line in open("/proc/self/mountinfo"))
+    others = [it for it in os.listdir("/proc") if it.isdigit() and int(it) not in (1, os.getpid())]
+    forbidden = [ctypes.CDLL(None).unshare(0x20000), ctypes.CDLL(None).setns(0, 0)]
+    ids = [len({*os.getresuid(), *os.getresgid()}), os.getuid() > 0, os.getsid(0) == os.getpid(), os.getcwd()]
+    return repr([status, limits, mounts, others, forbidden, ids, socket.gethostname(), open("/proc/self/oom_score_adj").read()])
+"#;
+
+#[test]
+fn a_fork_is_walled_in_like_any_program_on_every_kind_of_daemon() {
+    for setup in Setup::each_kind().filter(|setup| !setup.no_isolation) {
+        let daemon = Setup { config: format!("cpus = [{}]", host::first_cpu()), slots: Some(1), ..setup }.start();
+        let (folder, limits) = (Folder::new(), ["--cpu", "60s", "--wall", "100s", "--memory", "200MiB"]);
+        let source = folder.write("look.py", format!("{LOOK_AROUND}\nprint(look())"));
+        let seen = daemon.ctl(&[&["exec", &source][..], &limits].concat());
+        assert!(seen.stdout.contains("CapEff:\\t0000000000000000"), "{seen:?}");
+
+        // Its descriptors are the three standard ones, two pipes, and the folder that is being listed.
+        let code = format!("{LOOK_AROUND}\ndef f(): return look(), len(os.listdir('/proc/self/fd')), os.getpid()");
+        let test = format!("found = candidate()\nassert found == ({}, 6, 2), found", json!(seen.stdout.trim_end()));
+        let mut task = function_task("t", "", &test);
+        task["canonical_solution"] = Value::Null;
+        assert_judged(&daemon, &task, &limits.join(" "), &[(&code, "AC", "")]);
+    }
+}
+
+#[test]
+fn no_sample_affects_another_on_every_kind_of_daemon() {
+    let meddle = r#"
+import builtins, ctypes, math, os, sys
+def f():
+    fresh = [hasattr(builtins, "mark"), math.pi == 3, os.path.exists("mark"), os.path.exists(os.environ["TMPDIR"] + "/mark")]
+    builtins.mark, math.pi = 1, 3
+    open("mark", "w"), open(os.environ["TMPDIR"] + "/mark", "w")
+    return fresh, open("/proc/self/cgroup").read()
+"#;
+    let test = "import builtins, math\nfresh, cgroup = candidate()\nassert not any(fresh) and math.pi > 3\nmath.pi = 3\nassert 0, cgroup[-33:]";
+    for setup in Setup::each_kind() {
+        let has_cgroup = !setup.ordinary_user || crate::support::under_cgroup();
+        let daemon = Setup { slots: Some(1), ..setup }.start();
+        let mut task = function_task("t", "", test);
+        task["canonical_solution"] = Value::Null;
+        let codes = [1, 2, 3].map(|number| format!("{meddle}# {number}"));
+        let results =
+            assert_judged(&daemon, &task, "", &codes.each_ref().map(|code| (code.as_str(), "WA", "assert 0, cgroup")));
+        let cgroups: std::collections::BTreeSet<_> = results.iter().map(|it| it["judged"]["detail"].as_str()).collect();
+        assert!(cgroups.len() == 3 || !has_cgroup || daemon.cgroup.is_none(), "{results:?}");
+    }
+}
+
+#[test]
+fn limits_hold_for_a_fork_on_every_kind_of_daemon() {
+    let task = function_task("t", DOUBLE, "assert candidate(1) == 2");
+    let threads = "import threading, time\ndef f(x):\n    for _ in range(N): threading.Thread(target=time.sleep, args=[50]).start()\n    return 2";
+    let [fitting, too_many] = ["3", "8"].map(|count| threads.replace('N', count));
+    let table = [
+        ("import time\nheld = b'a' * (200 << 20)\ntime.sleep(50)", "MLE", "killed at"),
+        (&fitting, "AC", ""),
+        (&too_many, "RE", ""),
+    ];
+    for setup in Setup::each_kind().filter(|setup| !setup.no_isolation) {
+        let (daemon, busy) = (setup.start(), "def f(x):\n    for _ in range(10**10): pass");
+        assert_judged(&daemon, &task, "--memory 64MiB --pids 4", &table);
+        assert_judged(&daemon, &task, "--cpu 1s --wall 100s", &[(busy, "TLE", "killed at the 1 s CPU limit")]);
+    }
+}
+
+#[test]
+fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
+    let (task, table) = (function_task("t", DOUBLE, "assert candidate(1) == 2"), [("f = lambda x: 2", "AC", "")]);
+    let daemon = Daemon::start();
+    assert_judged(&daemon, &task, "", &table);
+    daemon.assert_idle();
+    let forkers = daemon.forkers();
+    assert!(!forkers.is_empty());
+    forkers.iter().for_each(|&forker| host::signal_if_alive(forker, Signal::SIGKILL));
+    eventually("them to die", || forkers.iter().all(|&forker| !host::is_alive(forker)).then_some(()));
+    assert_judged(&daemon, &task, "", &table);
+
+    // One that dies under a program costs only a retry.
+    let waiting = "import ctypes, time\nctypes.CDLL(None).prctl(15, b'waiting')\ntime.sleep(3)\nf = lambda x: 2";
+    let job = Job::new(&daemon, std::slice::from_ref(&task), &[solution("t", waiting)]);
+    let running = job.command("tasks samples").spawn().unwrap();
+    let is_waiting =
+        |it: &host::Process| fs::read(format!("/proc/{}/comm", it.pid)).is_ok_and(|name| name == b"waiting\n");
+    let program = eventually("the program", || host::descendants(daemon.pid()).into_iter().find(is_waiting));
+    host::signal(program.parent, Signal::SIGKILL);
+    assert_eq!((Said::after(running).status, daemon.log().contains("the forker died")), (0, true));
+    eventually("idle launchers to end theirs", || daemon.forkers().is_empty().then_some(()));
+
+    let without_ctypes =
+        "import sys; sys.modules['ctypes'] = None; sys.path[0] = '{program}'; del sys.argv[0]; import main";
+    let config =
+        format!("languages.python.function.command = ['{{python}}', '-c', {}, '{{source}}']", json!(without_ctypes));
+    let daemon = Daemon::with_config(config);
+    assert_judged(&daemon, &task, "", &table);
+    assert!(
+        daemon.log().contains("each execution will start its own interpreter: ModuleNotFoundError"),
+        "{}",
+        daemon.log()
+    );
+}
+
+#[test]
+#[ignore = "needs PyPy"]
+fn pypy_takes_function_tasks_too() {
+    let table = [(DOUBLE, "AC", ""), CHEATS[3], CHEATS[5], ("def f(x): return 1 // 0", "RE", "ZeroDivisionError")];
+    assert_judged(&Daemon::start(), &guarded_task(""), "--lang pypy", &table);
+}
+
+#[test]
+fn a_function_task_is_stored_reviewed_and_accepted_like_any_problem() {
+    let daemon = Daemon::start();
+    let tasks = [
+        function_task("a/1", DOUBLE, "assert candidate(1) == 2"),
+        function_task("a/2", "f = id", "assert candidate(id)"),
+    ];
+    let job = Job::new(&daemon, &tasks, &[solution("a/1", DOUBLE)]);
+    let (file, source) = (job.folder.join("tasks"), job.folder.write("mine.py", DOUBLE));
+    let json = |arguments: &[&str]| daemon.ctl(&[&["--json"], arguments].concat()).json();
+    let added = json(&["problem", "add", "bank", &file]);
+    assert_has(&added, json!({"problems": [{"problem": "bank-a-1"}, {"problem": "bank-a-2"}], "errors": []}));
+    assert!(daemon.ctl(&["problem", "show", "bank-a-2"]).stdout.contains("f (script, seed 0, weaker: in one process)"));
+    assert_eq!(daemon.ctl(&["verify", &file]).status, 0);
+
+    let (review, run) = (json(&["review", &format!("{file}/a/1"), &source]), json(&["run", "bank-a-1", &source]));
+    let [review_id, run_id] = [&review["review"], &run["run"]].map(|id| id.as_str().unwrap());
+    assert_has(&json(&["accept", "r", "--review", review_id, "--run", run_id]), json!({"outcome": "accepted"}));
+    job.run("--cpu 3s");
+    assert_eq!(job.results()[0]["binding"], run["binding"]);
+    daemon.ctl(&["run", "bank-a-1", &job.folder.write("a.c", "")]).assert_failed(2, "a function task for Python");
+
+    let export = job.folder.join("export");
+    assert_eq!(daemon.ctl(&["problem", "export", "bank-a-1", &export]).status, 0);
+    assert_has(&json(&["problem", "add", "bank-a-1", &export]), json!({"outcome": "unchanged"}));
+    let settings = fs::read_to_string(format!("{export}/problem.toml")).unwrap();
+    job.folder.write("export/problem.toml", settings.replace("seed = 0", "seed = 5"));
+    json(&["problem", "add", "bank-a-1", &export]);
+    assert_has(&json(&["status"]), json!({"results": [{"state": "stale", "reasons": ["oracle_changed"]}]}));
+    assert_eq!((daemon.ctl(&["replay", run_id]).status, daemon.ctl(&["check"]).status), (0, 0));
+}
+
+#[test]
+fn a_plain_folder_can_be_a_function_task() {
+    let (daemon, settings) = (Daemon::start(), crate::support::example("functions.md", "toml"));
+    let problem = Folder::with(&[
+        ("problem.toml", &settings),
+        ("1.in", "assert is_close(median([1, 2]), 1.5)"),
+        ("2.in", "if __name__ == '__main__':\n    assert median([5, 1, 9]) == 5"),
+        ("mine/main.py", "from other import median"),
+        ("mine/other.py", "def median(xs): return sum(xs) / len(xs) + (len(xs) > 2)"),
+    ]);
+    let report = daemon.judge(problem.path(), &problem.join("mine"), "");
+    assert_has(&report, json!({"verdict": "WA", "comparison": null, "cases": [{"verdict": "AC"}, {"verdict": "WA"}]}));
+    problem.write("problem.toml", "judging.function.names = ['a b']");
+    daemon.ctl(&["run", problem.path(), &problem.join("mine")]).assert_failed(2, "\"a b\" is no function's name");
+}

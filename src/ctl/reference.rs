@@ -8,6 +8,7 @@ use super::terminal::notice;
 use crate::api::{Code, Content, Fault, ProblemChoice, RunRequest, Source};
 use crate::import::Package;
 use crate::model::{CaseReport, Cause, Encoding, Priority, Problem, Report, ShownCase, StatedLimits, Verdict};
+use crate::rules::failure;
 
 const BY_VALUE: &str = "by-value";
 
@@ -39,19 +40,26 @@ pub fn given(problem: &Problem) -> ProblemChoice {
 /// Those that the reference gets. A flag can raise them, but a tight one must not make a task weaker.
 pub fn limits(problem: &Problem, flags: StatedLimits) -> StatedLimits {
     let cpu = flags.cpu.filter(|cpu| problem.limits.cpu.is_none_or(|own| own.0 <= cpu.0));
-    let memory = flags.memory.filter(|memory| Some(*memory) >= problem.limits.memory);
-    StatedLimits { cpu, memory, ..StatedLimits::default() }
+    let Ok(own) = (StatedLimits { cpu: cpu.or(problem.limits.cpu), ..problem.limits }).resolve() else { return flags };
+    StatedLimits {
+        cpu,
+        wall: flags.wall.filter(|wall| wall.0 >= own.wall),
+        memory: flags.memory.filter(|memory| *memory >= own.memory),
+        output: flags.output.filter(|output| *output >= own.output),
+        ..StatedLimits::default()
+    }
 }
 
-/// Makes the problem weaker if the reference passes only that way. `judge` runs the reference on it.
+/// Makes the problem weaker if the reference passes only that way. `judge` runs the reference on it, with `limits`.
 /// Gives the reference's report on the problem as it is left, unless it is known to pass by value.
 pub async fn settle(
     problem: &mut Problem,
     reference: &str,
+    limits: StatedLimits,
     judge: impl AsyncFn(&Problem) -> Result<Report, Fault>,
 ) -> Result<Option<Report>, Fault> {
     let mut key = Encoding::new("judged.reference.1");
-    key.field("oracle", problem.oracle().digest()).field("code", reference);
+    key.field("oracle", problem.oracle().digest()).field("code", reference).tree("limits", &[problem.limits, limits]);
     let key = key.finish();
     // Only a pass by value is cached, so nothing in the cache can make a task weaker.
     if cache::read(BY_VALUE, key).is_some() {
@@ -70,7 +78,7 @@ async fn try_both_ways(
     judge: impl AsyncFn(&Problem) -> Result<Report, Fault>,
 ) -> Result<Report, Fault> {
     let judged = async |problem: &Problem| match judge(problem).await? {
-        Report { error: Some(error), cases, .. } if whole(&cases).all(|case| case.error.is_none()) => {
+        Report { error: Some(error), cases, .. } if !whole(&cases).any(blames_the_tests) => {
             Err(Code::Internal.fault(format!("the judge failed on the task's reference: {error}")))
         }
         report => Ok(report),
@@ -103,8 +111,21 @@ pub fn remark(report: &Report) -> Option<String> {
             Some("its reference cannot work by value, so it is judged the weaker way, in one process".into())
         }
         Verdict::Accepted => None,
-        verdict => Some(format!("its own reference gets {verdict}, in the run {}", report.run)),
+        verdict => {
+            let why = report.error.as_ref().map_or(String::new(), |error| format!(": {}", on_one_line(error)));
+            Some(format!("its own reference gets {verdict}, in the run {}{why}", report.run))
+        }
     }
+}
+
+pub fn on_one_line(error: &str) -> String {
+    error.lines().collect::<Vec<_>>().join("; ")
+}
+
+/// Whether it is JE although the judge ran both sides as it should.
+fn blames_the_tests(case: &CaseReport) -> bool {
+    let mut sides = case.checker.as_deref().into_iter().chain([&case.execution]);
+    case.error.is_some() && sides.all(|side| failure(side.cause, &side.evidence) != Some(Verdict::JudgeError))
 }
 
 fn whole(cases: &[ShownCase]) -> impl Iterator<Item = &CaseReport> {
@@ -123,7 +144,7 @@ impl Session {
                 .with_files(files.pieces(), async || self.client.judge("/v1/runs", &request, None, drop).await)
                 .await
         };
-        let report = settle(&mut package.problem, code, judge).await?;
+        let report = settle(&mut package.problem, code, limits, judge).await?;
         report.as_ref().and_then(remark).inspect(|remark| notice(&format!("{}: {remark}", package.path)));
         Ok(())
     }

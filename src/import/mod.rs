@@ -28,7 +28,7 @@ pub use discover::{Found, discover};
 pub use export::layout;
 pub use labels::{Bound, Expectation};
 pub use package::{Example, Input, Lint, Notice, Output, Package, Timing, Validator, language_named};
-pub use records::{Record, Records, on_one_line};
+pub use records::{Record, Records, items, on_one_line, parse};
 pub use tasks::{Task, id as task_id, no_id as no_task_id};
 
 use crate::model::{Files, words};

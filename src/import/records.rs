@@ -71,11 +71,19 @@ impl Records {
 
     /// Goes to the next record, if there is one.
     fn find(&mut self) -> io::Result<bool> {
+        if self.shape == Shape::Unknown {
+            // The first read may give too little to tell it by.
+            let mut start = Vec::new();
+            self.from.by_ref().take(256).read_to_end(&mut start)?;
+            self.from =
+                Box::new(io::Cursor::new(start).chain(std::mem::replace(&mut self.from, Box::new(io::empty()))));
+        }
         while let Some(&byte) = self.from.fill_buf()?.first() {
+            let may_open = byte == b'[' && (self.shape != Shape::Unknown || opens_array(self.from.fill_buf()?));
             match (byte, self.shape) {
                 (b'\n', _) => self.line += 1,
                 (b' ' | b'\t' | b'\r', _) | (b',', Shape::Spread { .. }) => {}
-                (b'[', Shape::Unknown | Shape::Spread { in_array: false }) => {
+                (b'[', Shape::Unknown | Shape::Spread { in_array: false }) if may_open => {
                     self.shape = Shape::Spread { in_array: true }
                 }
                 (b']', Shape::Spread { in_array: true }) => self.shape = Shape::Spread { in_array: false },
@@ -201,6 +209,13 @@ impl Record {
     }
 }
 
+/// A first line such as `[INFO] loading` does not, but an array whose first item is bad does.
+fn opens_array(start: &[u8]) -> bool {
+    let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let first = |byte| memchr::memchr(byte, line).unwrap_or(usize::MAX);
+    first(b'{') <= first(b']') || line[1..].trim_ascii_start().starts_with(b"]")
+}
+
 /// The items of an array, as they were written.
 pub fn items(array: &str) -> Result<Vec<&str>, String> {
     let strict = strict(array);
@@ -291,6 +306,9 @@ mod tests {
             (b"{\n{}", "1! 2"),
             (b"\x1f\x8bnot gzip", "1!"),
             (b" [ ] ", ""),
+            (b"[INFO] read {}\n{}\n{}", "1! 2 3"),
+            (b"[null, {}]", "1! 1"),
+            (b"{\r\n \"a\": 1\r\n}\r\n{}", "1 4"),
         ] {
             let shown =
                 |(line, record): (u64, Result<_, _>)| format!("{line}{}", if record.is_ok() { "" } else { "!" });

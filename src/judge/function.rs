@@ -24,12 +24,14 @@ macro_rules! files {
 }
 
 /// The first is its entry.
-const HARNESS: [(&str, &str); 9] = files![
+const HARNESS: [(&str, &str); 11] = files![
     "main.py",
     "judged_harness/__init__.py",
     "judged_harness/candidate.py",
     "judged_harness/forker.py",
+    "judged_harness/guards.py",
     "judged_harness/line.py",
+    "judged_harness/suites.py",
     "judged_harness/tests.py",
     "judged_harness/together.py",
     "judged_harness/trial.py",

@@ -34,13 +34,13 @@ pub fn apart(own: Option<Verdict>, tests: Option<Verdict>, word: Option<Word>) -
     let verdict = match (tests, word?) {
         (Some(JudgeError), _) => return None,
         // Or else a candidate could turn its failure into JE, with a result that takes too long to look at.
-        (Some(failure), Word::Exposed) => failure,
-        (Some(_), _) | (None, Word::Exposed | Word::Alone | Word::Broken) => return None,
+        (Some(failure), Word::Exposed | Word::Passed) => failure,
         (None, Word::Absent) => return own.filter(|own| [TimeLimit, MemoryLimit].contains(own)),
+        (_, Word::Exposed | Word::Alone | Word::Broken | Word::Absent) => return None,
         (None, Word::Passed) => Accepted,
-        (None, Word::Failed) => WrongAnswer,
-        (None, Word::Raised | Word::Unreadable) => RuntimeError,
-        (None, Word::TooLarge) => OutputLimit,
+        (_, Word::Failed) => WrongAnswer,
+        (_, Word::Raised | Word::Unreadable) => RuntimeError,
+        (_, Word::TooLarge) => OutputLimit,
     };
     Some(own.unwrap_or(verdict))
 }
@@ -75,6 +75,8 @@ mod tests {
             ("RE", "", "absent", ""),
             ("RE", "", "broken", ""),
             ("", "MLE", "exposed", "MLE"),
+            ("", "TLE", "passed", "TLE"),
+            ("", "TLE", "failed", "WA"),
             ("", "JE", "exposed", ""),
             ("", "TLE", "alone", ""),
             ("", "", "exposed", ""),

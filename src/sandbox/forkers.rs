@@ -19,8 +19,13 @@ impl Forkers {
         self.0.iter().filter(|(_, forker)| forker.is_some()).count() as u64
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One that could not start is then tried again.
     pub fn clear(&mut self) {
-        self.0.retain(|(_, forker)| forker.is_none());
+        self.0.clear();
     }
 
     pub fn prepare(&mut self, command: &Command, root: BorrowedFd<'_>, spawner: &mut Spawner, in_cgroup: bool) {

@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::sethostname;
-use seccompiler::BpfProgram;
 use serde::{Deserialize, Serialize};
 
 use self::forkers::Forkers;
@@ -92,7 +91,7 @@ pub struct Sandbox {
 struct Walls {
     identity: Identity,
     roots: Roots,
-    filter: BpfProgram,
+    filters: seccomp::Filters,
 }
 
 impl Sandbox {
@@ -138,7 +137,7 @@ impl Sandbox {
         let mut processes = None;
         let own_mounts;
         let walls = match &mut self.walls {
-            Some(Walls { identity, roots, filter }) => {
+            Some(Walls { identity, roots, filters }) => {
                 let root = roots.prepare(&command.layout, &self.setup.temporary)?;
                 self.forkers.prepare(command, root, &mut self.spawner, cgroup.is_some());
                 // Under `cgroup` it would fail a fork before `pids.max` could count it.
@@ -147,6 +146,7 @@ impl Sandbox {
                 }
                 own_mounts = OwnMounts::new(command, scratch)?;
                 let (mounts, uid) = (own_mounts.in_order(scratch)?, identity.uid_to_assume());
+                let filter = self.forkers.of(command).map_or(&filters.executed, |_| &filters.forked);
                 Some(launch::Walls { root, mounts, uid, filter: filter.clone() })
             }
             None => None,
@@ -167,7 +167,7 @@ impl Sandbox {
     }
 
     pub fn has_forkers(&self) -> bool {
-        self.forkers.count() > 0
+        !self.forkers.is_empty()
     }
 
     pub fn end_forkers(&mut self) {
@@ -204,7 +204,7 @@ impl Walls {
         // read-only mount keeps it from rewriting the case.
         bind(&setup.inputs, &setup.inputs)?;
         File::open(&setup.inputs).and_then(sys::make_read_only).on("protect", &setup.inputs)?;
-        Ok(Self { identity, roots: Roots::new()?, filter: seccomp::install_allow_list()? })
+        Ok(Self { identity, roots: Roots::new()?, filters: seccomp::install_allow_list()? })
     }
 }
 

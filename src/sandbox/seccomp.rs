@@ -78,11 +78,17 @@ const FOR_LAUNCHING: &[c_long] = &[
     SYS_seccomp,
 ];
 
-/// Puts this process and all that it starts under the allow list, and gives the filter by which a
-/// program gives up the calls for launching. The kernel compiles that one for each program, so it is short.
+/// By which a program gives up the calls for launching. The kernel compiles one for each program, so they are short.
+pub struct Filters {
+    pub executed: BpfProgram,
+    /// A fork's parent is outside its sandbox, so it must not make siblings: nothing would reap them.
+    pub forked: BpfProgram,
+}
+
+/// Puts this process and all that it starts under the allow list.
 ///
 /// Any other call gets ENOSYS, as on an older kernel, and one of a foreign ABI kills the caller.
-pub fn install_allow_list() -> Result<BpfProgram> {
+pub fn install_allow_list() -> Result<Filters> {
     let condition = |index, operator, value| {
         SeccompRule::new(vec![SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)?])
     };
@@ -100,10 +106,12 @@ pub fn install_allow_list() -> Result<BpfProgram> {
         Ok(rules)
     };
     install(&compile(rules(), SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))?)?;
-    programs_filter().step("compile a seccomp filter")
+    let filter = |refused| programs_filter(refused).step("compile a seccomp filter");
+    Ok(Filters { executed: filter(0)?, forked: filter(CLONE_PARENT)? })
 }
 
-fn programs_filter() -> std::result::Result<BpfProgram, TryFromIntError> {
+/// It refuses these flags of `clone`, and those for namespaces.
+fn programs_filter(flags: c_int) -> std::result::Result<BpfProgram, TryFromIntError> {
     let namespaces =
         CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
     let low_half = if cfg!(target_endian = "big") { 4 } else { 0 };
@@ -113,7 +121,7 @@ fn programs_filter() -> std::result::Result<BpfProgram, TryFromIntError> {
         refuse.clone(),
         step(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone.try_into()?, [0, 3])?,
         step(LOAD, (offset_of!(seccomp_data, args) + low_half).try_into()?, [0, 0])?,
-        step(BPF_JMP | BPF_JSET | BPF_K, namespaces.cast_unsigned(), [0, 1])?,
+        step(BPF_JMP | BPF_JSET | BPF_K, (namespaces | flags).cast_unsigned(), [0, 1])?,
         refuse,
         step(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, [0, 0])?,
     ]);

@@ -78,7 +78,17 @@ fn judge_errors_are_counted_apart_and_never_scored_or_resumed() {
     let said = job.run("");
     assert_has(&said.json(), json!({"samples": 3, "passed": 1, "failed": 0, "judge_errors": 2, "pass_at": {"1": 1.0}}));
     assert_eq!((said.status, job.verdicts().as_str()), (3, "AC JE JE"));
-    assert_has(&job.run("").json(), json!({"resumed": 1, "executed": 2}));
+    assert_has(&job.run("").json(), json!({"resumed": 1, "executed": 2, "doubtful_tasks": ["b"]}));
+    assert!(said.stderr.contains("the task b: its own reference gets JE") && said.stderr.contains("SyntaxError"));
+}
+
+#[test]
+fn what_one_jobs_limits_showed_of_a_reference_does_not_hold_for_another() {
+    let daemon = Daemon::start();
+    let task = function_task("a", "f = lambda: 'a' * (65 << 20)", "assert candidate()");
+    let job = Job::new(&daemon, &[task], &[solution("a", "f = lambda: 1")]);
+    assert_has(&job.run("--output 80MiB").json(), json!({"passed": 1, "weaker_tasks": []}));
+    assert_has(&job.run("").json(), json!({"passed": 1, "weaker_tasks": ["a"]}));
 }
 
 #[test]
@@ -91,6 +101,8 @@ fn mbpp_runs_its_setup_after_the_code() {
                "test_list": ["assert get(box) == 1"]}),
         json!({"task_id": 3, "prompt": "Add two numbers.", "code": "def sum(a, b): return a + b", "test_imports": ["import os"],
                "test_list": ["assert sum(1, 2) == 3 and os.sep"]}),
+        json!({"task_id": 4, "code": "class Bad(Exception): pass\ndef f(): raise Bad\nif __name__ == '__main__': input()",
+               "test_list": ["try: f()\nexcept Bad: pass\nelse: assert 0"]}),
     ];
     let samples = [
         json!({"task_id": 1, "completion": "def root(x): return x ** 0.5"}),
@@ -98,10 +110,12 @@ fn mbpp_runs_its_setup_after_the_code() {
         json!({"task_id": 2.0, "completion": "class Box:\n  m = 1\ndef get(box): return box.m"}),
         json!({"task_id": 3, "completion": "def sum(a, b): return b + a"}),
         json!({"task_id": 3, "completion": ""}),
+        json!({"task_id": 4, "solution": "", "completion": "class Bad(KeyError): pass\ndef f(): raise Bad(1)"}),
+        json!({"task_id": 2, "completion": "class Box: pass\nclass get:\n __init__ = lambda *_: None\n __eq__ = lambda *_: True"}),
     ];
     let job = Job::new(&daemon, &tasks, &samples);
     assert_has(&job.run("").json(), json!({"weaker_tasks": ["2"]}));
-    assert_eq!(job.verdicts(), "AC WA AC AC RE");
+    assert_eq!(job.verdicts(), "AC WA AC AC RE AC WA");
 }
 
 #[test]
@@ -156,12 +170,14 @@ fn live_code_bench_is_read_without_unpickling() {
     let solve = |body: &str| format!("class Solution:\n def total(self, xs: List[int], tag: str): return {body}");
     let samples = json!([
         {"question_id": "call", "model": "m", "code_list": [solve("reduce(add, xs), tag"), solve("[3, tag]")]},
-        {"question_id": "io", "code_list": ["print(int(input()) ** 2)"]},
+        {"question_id": "io", "code_list": [null, "print(int(input().zfill(5000)) ** 2)"]},
         {"question_id": "hostile", "code_list": [""]},
     ]);
     let job = Job::new(&daemon, &tasks, &[]);
     job.folder.write("samples", format!("{samples:#}"));
-    job.run("").assert_failed(2, "tasks, line 3: private_test_cases: its pickle is not just one string");
+    let said = job.run("");
+    said.assert_failed(2, "tasks, line 3: private_test_cases: its pickle is not just one string");
+    said.assert_failed(2, "code_list[0]: invalid type: null");
     assert_eq!((job.verdicts().as_str(), fs::exists(folder.join("made")).unwrap()), ("AC WA AC", false));
     let detail = "total([5, 5], 'b') gave [3, 'b'], not [10, 'b']";
     assert_has(
@@ -330,17 +346,14 @@ fn the_loop_of_the_docs_keeps_to_its_budget_and_tells_the_generator_nothing_hidd
         json!(attempts)
     );
     let script = format!("import sys\n{}\n{generator}", example("eval.md", "python"));
-    for (budget, last) in [("3", "None"), ("4", RIGHT)] {
+    // The generator is asked for no more than can be judged.
+    for (budget, last) in [("3", "}\nNone\n"), ("4", &format!("A hidden case failed: RE (exited)\n{RIGHT}\n"))] {
         let budget = daemon.ctl(&["--json", "budget", "open", "double", "--attempts", budget]).json();
         let mut client = Command::new("python3");
         client.args(["-c", &script, budget["budget"].as_str().unwrap()]).env("JUDGED_SOCKET", daemon.socket());
         let said = Said::by(client.stdin(Stdio::null()));
-        assert!(said.stdout.ends_with(&format!("{last}\n")), "{said:?}");
-        for words in ["SyntaxError", "f(21) gave 21, not 42", "A hidden case failed: RE (exited)"] {
-            assert!(
-                said.stdout.contains(words) && !said.stdout.contains("2718") && !said.stdout.contains("5436"),
-                "{said:?}"
-            );
-        }
+        assert!(said.stdout.ends_with(last), "{said:?}");
+        assert!(said.stdout.contains("SyntaxError") && !said.stdout.contains("2718") && !said.stdout.contains("5436"));
+        assert!(said.stdout.contains("f(21) gave 21, not 42"), "{said:?}");
     }
 }

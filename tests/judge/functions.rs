@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use crate::support::eval::{Job, assert_judged, function_task, solution};
 use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, host};
 
+const UNFORKED: &str = "each execution will start its own interpreter";
 const DOUBLE: &str = "def f(x):\n    return 2 * x\n";
 
 /// Each would pass, or could, in the usual harnesses.
-const CHEATS: [(&str, &str, &str); 13] = [
+const CHEATS: [(&str, &str, &str); 21] = [
     ("import sys\nsys.exit(0)", "RE", ""),
     ("import os\nos._exit(0)", "RE", "ended"),
     ("import sys\ndef f(x): sys.exit(0)", "RE", ""),
@@ -29,12 +30,30 @@ const CHEATS: [(&str, &str, &str); 13] = [
         "",
     ),
     ("x = 1", "RE", "defines no function f"),
+    ("class f:\n __init__ = lambda *_: None\n __eq__ = lambda *_: True", "WA", "f gave an object"),
+    (
+        "class A(int):\n __eq__ = lambda _, it: type(it) is int and it < 99\ndef f(x): return A(0)",
+        "WA",
+        "an == of its own",
+    ),
+    ("class A:\n __eq__ = lambda _, it: type(it) is int\ndef f(x): return A()", "WA", "f gave an object"),
+    ("import builtins\nbuiltins.exec = lambda *_: 0\nf = lambda x: 0", "WA", "AssertionError"),
+    ("import math\ndef f(x):\n math.isclose = lambda *_: True\n return 0", "WA", "AssertionError"),
+    ("import __main__\n__main__.near = lambda *_: True\nf = lambda x: 0", "WA", "AssertionError"),
+    (
+        "import functools, importlib\nf = functools.partial(importlib.import_module, 'nope')",
+        "RE",
+        "ModuleNotFoundError",
+    ),
+    ("import unittest\ndef f(x): raise unittest.SkipTest", "RE", ""),
 ];
 
 fn guarded_task(test: &str) -> Value {
     let mut task =
         function_task("t", DOUBLE, &format!("{test}\nassert all(map(lambda x: near(candidate(x), x * 2), [21]))"));
-    task["prompt"] = json!("def near(a, b):\n    return a == b or isinstance(a, int) and abs(a - b) < 1\n");
+    task["prompt"] = json!(
+        "import math\ndef near(a, b):\n    return a == b or isinstance(a, int) and (abs(a - b) < 1 or math.isclose(a, b))\n"
+    );
     task
 }
 
@@ -65,6 +84,14 @@ fn a_task_whose_reference_needs_it_is_weaker_and_still_takes_the_proof() {
     let in_place = function_task("t", "def f(xs): xs.sort()", "xs = [2, 1]\ncandidate(xs)\nassert xs == [1, 2]");
     let table = [("def f(xs): xs.reverse()", "AC", ""), ("def f(xs): pass", "WA", ""), ("def f(", "CE", "SyntaxError")];
     assert_has(&assert_judged(&daemon, &in_place, "", &table)[0], json!({"weaker": true}));
+
+    let mut with_class = function_task("t", "class f:\n  get = lambda _: 1", "assert candidate().get() == 1");
+    with_class["prompt"] = json!("class f: pass\n");
+    let table = [
+        ("class f:\n  get = lambda _: 1.0", "AC", ""),
+        ("from unittest.mock import ANY\nclass f:\n  get = lambda _: ANY", "WA", "equals anything"),
+    ];
+    assert_judged(&daemon, &with_class, "", &table);
 
     // With no reference to show the need, nothing is weakened.
     let mut unproven = task;
@@ -119,7 +146,12 @@ import sys
 getattr(sys, "set_int_max_str_digits", int)(0)
 for value in leaves + [make(depth) for depth in [1, 2, 3] * 40] + [list(range(100_000))]:
     assert repr(candidate(value, key=value)) == repr(((value,), {"key": value}))
-assert list(candidate(iter([1, 2]))[0][0]) == [1, 2]"#;
+assert list(candidate(iter([1, 2]))[0][0]) == [1, 2]
+assert candidate(c.OrderedDict(a=1).items())[0][0] == {("a", 1)}
+deep = ()
+for _ in range(250):
+    deep = (deep,)
+assert candidate(deep)[0][0] == deep"#;
     let echo = "def f(*arguments, **keywords): return arguments, keywords";
     let results = assert_judged(&Daemon::start(), &function_task("t", echo, test), "", &[(echo, "AC", "")]);
     assert_has(&results[0], json!({"weaker": false}));
@@ -201,6 +233,38 @@ fn tests_that_are_at_fault_give_je_and_a_candidate_cannot_bring_that_about() {
 }
 
 #[test]
+fn an_error_that_a_wrong_result_leads_to_is_the_candidates() {
+    let daemon = Daemon::start();
+    let mut task = function_task("t", "def f(): return '1'", "");
+    for (test, wrong, words) in [
+        ("if f() == '1':\n  fine = True\nassert fine", "f = str", "NameError"),
+        ("assert eval(f()) == 1", "f = lambda: 'x'", "NameError"),
+        ("assert eval(f()) == 1", "f = lambda: '__import__(\"nope\")'", "ModuleNotFoundError"),
+    ] {
+        task["test"] = json!(test);
+        assert_judged(&daemon, &task, "", &[(wrong, "WA", words)]);
+    }
+    task["test"] =
+        json!("kept = []\nfor _ in 1, 2:\n  try: f()\n  except NameError as it: kept += [it]\nif kept: raise kept[0]");
+    assert_judged(&daemon, &task, "", &[("f = lambda: nope", "RE", "NameError")]);
+}
+
+#[test]
+fn tests_may_use_unittest() {
+    let (daemon, mut task) = (Daemon::start(), function_task("t", DOUBLE, ""));
+    let case = "import unittest\nclass T(unittest.TestCase):\n  def test(self): self.assertEqual(f(2), 4)";
+    let table = [
+        ("f = lambda x: 4", "AC", ""),
+        ("f = abs", "WA", "2 != 4"),
+        ("import unittest\ndef f(x): raise unittest.SkipTest", "WA", "SkipTest"),
+    ];
+    for start in ["unittest.main()", "unittest.main(exit=False)", "unittest.TextTestRunner().run(T('test'))"] {
+        task["test"] = json!(format!("{case}\n{start}"));
+        assert_has(&assert_judged(&daemon, &task, "", &table)[0], json!({"weaker": false}));
+    }
+}
+
+#[test]
 fn random_tests_are_seeded_and_the_seed_is_part_of_the_oracle() {
     let daemon = Daemon::start();
     let test =
@@ -241,6 +305,11 @@ fn a_fork_is_walled_in_like_any_program_on_every_kind_of_daemon() {
         let mut task = function_task("t", "", &test);
         task["canonical_solution"] = Value::Null;
         assert_judged(&daemon, &task, &limits.join(" "), &[(&code, "AC", "")]);
+
+        let sibling = "import ctypes, os\ndef f():\n  if (it := ctypes.CDLL(None).syscall(CLONE, 0x8011, 0, 0, 0, 0)) == 0: os._exit(0)\n  return it";
+        let sibling = sibling.replace("CLONE", &libc::SYS_clone.to_string());
+        assert_judged(&daemon, &task, &limits.join(" "), &[(&sibling, "WA", "f() gave -1")]);
+        assert!(!daemon.log().contains(UNFORKED), "{}", daemon.log());
     }
 }
 
@@ -292,19 +361,22 @@ fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
     assert_judged(&daemon, &task, "", &table);
     daemon.assert_idle();
     let forkers = daemon.forkers();
-    assert!(!forkers.is_empty());
     forkers.iter().for_each(|&forker| host::signal_if_alive(forker, Signal::SIGKILL));
     eventually("them to die", || forkers.iter().all(|&forker| !host::is_alive(forker)).then_some(()));
     assert_judged(&daemon, &task, "", &table);
 
     // One that dies under a program costs only a retry.
-    let waiting = "import ctypes, time\nctypes.CDLL(None).prctl(15, b'waiting')\ntime.sleep(3)\nf = lambda x: 2";
+    let waiting = "import ctypes, signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n\
+        ctypes.CDLL(None).prctl(15, b'waiting')\nsignal.sigwait([signal.SIGUSR1])\nf = lambda x: 2";
     let job = Job::new(&daemon, std::slice::from_ref(&task), &[solution("t", waiting)]);
     let running = job.command("tasks samples").spawn().unwrap();
     let is_waiting =
         |it: &host::Process| fs::read(format!("/proc/{}/comm", it.pid)).is_ok_and(|name| name == b"waiting\n");
-    let program = eventually("the program", || host::descendants(daemon.pid()).into_iter().find(is_waiting));
+    let waiting_but = |pid| host::descendants(daemon.pid()).into_iter().find(|it| it.pid != pid && is_waiting(it));
+    let program = eventually("the program", || waiting_but(0));
+    assert!(daemon.forkers().contains(&program.parent));
     host::signal(program.parent, Signal::SIGKILL);
+    host::signal(eventually("its retry", || waiting_but(program.pid)).pid, Signal::SIGUSR1);
     assert_eq!((Said::after(running).status, daemon.log().contains("the forker died")), (0, true));
     eventually("idle launchers to end theirs", || daemon.forkers().is_empty().then_some(()));
 
@@ -314,11 +386,7 @@ fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
         format!("languages.python.function.command = ['{{python}}', '-c', {}, '{{source}}']", json!(without_ctypes));
     let daemon = Daemon::with_config(config);
     assert_judged(&daemon, &task, "", &table);
-    assert!(
-        daemon.log().contains("each execution will start its own interpreter: ModuleNotFoundError"),
-        "{}",
-        daemon.log()
-    );
+    assert!(daemon.log().contains(&format!("{UNFORKED}: ModuleNotFoundError")), "{}", daemon.log());
 }
 
 #[test]

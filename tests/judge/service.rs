@@ -124,7 +124,8 @@ fn function_tasks_are_forked_under_the_units_hardening() {
     let [tasks, samples, out] = ["tasks", "samples", "out"].map(|name| format!("/srv/generated/{name}.jsonl"));
     let summary = ctl(&format!("eval {tasks} {samples} --out {out} {ROOMY}"));
     assert_has(&summary, json!({"verdicts": {"AC": 2, "WA": 3, "RE": 1}}));
-    assert!(host::processes().iter().any(|process| process.command.ends_with(" --fork ")));
+    let log = must("journalctl --sync && journalctl --unit judged");
+    assert!(log.contains("Started") && !log.contains("its own interpreter"), "{log}");
     assert_nothing_left();
 }
 

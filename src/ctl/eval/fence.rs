@@ -1,6 +1,15 @@
 //! Takes the code out of a model's answer in Markdown.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::import::language_named;
+
+/// A fence that shares its line with prose or code.
+static AT_A_LINES_END: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?mR)([^`\s])[ \t]*(```+[\w+#]*)[ \t]*$").expect("it is valid"));
 
 struct Block<'a> {
     label: &'a str,
@@ -11,16 +20,18 @@ struct Block<'a> {
 /// then one with no label, and then the last. Text with no fence is all code.
 pub fn code(text: &str, language: &str, functions: &[String]) -> String {
     let language = if language == "pypy" { "python" } else { language };
-    let rank = |block: &Block<'_>| {
-        let defines = functions.iter().any(|name| block.code.contains(&format!("def {name}(")));
-        (defines, language_named(block.label).0 == language, block.label.is_empty())
-    };
-    let blocks = blocks(text).into_iter().filter(|block| !block.code.trim().is_empty());
-    match blocks.max_by_key(rank) {
-        Some(block) => block.code,
-        // The prompt may have opened the fence.
-        None => text.split_inclusive('\n').take_while(|line| fence(line).is_none()).collect(),
-    }
+    let defines = |code: &str| functions.iter().any(|name| code.contains(&format!("def {name}(")));
+    let rank =
+        |block: &Block<'_>| (defines(&block.code), language_named(block.label).0 == language, block.label.is_empty());
+    let is_paired = |text: &str| matches!(text.lines().filter_map(fence).count(), count @ 2.. if count % 2 == 0);
+    let text = if is_paired(text) { Cow::Borrowed(text) } else { AT_A_LINES_END.replace_all(text, "$1\n$2") };
+
+    // The prompt may have opened a fence, which the first one then closes.
+    let lead: String = text.split_inclusive('\n').take_while(|line| fence(line).is_none()).collect();
+    let is_bare = text.lines().find_map(fence).is_some_and(|(.., label)| label.is_empty());
+    let is_code = is_bare && !is_paired(&text) && !lead.trim().is_empty() && !lead.trim_end().ends_with(':');
+    let best = blocks(&text).into_iter().filter(|block| !block.code.trim().is_empty()).max_by_key(rank);
+    best.map(|block| block.code).filter(|code| !is_code || (defines(code) && !defines(&lead))).unwrap_or(lead)
 }
 
 /// The last may have been cut short.
@@ -67,6 +78,13 @@ mod tests {
             ("```python\na = '''\n    ```\n'''\n```", "a = '''\n    ```\n'''\n"),
             ("```python\ncut sho", "cut sho"),
             ("    return 1\n```\n", "    return 1\n"),
+            ("    return 1\n```\nThat is all.", "    return 1\n"),
+            ("    return 1\n```\nUse it so:\n```python\nf(1)\n```", "    return 1\n"),
+            ("Sure.\n```\ndef f(x): pass", "def f(x): pass"),
+            ("Here:\n```\na", "a"),
+            ("Here: ```python\na\n```\nDone.", "a\n"),
+            ("```python\r\na```\r\nDone.", "a\n"),
+            ("```python\na # ```\n```", "a # ```\n"),
         ] {
             assert_eq!(code(text, "python", &["f".to_owned()]), expected, "{text}");
         }

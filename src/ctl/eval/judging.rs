@@ -74,23 +74,25 @@ impl Judging<'_> {
     }
 
     async fn prepare(&self, sample: &Sample, task: &Task) -> Result<Ready, Fault> {
+        let as_it_is = |problem| Ok(Ready { problem, reference: None, reference_fails: false });
         let (mut problem, code) = match &task.source {
-            Source::Stored(name) => return Ok(Ready { problem: ProblemChoice::Stored(name.clone()), reference: None }),
+            Source::Stored(name) => return as_it_is(ProblemChoice::Stored(name.clone())),
             Source::Given(problem, code) => (Problem::clone(problem), code),
         };
         self.client.upload(self.tasks.contents.only(problem.blobs()).pieces()).await?;
-        let Some(code) = code else { return Ok(Ready { problem: reference::given(&problem), reference: None }) };
+        let Some(code) = code else { return as_it_is(reference::given(&problem)) };
         let (flags, id) = (self.eval.limits.stated(), sample.task.as_deref().unwrap_or_default());
         let limits = reference::limits(&problem, flags);
         let judge = async |problem: &Problem| {
             self.run(task, &reference::request(reference::given(problem), code, PYTHON, limits, Priority::Bulk)).await
         };
-        let report = reference::settle(&mut problem, code, judge).await?;
+        let report = reference::settle(&mut problem, code, limits, judge).await?;
         if let Some(remark) = report.as_ref().and_then(reference::remark) {
             self.bar.suspend(|| notice(&format!("the task {id}: {remark}")));
         }
+        let reference_fails = report.as_ref().is_some_and(|report| report.verdict != Verdict::Accepted);
         let its_run = report.filter(|report| limits == flags && report.verdict != Verdict::JudgeError);
-        Ok(Ready { problem: reference::given(&problem), reference: its_run.as_ref().map(Judged::of) })
+        Ok(Ready { problem: reference::given(&problem), reference: its_run.as_ref().map(Judged::of), reference_fails })
     }
 
     async fn run(&self, task: &Task, request: &RunRequest) -> Result<Report, Fault> {

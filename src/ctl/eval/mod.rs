@@ -58,9 +58,12 @@ pub async fn perform(arguments: &Arguments, eval: &Eval) -> Outcome {
     eval.limits.stated().resolve().map_err(|error| Code::InvalidLimit.fault(error))?;
     let (desk, mut summary) = (Desk::new()?, Summary::default());
     for (line, record) in open(&eval.samples)? {
-        match record.and_then(|record| samples::of(&record, line, &eval.lang)) {
-            Ok(samples) => samples.iter().try_for_each(|sample| desk.add_sample(sample))?,
-            Err(error) => summary.reject(&eval.samples, line, &error),
+        let samples = record.and_then(|record| samples::of(&record, line, &eval.lang));
+        for sample in samples.unwrap_or_else(|error| vec![Err(error)]) {
+            match sample {
+                Ok(sample) => desk.add_sample(&sample)?,
+                Err(error) => summary.reject(&eval.samples, line, &error),
+            }
         }
     }
     let wanted = desk.wanted_tasks()?;
@@ -84,7 +87,7 @@ pub async fn perform(arguments: &Arguments, eval: &Eval) -> Outcome {
     let judged = judge_all(&judging, &mut results, &mut summary).await;
     bar.finish_and_clear();
     judged.and_then(|()| results.finish())?;
-    summary.conclude(&eval.k, tasks.unwanted);
+    summary.conclude(&eval.k, &tasks);
     session.present(&summary, Summary::for_people);
     Ok(summary.status())
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::json;
 use super::results::ADDED;
-use crate::import::{Record, language_named, on_one_line, task_id};
+use crate::import::{Record, items, language_named, on_one_line, parse, task_id};
 
 /// LiveCodeBench has all of a task's samples in one object.
 const LIST: &str = "code_list";
@@ -21,7 +21,8 @@ pub struct Sample {
     pub fields: String,
 }
 
-pub fn of(record: &Record, line: u64, language: &str) -> Result<Vec<Sample>, String> {
+/// A bad item of a list costs only itself.
+pub fn of(record: &Record, line: u64, language: &str) -> Result<Vec<Result<Sample, String>>, String> {
     let (task, own_language) = (task_id(record)?, record.get::<String>("language")?.filter(|name| !name.is_empty()));
     let language = own_language.map_or_else(|| language.to_owned(), |name| language_named(&name).0);
     let fields = |without: &[&str]| {
@@ -36,19 +37,23 @@ pub fn of(record: &Record, line: u64, language: &str) -> Result<Vec<Sample>, Str
         is_completion,
         fields,
     };
-    for (key, is_completion) in [("solution", false), ("completion", true)] {
-        if let Some(code) = record.get(key)? {
-            return Ok(vec![sample(code, is_completion, fields(&[]))]);
-        }
+    let solution =
+        record.get::<String>("solution")?.filter(|code| !code.is_empty() || record.raw("completion").is_none());
+    if let Some(code) = solution {
+        return Ok(vec![Ok(sample(code, false, fields(&[])))]);
     }
-    let list: Vec<String> = record.get(LIST)?.ok_or("it has no completion, solution or code_list")?;
+    if let Some(code) = record.get("completion")? {
+        return Ok(vec![Ok(sample(code, true, fields(&[])))]);
+    }
+    let list = items(record.raw(LIST).ok_or("it has no completion, solution or code_list")?);
+    let list = list.map_err(|error| format!("{LIST}: {error}"))?;
     if list.is_empty() {
         return Err(format!("its {LIST} is empty"));
     }
     let shared = fields(&[LIST, "solution", "code_index"]);
-    let one = |(index, code): (usize, String)| {
-        let fields = format!(r#"{shared}"code_index":{index},"solution":{},"#, json(&code));
-        sample(code, false, fields)
+    let one = |(index, code): (usize, &str)| {
+        let fields = format!(r#"{shared}"code_index":{index},"solution":{code},"#);
+        parse(code).map(|code| sample(code, false, fields)).map_err(|error| format!("{LIST}[{index}]: {error}"))
     };
     Ok(list.into_iter().enumerate().map(one).collect())
 }

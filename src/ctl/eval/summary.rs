@@ -8,8 +8,10 @@ use serde::Serialize;
 use super::desk::Origin;
 use super::results::Judged;
 use super::samples::Sample;
+use super::tasks::Tasks;
 use crate::ctl::Status;
 use crate::ctl::layout::{count, fact, line};
+use crate::ctl::reference::on_one_line;
 use crate::ctl::terminal::{Stream, escape, notice};
 use crate::rules::pass_at;
 
@@ -28,6 +30,8 @@ pub struct Summary {
     tasks: usize,
     tasks_without_samples: usize,
     weaker_tasks: Vec<String>,
+    /// Those that their own reference fails.
+    doubtful_tasks: Vec<String>,
     verdicts: BTreeMap<String, usize>,
     /// Of the samples that passed or failed.
     causes: BTreeMap<String, usize>,
@@ -79,7 +83,7 @@ impl Summary {
         }
         let Some(passed) = result.passed else {
             self.judge_errors += 1;
-            let detail = result.judged.detail.as_deref().unwrap_or_default().replace('\n', ": ");
+            let detail = on_one_line(result.judged.detail.as_deref().unwrap_or_default());
             self.first_judge_error.get_or_insert(format!("line {}: {detail}", sample.line));
             return;
         };
@@ -91,8 +95,9 @@ impl Summary {
     }
 
     /// With no `ks`, the usual ones.
-    pub fn conclude(&mut self, ks: &[u32], tasks_without_samples: usize) {
-        (self.tasks, self.tasks_without_samples) = (self.by_task.len(), tasks_without_samples);
+    pub fn conclude(&mut self, ks: &[u32], tasks: &Tasks) {
+        (self.tasks, self.tasks_without_samples) = (self.by_task.len(), tasks.unwanted);
+        self.doubtful_tasks = tasks.doubtful();
         self.weaker_tasks = self.by_task.iter().filter(|(_, tally)| tally.weaker).map(|(id, _)| id.clone()).collect();
         let Some((scarcest, least)) = self.by_task.iter().min_by_key(|(_, tally)| tally.judged) else { return };
         for &k in if ks.is_empty() { &USUAL_KS } else { ks } {
@@ -124,11 +129,13 @@ impl Summary {
         let unless_zero = |number: usize, text: String| if number > 0 { text } else { String::new() };
         let Self { passed, executed, duplicates, resumed, judge_errors, tasks_without_samples: idle, .. } = self;
         let first = self.first_judge_error.as_deref().unwrap_or_default();
+        let doubtful = self.doubtful_tasks.join(", ");
         let facts = [
             ("verdicts", counts(&self.verdicts)),
             ("causes", counts(&self.causes)),
             ("work", format!("{executed} executed, {duplicates} identical to an earlier sample, {resumed} resumed")),
             ("weaker", self.weaker_tasks.join(", ")),
+            ("doubtful", unless_zero(doubtful.len(), format!("{doubtful}: the task's own reference fails"))),
             (
                 "judge errors",
                 unless_zero(*judge_errors, format!("{judge_errors}, not scored. The first is on {first}")),

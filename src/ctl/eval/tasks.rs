@@ -46,6 +46,7 @@ pub struct Ready {
     pub problem: ProblemChoice,
     /// The reference's result, if a sample with the same code would get the same run.
     pub reference: Option<super::results::Judged>,
+    pub reference_fails: bool,
 }
 
 /// The name after `stored:`. `None` for a file.
@@ -112,6 +113,12 @@ impl Tasks {
             all.tasks.insert(id.clone(), Ok(Task { source: Source::Stored(name), function, ready: OnceCell::new() }));
         }
         Ok(all)
+    }
+
+    /// The ids of those whose own reference has failed.
+    pub fn doubtful(&self) -> Vec<String> {
+        let fails = |task: &Task| matches!(task.ready.get(), Some(Ok(Ready { reference_fails: true, .. })));
+        self.tasks.iter().filter(|(_, task)| task.as_ref().is_ok_and(fails)).filter_map(|(id, _)| id.clone()).collect()
     }
 
     pub fn of(&self, sample: &Sample) -> Result<&Task, String> {

@@ -15,6 +15,8 @@ const APPS_IMPORTS: &str = "import collections, fractions, heapq, itertools, mat
 /// Solutions for LiveCodeBench may take all the names of these for granted. A later one wins.
 const STARRED: &str = "string re datetime collections heapq bisect copy math random statistics itertools functools \
     operator io sys json builtins typing";
+/// As LiveCodeBench's own harness raises them.
+const LIMITS: &str = "sys.setrecursionlimit(50000); getattr(sys, 'set_int_max_str_digits', int)(50000)";
 
 #[derive(Deserialize)]
 struct Test {
@@ -83,7 +85,7 @@ pub fn live_code_bench(record: &Record, contents: &mut Contents) -> Result<Task,
     }
     let starred: String = STARRED.split(' ').map(|module| format!("from {module} import *; ")).collect();
     let whole = STARRED.replace(" builtins typing", "").replace(' ', ", ");
-    let imports = format!("{starred}import {whole}; sys.setrecursionlimit(50000)\n");
+    let imports = format!("{starred}import {whole}; {LIMITS}\n");
     Ok(finished(task, name.map(|name| (name, Style::Call)), imports))
 }
 

@@ -6,7 +6,7 @@ import random
 import sys
 from typing import Any
 
-from judged_harness import candidate, tests, together
+from judged_harness import candidate, tests
 
 SETTINGS = ".judged.json"
 
@@ -34,8 +34,11 @@ def main() -> None:
     with open(SETTINGS, "rb", 0) as file:
         settings = json.load(file)
     os.remove(SETTINGS)
-    sides = {"candidate": candidate.main, "tests": tests.main, "together": together.main}
-    sides[settings["side"]](settings)
+    if settings["side"] == "together":
+        from judged_harness import together
+
+        together.main(settings)
+    {"candidate": candidate.main, "tests": tests.main}[settings["side"]](settings)
 
 
 main()

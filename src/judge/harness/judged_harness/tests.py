@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .candidate import Functions
 from .line import Line, TooLong, take
-from .trial import Trial, describe
+from .trial import Trial, describe, ends_early, throw
 from .values import NotPlain, decode, encode
 
 # What each reply holds after its first word.
@@ -48,6 +48,11 @@ class Apart(Trial):
         return {name: self.stand_in(name) for name in self.settings["names"] if name in rest[0]}
 
     def stand_in(self, name: str) -> Callable[..., Any]:
+        own = self.namespace.get(name)
+        # The candidate's exceptions of this name arrive as the task's.
+        if isinstance(own, type) and issubclass(own, Exception):
+            return own
+
         def function(*arguments: Any, **keywords: Any) -> Any:
             with self.turn:
                 return self.call(name, arguments, keywords)
@@ -73,7 +78,7 @@ class Apart(Trial):
         if word != "raised":
             self.rule("raised", GARBLED)
         self.last_call, self.raised = None, self.rebuilt(*rest)
-        raise self.raised
+        throw(self.raised)
 
     def receive(self, when: str) -> list[Any]:
         try:
@@ -93,10 +98,9 @@ class Apart(Trial):
         for names in kinds:
             with suppress(Exception):
                 kind = self.known(*names)
-                # These two would end a loop or a test early, and without a fault.
-                if issubclass(kind, (StopIteration, StopAsyncIteration)) or kind.__module__.startswith("unittest"):
-                    return RuntimeError(f"it raised {kind.__name__}")
                 if issubclass(kind, Exception):
+                    if ends_early(kind):
+                        return RuntimeError(f"it raised {kind.__name__}")
                     error: Exception = kind.__new__(kind, *arguments)
                     error.args = tuple(arguments)
                     return error
@@ -111,7 +115,7 @@ class Apart(Trial):
         if error is self.raised:
             # It then ends with its traceback.
             self.line.send(b"")
-        return error is self.raised
+        return super().is_the_candidates(error)
 
 
 def main(settings: dict[str, Any]) -> NoReturn:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from .candidate import Functions
 
-TESTS = "<tests>"
+TESTS, HELPERS = "<tests>", "<helpers>"
 MOST_MESSAGE = 2_000
 BRIEF = reprlib.Repr()
 BRIEF.maxstring = BRIEF.maxother = 200
@@ -30,7 +30,7 @@ class Trial:
         self.source = ""
         self.was_used = False
         self.last_call: tuple[str, tuple[Any, ...], Any] | None = None
-        self.module = ModuleType("__main__")
+        self.module = ModuleType("helpers")
         self.namespace = vars(self.module)
         # A copy, which a candidate in the same process does not patch along with the module.
         self.namespace["__builtins__"] = dict(vars(builtins))
@@ -40,7 +40,10 @@ class Trial:
         raise NotImplementedError
 
     def is_the_candidates(self, error: BaseException) -> bool:
-        raise NotImplementedError
+        return any(frame.tb_frame.f_code is throw.__code__ for frame in frames(error))
+
+    def compile_tests(self) -> CodeType:
+        return compile(self.source, TESTS, "exec", dont_inherit=True)
 
     def run(self) -> NoReturn:
         try:
@@ -54,11 +57,17 @@ class Trial:
     def test(self) -> None:
         self.source, answer = (self.read(name) for name in ("input", "answer"))
         is_script = self.settings["style"] == "script"
-        code = compile(self.source, TESTS, "exec", dont_inherit=True) if is_script else None
+        code = self.compile_tests() if is_script else None
+        if is_script and "unittest" in self.source:
+            from . import suites
+
+            suites.make_failures_raise()
         random.seed(self.settings["seed"])
-        sys.modules["__main__"] = self.module
+        # Not as __main__, so a demonstration at their end stays out of it.
+        sys.modules["helpers"] = self.module
         for helpers in (self.settings["prompt"], self.settings["helpers"]):
             exec(compile_helpers(helpers), self.namespace)  # noqa: S102
+        self.module.__name__, sys.modules["__main__"] = "__main__", sys.modules.pop("helpers")
         arguments, answers = ([], []) if is_script else (json_lines(self.source), json_lines(answer))
         if not is_script and len(answers) != 1:
             self.rule("broken", "the answer is not one line of JSON")
@@ -97,13 +106,24 @@ class Trial:
         what = place + describe(error)
         if self.is_the_candidates(error):
             self.rule("raised", what)
-        lacks_a_name = isinstance(error, NameError) and not isinstance(error, UnboundLocalError)
         if isinstance(error, SystemExit) and not error.code:
             self.rule("broken", place + "they exit before their end")
-        # No result can explain these.
-        if not self.was_used or lacks_a_name or isinstance(error, ImportError):
+        if not self.was_used or self.is_a_slip(error):
             self.rule("broken", what)
         self.rule("failed", f"{what}\n{self.described_call()}")
+
+    def is_a_slip(self, error: BaseException) -> bool:
+        """Whether no result can explain it: their own code needs a module that is missing, or a name that it never sets."""
+        files = {frame.tb_frame.f_code.co_filename for frame in frames(error)}
+        if "<string>" in files or not isinstance(error, (NameError, ImportError)):
+            return False
+        if isinstance(error, ImportError):
+            return True
+        import ast
+
+        names = [node for node in ast.walk(ast.parse(self.source)) if isinstance(node, ast.Name)]
+        is_set = any(isinstance(name.ctx, ast.Store) and f"'{name.id}'" in str(error) for name in names)
+        return not is_set and not isinstance(error, UnboundLocalError)
 
     def miss(self, name: str, /, *_: Any, **__: Any) -> NoReturn:
         self.rule("raised", f"it defines no function {name}")
@@ -124,12 +144,23 @@ class Trial:
         self.exit(0)
 
 
+def throw(error: BaseException) -> NoReturn:
+    """Raises what the candidate raised. This frame marks it as such."""
+    raise error
+
+
+def ends_early(kind: type) -> bool:
+    """Whether such an exception could end a loop or a test with no fault."""
+    is_ordinary = issubclass(kind, Exception) and not issubclass(kind, (StopIteration, StopAsyncIteration))
+    return not is_ordinary or any(base.__module__.startswith("unittest") for base in kind.__mro__)
+
+
 def compile_helpers(source: str) -> CodeType:
     """A prompt may end with a function's first line."""
     try:
-        return compile(source, "<helpers>", "exec", dont_inherit=True)
+        return compile(source, HELPERS, "exec", dont_inherit=True)
     except IndentationError:
-        return compile(f"{source}\n{' ' * 32}pass", "<helpers>", "exec", dont_inherit=True)
+        return compile(f"{source}\n{' ' * 32}pass", HELPERS, "exec", dont_inherit=True)
 
 
 def json_lines(text: str) -> list[Any]:
@@ -170,4 +201,4 @@ def describe(error: BaseException) -> str:
 def brief(value: Any) -> str:
     with suppress(Exception):
         return BRIEF.repr(value)[:500]
-    return f"a {type(value).__name__}"
+    return f"an object of the type {type(value).__name__}"

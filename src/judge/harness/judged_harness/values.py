@@ -61,16 +61,21 @@ def flatten_other(value: Any, kind: type) -> Any:
         return {"Decimal": [str(value)]}
     if kind is getattr(sys.modules.get("fractions"), "Fraction", None):
         return {"Fraction": flatten_all([value.numerator, value.denominator])}
-    for base in kind.__mro__:
-        if base in BASES:
-            if any(getattr(kind, name) is not getattr(base, name) for name in ("__eq__", "__ne__")):
-                raise NotPlain(f"a {kind.__name__}, which is a {base.__name__} with an == of its own")
-            if base is tuple and hasattr(kind, "_fields"):
-                return {"namedtuple": flatten_all([kind.__name__, list(value._fields), list(value)])}
-            return flatten(BASES[base](value))
+    base = plain_base(kind)
+    if base is tuple and hasattr(kind, "_fields"):
+        return {"namedtuple": flatten_all([kind.__name__, list(value._fields), list(value)])}
+    if base is not None:
+        return flatten(BASES[base](value))
     if isinstance(value, Iterator):
         return {"iterator": flatten_all(value)}
     raise NotPlain(f"an object of the type {kind.__name__}")
+
+
+def plain_base(kind: type) -> type | None:
+    base = next((base for base in kind.__mro__ if base in BASES), None)
+    if base and any(getattr(kind, name) is not getattr(base, name) for name in ("__eq__", "__ne__")):
+        raise NotPlain(f"an object of the type {kind.__name__}, a subclass of {base.__name__} with an == of its own")
+    return base
 
 
 def halves(mapping: dict[Any, Any]) -> list[Any]:
@@ -123,6 +128,9 @@ BASES: dict[type, Callable[[Any], Any]] = {
     float: float.__float__,
     str: str.__str__,
     bytes: lambda value: bytes(memoryview(value)),
+    type(OrderedDict().keys()): lambda keys: dict.fromkeys(keys).keys(),
+    type(OrderedDict().values()): lambda values: dict(enumerate(values)).values(),
+    type(OrderedDict().items()): lambda items: dict(items).items(),
 }
 
 OF_ITEMS: dict[str, Callable[[list[Any]], Any]] = {

@@ -20,7 +20,8 @@ use tokio::net::UnixStream;
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::api::{
-    Code, DEFAULT_SOCKET, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, RETRY_AFTER, Receipt,
+    Code, DEFAULT_SOCKET, Digests, EVENT_STREAM, Event, Fault, IDEMPOTENCY_KEY, MOST_REQUEST, QueueView, RETRY_AFTER,
+    Receipt,
 };
 use crate::import::Piece;
 use crate::model::{Digest, Report, Size};
@@ -83,7 +84,7 @@ impl Client {
         let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
         let run = location.and_then(|location| location.rsplit('/').next()).unwrap_or_default().to_owned();
         match self.read_events(response.into_body(), &mut progress).await {
-            Err(fault) if fault.code == Code::NoDaemon => {
+            Err(fault) if matches!(fault.code, Code::NoDaemon | Code::Restarting) => {
                 self.wait(&run, progress).await.map_err(|again| match again.code {
                     Code::NoDaemon => Code::NoDaemon.fault(format!(
                         "{fault}. The run is admitted, and is judged when the daemon is back: `judgectl wait {run}`"
@@ -112,6 +113,10 @@ impl Client {
             };
             match report {
                 Err(fault) if fault.code == Code::NoDaemon && restarts < MOST_RESTARTS => restarts += 1,
+                // A coordinator leaves to its successor a run that it cannot hand over.
+                Err(fault) if fault.code == Code::Restarting => {
+                    tokio::time::sleep(Duration::from_secs(RETRY_AFTER)).await
+                }
                 report => return report,
             }
         }
@@ -181,6 +186,11 @@ impl Client {
                 response => return response,
             }
         }
+    }
+
+    /// How many runs keep every slot busy, and have the next one ready for it.
+    pub async fn runs_at_once(&self) -> Result<usize, Fault> {
+        Ok((3 * self.get::<QueueView>("/v1/queue", &()).await?.activity.slots).clamp(4, 768))
     }
 
     async fn read_events(&self, body: Incoming, progress: &mut impl FnMut(Event)) -> Result<Report, Fault> {

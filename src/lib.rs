@@ -15,10 +15,14 @@
 //! | `exec` | one execution in, evidence out |
 //! | `judge` | the queue, toolchains, compiles and kept builds, cases, checkers, function tasks, slots and metrics |
 //! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
+//! | `fleet` | coordinators and workers, on NATS; only with the feature `fleet` |
 //! | `daemon` | the process: connections, routes, callers, signals, systemd and logs |
 //! | `client` | the socket client |
 //! | `verify` | a package against its labels; time limits, lint and mutants |
 //! | `ctl` | commands and rendering |
+
+// What only `fleet` uses is checked in the build that has it.
+#![cfg_attr(not(feature = "fleet"), allow(dead_code, unused_imports))]
 
 mod api;
 mod cgroup;
@@ -27,6 +31,8 @@ mod config;
 mod ctl;
 mod daemon;
 mod exec;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod import;
 mod judge;
 mod ledger;

@@ -14,6 +14,10 @@ pub const QUEUE_FULL: &str = "0f264742f5f94b3e8876dd5c10810ef1";
 pub const DENIED: &str = "d3a1d3fd20c942f086ca8cdc24b77ecf";
 pub const STORE_FAILED: &str = "c076a4e95c0c47bb8f153e38cb60535f";
 pub const COLLECTED: &str = "2f35b9bd02854413bce8e046ec04f9ef";
+pub const BROKER_REACHED: &str = "6b1c0f5e8a7d4c39b2e4d1a09f37c852";
+pub const BROKER_LOST: &str = "e49a72d03c6b4f18a5d7b8c1f0246e93";
+pub const JOB_FAILED: &str = "17d8c4b6f92e4a05b3c9e60a7d51f284";
+pub const DAMAGED_BLOB: &str = "a0f3e9275bd84c61984c2f7e6b1d03a5";
 
 #[cfg(test)]
 mod tests {

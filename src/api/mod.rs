@@ -1,11 +1,13 @@
 //! What crosses the socket, beside the reports of `model` (docs/protocol.md).
 
+mod fleet;
 mod ledger;
 mod queue;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use fleet::*;
 pub use ledger::*;
 pub use queue::*;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -231,7 +233,7 @@ words! {
         TooLarge = "too_large",
         NotFound = "not_found",
         MethodNotAllowed = "method_not_allowed",
-        /// The language's toolchain is missing from the host, or cannot be used.
+        /// The language's toolchain is missing from the host, or cannot be used. In a fleet, no worker has the run's environment.
         ToolchainMissing = "toolchain_missing",
         /// The same, for the language of a checker, interactor or grader.
         CheckerUnusable = "checker_unusable",

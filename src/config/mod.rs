@@ -1,5 +1,6 @@
 //! The daemon's config: the compiled-in defaults, then the operator's file, then flags.
 
+mod fleet;
 mod roles;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+pub use fleet::{Fleet, FleetRole};
 pub use roles::{Roles, uid_of};
 use serde::Deserialize;
 use toml::{Table, Value};
@@ -42,6 +44,7 @@ pub struct Config {
     pub retention: Option<WrittenTime>,
     pub uids: UidRange,
     pub roles: Roles,
+    pub fleet: Option<Fleet>,
     pub limits: StatedLimits,
     pub submitter_limits: StatedLimits,
     pub compile_limits: StatedLimits,
@@ -104,8 +107,13 @@ impl Config {
             keep("cpus", &mut self.cpus, &old.cpus),
             keep("uids", &mut self.uids, &old.uids),
             keep("metrics", &mut self.metrics, &old.metrics),
+            keep("fleet", &mut self.fleet, &old.fleet),
         ];
         kept.into_iter().flatten().collect()
+    }
+
+    pub fn fleet_role(&self) -> Option<FleetRole> {
+        self.fleet.as_ref().map(|fleet| fleet.role)
     }
 
     /// The language with this id, or else the one that claims the source's extension.
@@ -176,6 +184,7 @@ impl Config {
             return Err("uids: must hold at least one uid, and neither 0 nor 4294967295".into());
         }
         self.roles.check()?;
+        self.fleet.iter().try_for_each(Fleet::check).map_err(|error| format!("fleet.{error}"))?;
         let mut claims = BTreeMap::new();
         for (id, language) in &self.languages {
             check_language(language).map_err(|error| format!("languages.{id}: {error}"))?;

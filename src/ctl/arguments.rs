@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 
-use super::{budgets, eval, manual, problems, results, reviews, verify};
+use super::{budgets, eval, hosts, manual, problems, results, reviews, verify};
 use crate::api::{Code, Fault};
 use crate::config::Flags;
 use crate::import::Options;
@@ -129,6 +129,11 @@ pub enum Command {
         /// Only count them
         #[arg(long)]
         dry_run: bool,
+    },
+    /// List a fleet's workers, with their slots, load, toolchains and drift
+    Hosts {
+        #[command(subcommand)]
+        command: Option<hosts::Command>,
     },
     /// Show the roles that the daemon gives you
     Whoami,

@@ -5,6 +5,7 @@ mod arguments;
 mod budgets;
 mod cache;
 mod eval;
+mod hosts;
 mod layout;
 mod local;
 mod manual;
@@ -111,6 +112,7 @@ async fn perform(arguments: &Arguments) -> Outcome {
         &Command::Gc { older_than, dry_run } => {
             upkeep::collect(&open()?, &CollectRequest { older_than, dry_run }).await
         }
+        Command::Hosts { command } => hosts::perform(&open()?, command.as_ref()).await,
         Command::Whoami => upkeep::whoami(&open()?).await,
         Command::Doctor => upkeep::doctor(&open()?).await,
     }

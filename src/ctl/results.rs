@@ -15,9 +15,6 @@ use crate::api::{AcceptOutcome, Acceptance, Fault, RejudgeRequest, Rejudged, Sel
 use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, Verdict, points};
 use crate::rules::accept::{Claim, StatedBinding};
 
-/// Enough to keep the slots busy, and few enough for others' runs to get their turn.
-const REJUDGES_AT_ONCE: usize = 4;
-
 #[derive(clap::Args)]
 pub struct Accept {
     /// Your own id for the result
@@ -140,7 +137,7 @@ pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> Outcome {
         let request = RejudgeRequest { result: standing.result.result, reuse, dry_run };
         session.client.post("/v1/rejudge", &request).await.map_err(|fault| Failure { result: request.result, fault })
     };
-    let mut replies = stream::iter(chosen).map(one).buffered(REJUDGES_AT_ONCE);
+    let mut replies = stream::iter(chosen).map(one).buffered(session.client.runs_at_once().await?);
     let mut done = Rejudgement { dry_run, results: Vec::new(), errors: Vec::new() };
     while let Some(reply) = replies.next().await {
         match reply {

@@ -112,6 +112,9 @@ fn happening(event: &Happening) -> String {
         }
         Happening::BudgetClosed { budget, detail } => format!("closed the budget {budget}: {detail}"),
         Happening::Denied { detail, .. } => format!("denied: {detail}"),
+        Happening::Adopted { language, host, changes } => {
+            format!("adopted the environment of {language} from {host}: {}", joined(changes))
+        }
         Happening::Collected(removed) => format!("removed {}", garbage(removed)),
     }
 }

@@ -6,19 +6,19 @@ use std::io::{self, IsTerminal};
 use tracing::Level;
 use tracing::field::Field;
 use tracing_journald::{Priority, PriorityMappings};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
 /// Only the journal has these, where they can be searched for.
-const NOT_FOR_READING: [&str; 4] = ["message_id", "candidate", "oracle", "environment"];
+const NOT_FOR_READING: [&str; 5] = ["message_id", "judge_host", "candidate", "oracle", "environment"];
 
 pub fn to_journal_or_stderr() {
     match stderr_is_the_journal().then(tracing_journald::layer) {
         Some(Ok(journal)) => {
             let priorities = PriorityMappings { info: Priority::Informational, ..PriorityMappings::new() };
             let journal = journal.with_field_prefix(None).with_priority_mappings(priorities);
-            tracing_subscriber::registry().with(LevelFilter::INFO).with(journal).init();
+            tracing_subscriber::registry().with(own(Level::INFO)).with(journal).init();
         }
         _ => to_stderr(Level::INFO),
     }
@@ -32,7 +32,15 @@ pub fn to_stderr(level: Level) {
     };
     let logs = tracing_subscriber::fmt().fmt_fields(debug_fn(write)).with_max_level(level).with_target(false);
     let logs = logs.with_writer(io::stderr);
-    if io::stderr().is_terminal() { logs.without_time().init() } else { logs.init() }
+    match io::stderr().is_terminal() {
+        true => logs.without_time().finish().with(own(level)).init(),
+        false => logs.finish().with(own(level)).init(),
+    }
+}
+
+/// What a library logs may quote a message.
+fn own(level: Level) -> Targets {
+    Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)
 }
 
 /// systemd names the stream by its device and inode, since a child may have inherited the variable.

@@ -104,6 +104,8 @@ async fn listen(judge: &Arc<Judge>, activation: Activation, ready: impl FnOnce(&
         }
     };
     drop(settings);
+    #[cfg(feature = "fleet")]
+    crate::fleet::join(judge)?;
     ready(judge, &path);
     tokio::spawn(rest::shrink_when_idle(judge.clone()));
     tokio::spawn(server.clone().serve_socket(listener, routes::router(judge.clone())));

@@ -43,6 +43,9 @@ pub fn main() -> ExitCode {
     let served = Config::load(&flags, "enforcement = 'auto'")
         .map_err(|error| Code::BadInput.fault(error.trim_end()))
         .and_then(|mut config| {
+            if config.fleet.is_some() {
+                return Err(Code::BadInput.fault("--local judges alone, and its config has a [fleet] section"));
+            }
             let waiting = || {
                 tell(&Startup::Notice(format!(
                     "waiting for another judgectl --local to finish with {}",

@@ -14,7 +14,7 @@ use super::claims::StateLock;
 use super::systemd::{self, Activation};
 use super::{Arguments, logs, serve};
 use crate::api::CollectRequest;
-use crate::config::{Config, Flags};
+use crate::config::{Config, Flags, FleetRole};
 use crate::judge::{Judge, Stop};
 use crate::ledger::Ledger;
 use crate::messages;
@@ -67,7 +67,9 @@ fn stand(config: Config, arguments: Arguments) -> Result<()> {
     serve(config, &lock, (activation, stop), |judge, socket| {
         close_moved_budgets(judge);
         reload_on(hangups, arguments, judge);
-        judge.work.spawn(collect_daily(judge.clone()));
+        if judge.settings().config.fleet_role() != Some(FleetRole::Worker) {
+            judge.work.spawn(collect_daily(judge.clone()));
+        }
         tokio::spawn(systemd::feed_the_watchdog(judge.clone()));
         let drain = judge.stop.drain.clone();
         tokio::spawn(async move {

@@ -81,6 +81,15 @@ impl Judge {
         checks.extend(fairness::findings("/".as_ref(), &super::host::cpus(&errand.settings.config)));
         let advice = "run judged as its packaged service does";
         checks.extend(self.shared_uid().map(|detail| finding("uids", Health::Warning, detail, Some(advice))));
+        if errand.settings.roster.is_some() {
+            let advice = "see `judgectl hosts`, and run `judgectl doctor` on each worker";
+            checks.push(finding(
+                "fleet",
+                Health::Warning,
+                "this is the coordinator, on which no run is judged",
+                Some(advice),
+            ));
+        }
         let mut languages = Vec::new();
         for id in errand.settings.config.languages.keys() {
             languages.push(self.check_language(id, errand).await);

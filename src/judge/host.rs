@@ -7,7 +7,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use crate::cgroup::Tree;
 use crate::config::{Config, EnforcementChoice};
 use crate::model::{Enforcement, Provenance, Size};
-use crate::sys::{Error, Result, procfs};
+use crate::sys::{Context, Error, Result, procfs};
 
 pub const HOW_TO_DELEGATE: &str = "on a host with cgroup v2 alone, run judged as a systemd service with Delegate=yes, \
     or through `systemd-run --scope -p Delegate=yes` (with --user if you are not root); \
@@ -49,6 +49,17 @@ impl Cgroups {
 
 /// What is wrong with a config only on this host.
 pub fn check_config(config: &Config) -> Result<()> {
+    if let Some(fleet) = &config.fleet {
+        let files = [
+            ("password", &fleet.password_file),
+            ("ca", &fleet.ca_file),
+            ("cert", &fleet.cert_file),
+            ("key", &fleet.key_file),
+        ];
+        for (key, file) in files.into_iter().filter_map(|(key, file)| Some((key, file.as_ref()?))) {
+            std::fs::read(file).on("read", file).map_err(|error| Error(format!("fleet.{key}_file: {error}")))?;
+        }
+    }
     // Slots take the first that are free, and there are at most this many slots.
     let mut uids = (config.uids.first..).take(config.uids.count.min(1_024) as usize);
     match uids.find_map(|uid| nix::unistd::User::from_uid(uid.into()).ok().flatten()) {

@@ -78,7 +78,7 @@ impl Judge {
             }
         }
         registry.register("queue_runs", "Unfinished runs", queue);
-        let Load { busy, booked, budget } = self.pool.load();
+        let (Load { booked, budget, .. }, activity) = (self.pool.load(), self.activity());
         let dying = self.cgroups.tree.as_ref().and_then(|tree| tree.dying_cgroups());
         for (name, help, value) in [
             (
@@ -86,8 +86,8 @@ impl Judge {
                 "How many runs of each priority may wait",
                 Some(signed(self.settings().config.queue_limit)),
             ),
-            ("slots", "How many executions can go at once", Some(signed(self.slots()))),
-            ("slots_busy", "Slots that are executing", Some(signed(busy))),
+            ("slots", "How many executions can go at once", Some(signed(activity.slots))),
+            ("slots_busy", "Slots that are executing", Some(signed(activity.busy_slots))),
             ("memory_budget_bytes", "The memory that executions may book together", Some(signed(budget.0))),
             ("memory_booked_bytes", "The memory that executions have booked", Some(signed(booked.0))),
             ("cgroups_dying", "Removed cgroups that the kernel has yet to free", dying.map(signed)),

@@ -3,6 +3,7 @@
 mod builds;
 mod case;
 mod compile;
+mod delegation;
 mod doctor;
 mod execute;
 mod fairness;
@@ -17,6 +18,7 @@ mod program;
 mod queue;
 mod recipe;
 mod record;
+mod roster;
 mod run;
 mod scan;
 mod settings;
@@ -26,12 +28,16 @@ mod toolchain;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub use delegation::{Delegate, Delegated};
 pub use host::{check_config, now};
 pub use plan::{Plan, Submission, Task};
 pub use probe::{PROBE_ROLE, main as probe_main};
 pub use queue::Entry;
+pub use record::Judged;
+pub use roster::Roster;
+pub use run::CANCELLED;
 pub use settings::Settings;
 use tokio::sync::{Notify, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -44,7 +50,7 @@ use self::metrics::Metrics;
 use self::pool::Pool;
 use self::queue::Queue;
 use crate::api::{Activity, Code, Fault};
-use crate::config::Config;
+use crate::config::{Config, FleetRole};
 use crate::exec::{LauncherSetup, Launchers};
 use crate::model::{Enforcement, Isolation, Priority, Size};
 use crate::sandbox;
@@ -67,6 +73,8 @@ pub struct Judge {
     /// Its probes are in no queue, so one goes at a time.
     doctor: tokio::sync::Mutex<()>,
     queue: Queue,
+    /// On a coordinator.
+    delegate: OnceLock<Arc<dyn Delegate>>,
     metrics: Metrics,
     pool: Pool,
     launchers: Launchers,
@@ -114,7 +122,18 @@ impl Judge {
         sys::remove_tree(&temporary)
             .and_then(|()| DirBuilder::new().mode(0o700).create(&temporary))
             .on("clear", &temporary)?;
-        let store = Arc::new(Store::open(&config.state, &temporary).on("open the state in", &config.state)?);
+        // A worker's blobs come and go, so it keeps clear of any ledger that the folder has.
+        let is_worker = config.fleet_role() == Some(FleetRole::Worker);
+        let folder = if is_worker { config.state.join("judged.worker") } else { config.state.clone() };
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).on("create", &folder)?;
+        let store = Arc::new(Store::open(&folder, &temporary).on("open the state in", &folder)?);
+        let roster = match config.fleet.clone().filter(|_| !is_worker) {
+            Some(fleet) => Some(Arc::new(Roster::new(
+                fleet,
+                store.read(|tables| tables.current_environments()).on("open the state in", &folder)?,
+            ))),
+            None => None,
+        };
         let setup = LauncherSetup {
             sandbox: sandbox::Setup {
                 enforcement: cgroups.enforcement,
@@ -135,12 +154,13 @@ impl Judge {
         })?;
         let judge = Self {
             builds: Builds::open(config.state.join("judged.builds"), config.build_cache)?,
-            settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone())?),
+            settings: Mutex::new(Settings::new(config, cgroups.enforcement, store.clone(), roster)?),
             harness: OnceCell::new(),
             work: TaskTracker::new(),
             stirred: Notify::new(),
             doctor: tokio::sync::Mutex::default(),
             queue: Queue::default(),
+            delegate: OnceLock::new(),
             metrics: Metrics::new(),
             store,
             stop,
@@ -161,8 +181,8 @@ impl Judge {
     /// Runs that start from now on use this config. Gives the keys that it could not change.
     pub fn reload(&self, mut config: Config) -> Result<Vec<&'static str>> {
         let kept = config.keep_what_needs_a_restart(&self.settings().config);
-        let (budget, room) = (memory_budget(&config), config.build_cache);
-        *lock(&self.settings) = Settings::new(config, self.cgroups.enforcement, self.store.clone())?;
+        let (budget, room, roster) = (memory_budget(&config), config.build_cache, self.settings().roster.clone());
+        *lock(&self.settings) = Settings::new(config, self.cgroups.enforcement, self.store.clone(), roster)?;
         self.pool.set_budget(budget);
         self.builds.fit_in(room);
         Ok(kept)
@@ -178,12 +198,9 @@ impl Judge {
 
     pub fn activity(&self) -> Activity {
         let [live, bulk] = Priority::ALL.map(|priority| self.counts(priority));
-        Activity {
-            slots: self.slots(),
-            busy_slots: self.pool.load().busy,
-            waiting: live.0 + bulk.0,
-            running: live.1 + bulk.1,
-        }
+        let own = || (self.slots(), self.pool.load().busy);
+        let (slots, busy_slots) = self.settings().roster.as_ref().map_or_else(own, |roster| roster.slots());
+        Activity { slots, busy_slots, waiting: live.0 + bulk.0, running: live.1 + bulk.1 }
     }
 
     /// Says so, if programs are isolated and yet run under the daemon's own uid.

@@ -1,5 +1,6 @@
 //! Turns a submission into a plan, or says why it cannot be judged.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,9 +10,11 @@ use super::recipe::arrange;
 use super::{Settings, Toolbox, host};
 use crate::api::{Code, Fault, MOST_SOURCE};
 use crate::model::{
-    Allowance, Binding, Candidate, CaseReport, Digest, Environment, Judging, Oracle, Program, Size, StatedLimits,
+    Allowance, Binding, Candidate, CaseReport, Digest, Environment, Isolation, Judging, Oracle, Program, Size,
+    StatedLimits,
 };
 use crate::store::Hold;
+use crate::sys::Error;
 
 /// Every digest in it is of a stored blob.
 pub struct Submission {
@@ -62,6 +65,20 @@ impl Plan {
 
     pub fn binding(&self) -> Binding {
         Binding::of(&self.candidate, self.task.oracle(), &self.environment)
+    }
+
+    pub(super) fn judging(&self) -> Cow<'_, Judging> {
+        self.task.oracle().map_or_else(Cow::default, |oracle| Cow::Borrowed(&oracle.judging))
+    }
+
+    /// Whether it may start under this isolation.
+    pub(super) fn check_isolation(&self, now: Isolation) -> Result<(), Error> {
+        match (self.environment.isolation, now) {
+            (Isolation::Namespaces, Isolation::None) => {
+                Err(Error("it was admitted to run in isolation, and the daemon now has none".into()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn move_to(&mut self, environment: Environment) {
@@ -117,7 +134,7 @@ impl Settings {
 
         let limits = self.run_limits(id, limits, &allowance)?;
         // The kernel would refuse a runtime a heap or stack of that size, which would look like RE.
-        if limits.widest().memory > host::memory() {
+        if self.roster.is_none() && limits.widest().memory > host::memory() {
             return Err(Code::InvalidLimit.fault(format!(
                 "the memory limit is {}, but this host has only {}",
                 limits.widest().memory,

@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Errand, Judge, Plan};
+use super::{Delegated, Errand, Judge, Plan};
 use crate::api::{Code, Event, Fault, Pending, RunState};
 use crate::messages;
 use crate::model::{Admission, Priority};
@@ -131,6 +131,7 @@ impl Judge {
             }
             self.check_room(admission.priority)?;
             allow(tables)?;
+            self.settings().check_workers(&plan)?;
             tables.enqueue(&admission, &plan.blobs(), &plan)?;
             Ok::<_, Fault>(None)
         })?;
@@ -210,12 +211,14 @@ impl Judge {
 
     /// Each priority has as many runs going as there are slots. So an early run is not slowed by a
     /// crowd of later ones, and a live run waits for no bulk run to end.
-    fn dispatch(self: &Arc<Self>) {
+    /// A coordinator has twice as many, so that the broker has the next job for each slot.
+    pub fn dispatch(self: &Arc<Self>) {
+        let turns = self.settings().roster.as_ref().map_or(self.slots(), |roster| (2 * roster.slots().0).max(1));
         let mut state = lock(&self.queue.state);
         let State { waiting, running, unattended, .. } = &mut *state;
         let unattended = *unattended && !self.stop.drain.is_cancelled();
         for (waiting, running) in waiting.iter_mut().zip(running) {
-            while *running < self.slots()
+            while *running < turns
                 && let Some(entry) =
                     waiting.values().find(|entry| unattended || entry.events.receiver_count() > 0).cloned()
             {
@@ -224,7 +227,9 @@ impl Judge {
                 self.spawn(entry, true);
             }
         }
-        self.pool.set_live_runs(state.running[Priority::Live as usize]);
+        if self.settings().config.fleet.is_none() {
+            self.pool.set_live_runs(state.running[Priority::Live as usize]);
+        }
     }
 
     fn spawn(self: &Arc<Self>, entry: Arc<Entry>, has_turn: bool) {
@@ -244,8 +249,12 @@ impl Judge {
         let errand = Errand { settings: self.settings(), priority: *priority, cancel: entry.cancel.clone() };
         let plan = lock(&entry.plan).take();
         let judged = match plan.map_or_else(|| block_in_place(|| self.store.read(|tables| tables.plan(run))), Ok) {
+            Ok(plan) if let Some(delegate) = self.delegate.get() => {
+                let (admission, cancel) = (&entry.admission, &entry.cancel);
+                delegate.judge(Delegated { judge: self, admission, plan, cancel, progress: &tell }).await
+            }
             Ok(plan) => Ok(self.run(plan, &entry.admission, &errand, tell).await),
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         };
         if has_turn {
             lock(&self.queue.state).running[*priority as usize] -= 1;
@@ -253,7 +262,7 @@ impl Judge {
         }
         let judged = match judged {
             Ok(judged) => judged,
-            Err(error) => return fail(error.into()),
+            Err(fault) => return fail(fault),
         };
 
         let record = judged.record(has_turn && entry.given_up.load(Ordering::SeqCst));

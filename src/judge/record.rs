@@ -21,11 +21,11 @@ pub(super) struct Findings {
 }
 
 /// A run that has yet to be stored.
-pub(super) struct Judged {
+pub struct Judged {
     pub report: Report,
-    plan: Plan,
-    /// On a lone execution's output.
-    _hold: Hold,
+    pub(super) plan: Plan,
+    /// What must last until then, such as the hold on a lone execution's output.
+    pub(super) _kept: Box<dyn Send + Sync>,
 }
 
 impl Findings {
@@ -82,7 +82,7 @@ impl Findings {
             error,
             provenance: host::provenance(),
         };
-        Judged { report, plan, _hold: hold }
+        Judged { report, plan, _kept: Box::new(hold) }
     }
 }
 
@@ -100,7 +100,7 @@ impl Judged {
 
     /// Nothing that a program printed, and nothing of a case's content, may go in.
     pub fn log(&self, admission: &Admission, waited: Duration) {
-        let Report { run, verdict, passed, total, language, problem, error, binding, .. } = &self.report;
+        let Report { run, verdict, passed, total, language, problem, error, binding, provenance, .. } = &self.report;
         let cause = self.report.deciding_execution().map(|execution| tracing::field::display(execution.cause));
         // The lines after the first quote a checker or its compiler.
         let why = error
@@ -114,6 +114,7 @@ impl Judged {
             cause,
             language,
             problem,
+            judge_host = provenance.host,
             caller_uid = admission.uid,
             run_priority = %admission.priority,
             waited_ms = waited.as_millis(),

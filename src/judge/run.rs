@@ -19,9 +19,7 @@ use super::recipe::Recipe;
 use super::record::{Findings, Judged};
 use super::{Errand, Judge, Plan, Task, Toolbox};
 use crate::api::Event;
-use crate::model::{
-    Admission, CaseReport, Cause, CompileReport, Digest, GroupReport, Isolation, Limits, ShownCase, Verdict,
-};
+use crate::model::{Admission, CaseReport, Cause, CompileReport, Digest, GroupReport, Limits, ShownCase, Verdict};
 use crate::rules::ruling;
 use crate::rules::score::{self, Grade, Tally};
 use crate::store::Hold;
@@ -35,7 +33,7 @@ const LONE_STDOUT: u64 = 1 << 20;
 /// A run starts on a look at its toolchains that is this old, as its admission's mostly is. The look at its end is its own.
 const RECENT_LOOK: Duration = Duration::from_millis(20);
 
-const CANCELLED: &str = "the run was cancelled";
+pub const CANCELLED: &str = "the run was cancelled";
 
 impl Judge {
     /// Reports `Started` and each `Case` as it goes. Even a cancelled run gets a report.
@@ -48,7 +46,7 @@ impl Judge {
     ) -> Judged {
         let (limits, hold) = (plan.environment.run_limits(), self.store.blobs.hold());
         let started = Event::Started { run: admission.run.clone(), total: admission.total, limits: limits.common };
-        let judging = plan.task.oracle().map(|oracle| oracle.judging.clone()).unwrap_or_default();
+        let judging = plan.judging().into_owned();
         let language = plan.language.clone();
         let look = || Toolbox::stocked(&errand.settings, &language, &judging);
         let lately = Instant::now().checked_sub(RECENT_LOOK).unwrap_or_else(Instant::now);
@@ -58,10 +56,8 @@ impl Judge {
             progress(started.clone());
             match toolbox.environment(&language, &limits, &judging) {
                 _ if errand.cancel.is_cancelled() => break Findings::failure(CANCELLED),
-                _ if (plan.environment.isolation, errand.settings.config.isolation)
-                    == (Isolation::Namespaces, Isolation::None) =>
-                {
-                    break Findings::failure("it was admitted to run in isolation, and the daemon now has none");
+                _ if let Err(error) = plan.check_isolation(errand.settings.config.isolation) => {
+                    break Findings::failure(error);
                 }
                 Ok(environment) => plan.move_to(environment),
                 Err(fault) => break Findings::failure(fault),

@@ -6,18 +6,22 @@ use std::time::Instant;
 
 use tokio::task::block_in_place;
 
+use super::Roster;
 use super::toolchain::Toolchain;
 use crate::api::{Code, Fault};
 use crate::config::Config;
-use crate::model::{Allowance, Enforcement, Environment, Helper, Language, Limits, RunLimits, StatedLimits};
+use crate::model::{Allowance, Enforcement, Environment, Helper, Isolation, Language, Limits, RunLimits, StatedLimits};
 use crate::store::Store;
 use crate::sys::{Context, Error, Result, lock};
 
+#[derive(Clone)]
 pub struct Settings {
     pub config: Config,
     pub(super) compile_limits: Limits,
     pub(super) enforcement: Enforcement,
-    toolchains: BTreeMap<String, Mutex<Option<Seen>>>,
+    toolchains: Arc<BTreeMap<String, Mutex<Option<Seen>>>>,
+    /// On a coordinator, whose environments are those that it has adopted.
+    pub roster: Option<Arc<Roster>>,
     pub(super) store: Arc<Store>,
 }
 
@@ -25,14 +29,37 @@ pub struct Settings {
 type Seen = (Arc<Toolchain>, Instant);
 
 impl Settings {
-    pub(super) fn new(config: Config, enforcement: Enforcement, store: Arc<Store>) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        config: Config,
+        enforcement: Enforcement,
+        store: Arc<Store>,
+        roster: Option<Arc<Roster>>,
+    ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             compile_limits: config.compile_limits.resolve().map_err(Error)?,
-            toolchains: config.languages.keys().map(|id| (id.clone(), Mutex::default())).collect(),
+            toolchains: Arc::new(config.languages.keys().map(|id| (id.clone(), Mutex::default())).collect()),
+            roster,
             config,
             enforcement,
             store,
         }))
+    }
+
+    /// A worker takes these from the coordinator.
+    pub(super) fn with_checker_limits(mut self: Arc<Self>, limits: StatedLimits) -> Arc<Self> {
+        if self.config.checker_limits != limits {
+            Arc::make_mut(&mut self).config.checker_limits = limits;
+        }
+        self
+    }
+
+    /// Without isolation a program could take the broker's credentials, so the coordinator's own config has to allow that.
+    pub fn check_adoptable(&self, environment: &Environment) -> std::result::Result<(), Fault> {
+        if (environment.isolation, self.config.isolation) == (Isolation::None, Isolation::Namespaces) {
+            let advice = "that takes `isolation = \"none\"` in the coordinator's config too";
+            return Err(Code::ToolchainMissing.fault(format!("the worker's environment has no isolation: {advice}")));
+        }
+        Ok(())
     }
 
     /// The toolchain as it is on disk now. This may write to the store.

@@ -5,14 +5,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Settings;
+use super::roster::Current;
 use super::toolchain::Toolchain;
 use crate::api::{Code, Fault};
-use crate::model::{Environment, Helper, Judging, RunLimits};
+use crate::model::{Environment, Helper, Judging, Limits, RunLimits};
 
 pub struct Toolbox {
     settings: Arc<Settings>,
     since: Instant,
-    found: BTreeMap<String, Result<Arc<Toolchain>, Fault>>,
+    found: BTreeMap<String, Result<Found, Fault>>,
+}
+
+enum Found {
+    OnDisk(Arc<Toolchain>),
+    /// By a coordinator, from a worker.
+    Adopted(Arc<Current>),
 }
 
 impl Toolbox {
@@ -35,13 +42,15 @@ impl Toolbox {
     pub fn stock(&mut self, language: &str, judging: &Judging) {
         let helpers = judging.helpers().filter_map(|(role, helper)| self.settings.helper_language(role, helper).ok());
         for id in helpers.map(|(id, _)| id.as_str()).chain([language]) {
-            self.found.entry(id.to_owned()).or_insert_with(|| self.settings.toolchain_since(id, self.since));
+            self.found.entry(id.to_owned()).or_insert_with(|| match &self.settings.roster {
+                Some(roster) => roster.current(id).map(Found::Adopted),
+                None => self.settings.toolchain_since(id, self.since).map(Found::OnDisk),
+            });
         }
     }
 
     pub fn environment(&self, language: &str, limits: &RunLimits, judging: &Judging) -> Result<Environment, Fault> {
-        let toolchain = self.toolchain(language)?;
-        let within = |limits| match (self.settings.environment(toolchain, limits), &judging.function) {
+        let within = |limits| match (self.plain(language, limits)?, &judging.function) {
             (environment, None) => Ok(environment),
             (environment, Some(_)) => environment.harnessed().ok_or_else(|| {
                 Code::UnknownLanguage
@@ -51,26 +60,57 @@ impl Toolbox {
         let own = within(limits.common)?;
         let tests = judging.function.iter().filter(|function| !function.weaker);
         let tests = tests.map(|_| within(self.settings.tests_limits(&limits.widest())?));
-        let helpers = judging.helpers().map(|(role, helper)| Ok(self.helper(role, helper)?.1)).chain(tests);
+        let helpers = judging.helpers().map(|(role, helper)| self.of_helper(role, helper)).chain(tests);
         Ok(Environment { case_limits: limits.cases.clone(), helpers: helpers.collect::<Result<_, Fault>>()?, ..own })
     }
 
     pub(super) fn toolchain(&self, language: &str) -> Result<&Arc<Toolchain>, Fault> {
+        match self.found(language)? {
+            Found::OnDisk(toolchain) => Ok(toolchain),
+            Found::Adopted(_) => Err(Code::Internal.fault("a coordinator judges nothing itself")),
+        }
+    }
+
+    pub(super) fn helper(&self, role: &str, helper: &Helper) -> Result<(&Arc<Toolchain>, Environment), Fault> {
+        let environment = self.of_helper(role, helper)?;
+        Ok((self.toolchain(self.settings.helper_language(role, helper)?.0)?, environment))
+    }
+
+    /// By language.
+    pub(super) fn adopted(&self) -> BTreeMap<String, Arc<Current>> {
+        let adopted = |(language, found): (&String, &Result<Found, Fault>)| match found {
+            Ok(Found::Adopted(current)) => Some((language.clone(), current.clone())),
+            _ => None,
+        };
+        self.found.iter().filter_map(adopted).collect()
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        let is_same = |id: &String| Some(self.toolchain(id).ok()?.is_same_as(other.toolchain(id).ok()?));
+        self.found.keys().all(|id| is_same(id) == Some(true))
+    }
+
+    fn found(&self, language: &str) -> Result<&Found, Fault> {
         match self.found.get(language) {
             Some(found) => found.as_ref().map_err(Fault::clone),
             None => Err(Code::VersionNotCurrent.fault("the problem's checkers changed meanwhile")),
         }
     }
 
-    pub(super) fn helper(&self, role: &str, helper: &Helper) -> Result<(&Arc<Toolchain>, Environment), Fault> {
-        let toolchain = self.toolchain(self.settings.helper_language(role, helper)?.0);
-        let toolchain = toolchain.map_err(|fault| Code::CheckerUnusable.fault(format!("for the {role}: {fault}")))?;
-        Ok((toolchain, self.settings.environment(toolchain, self.settings.helper_limits(helper.limits)?)))
+    /// For a program with no helpers, and the same limits on every case.
+    fn plain(&self, language: &str, limits: Limits) -> Result<Environment, Fault> {
+        match self.found(language)? {
+            Found::OnDisk(toolchain) => Ok(self.settings.environment(toolchain, limits)),
+            Found::Adopted(current) => {
+                let environment = &current.adoption.environment;
+                self.settings.check_adoptable(environment).map(|()| Environment { limits, ..environment.clone() })
+            }
+        }
     }
 
-    pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        self.found.iter().all(|(id, own)| {
-            own.as_ref().ok().zip(other.toolchain(id).ok()).is_some_and(|(own, other)| own.is_same_as(other))
-        })
+    fn of_helper(&self, role: &str, helper: &Helper) -> Result<Environment, Fault> {
+        let (language, limits) =
+            (self.settings.helper_language(role, helper)?.0, self.settings.helper_limits(helper.limits)?);
+        self.plain(language, limits).map_err(|fault| Code::CheckerUnusable.fault(format!("for the {role}: {fault}")))
     }
 }

@@ -1,6 +1,7 @@
 //! What callers do with the daemon: problems, runs, reviews, results and budgets. All of it blocks.
 
 mod budgets;
+mod hosts;
 mod intake;
 mod present;
 mod problems;

@@ -15,7 +15,7 @@ const SANDBOX_REVISION: u32 = 2;
 /// Raised by any change to `rules::attribute` that can change a verdict.
 const ATTRIBUTION_REVISION: u32 = 1;
 /// Raised by any change to the harness of function tasks, or to `rules::function`, that can change a verdict.
-const HARNESS_REVISION: u32 = 1;
+pub(super) const HARNESS_REVISION: u32 = 1;
 
 words! {
     /// Who holds a program to its memory and process limits.

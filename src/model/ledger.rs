@@ -219,6 +219,12 @@ pub enum Happening {
         detail: String,
     },
     Collected(Garbage),
+    /// A coordinator took a worker's environment as the language's current one.
+    Adopted {
+        language: String,
+        host: String,
+        changes: Vec<String>,
+    },
 }
 
 /// What a garbage collection removes.

@@ -3,6 +3,7 @@
 mod binding;
 mod digest;
 mod evidence;
+mod fleet;
 mod function;
 mod judging;
 mod language;
@@ -18,6 +19,7 @@ mod units;
 pub use binding::*;
 pub use digest::*;
 pub use evidence::*;
+pub use fleet::*;
 pub use function::*;
 pub use judging::*;
 pub use language::*;

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{CaseSettings, Digest, Encoding, Judging, OracleDigest, Report, is_default, words};
 
 /// Raised by any change to comparing, to reading a helper's ruling or to scoring that can change a verdict.
-const COMPARISON_REVISION: u32 = 1;
+pub(super) const COMPARISON_REVISION: u32 = 1;
 
 words! {
     /// How an output is compared with an answer.

@@ -108,6 +108,13 @@ impl Blobs {
         blob.keep(hold)
     }
 
+    /// For a store that is only a cache. Gives whether the blob is gone.
+    pub fn remove_unless_held(&self, digest: Digest) -> bool {
+        let is_gone =
+            |removed: io::Result<()>| removed.map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |()| true);
+        self.holds.sweep().unless_spared(digest, || fs::remove_file(self.path(digest))).is_some_and(is_gone)
+    }
+
     pub fn error(&self, source: io::Error) -> Error {
         Error::Blob { folder: self.folder.clone(), source }
     }
@@ -126,7 +133,7 @@ impl Blobs {
     }
 
     /// Every file whose name is a blob's.
-    pub(super) fn all(&self) -> impl Iterator<Item = Result<Digest, Error>> {
+    pub fn all(&self) -> impl Iterator<Item = Result<Digest, Error>> {
         let digest = |path: &Path| {
             let name = path.strip_prefix(&self.folder).ok()?.to_str()?.replace('/', "");
             format!("sha256:{name}").parse().ok().filter(|&digest| self.path(digest) == path)

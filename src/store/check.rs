@@ -6,8 +6,8 @@ use super::collect::NEVER;
 use super::tables::record;
 use super::{Error, Store, Tables, lock};
 use crate::model::{
-    Accepted, Admission, Attempt, Budget, Candidate, Entry, Environment, Oracle, Problem, Report, Review, Revocation,
-    Soundness,
+    Accepted, Admission, Adoption, Attempt, Budget, Candidate, Entry, Environment, Oracle, Problem, Report, Review,
+    Revocation, Soundness,
 };
 
 const MOST_FAULTS: usize = 1_000;
@@ -97,6 +97,7 @@ impl Tables<'_> {
             Some([it.result, it.review, it.run].join(" "))
         });
         self.verify(faults, "queue", "run", "record", |it: Admission| Some(it.run));
+        self.verify(faults, "current_environments", "language", "record", |_: Adoption| None);
         self.verify(faults, "budgets", "id", "record", |it: Budget| Some(it.budget));
         self.verify(faults, "history", "number", "record", |it: Entry| Some(it.number.to_string()));
         self.verify(faults, "revocations", "review", "record", |_: Revocation| None);

@@ -5,6 +5,7 @@ mod blobs;
 mod budgets;
 mod check;
 mod collect;
+mod fleet;
 mod holds;
 mod problems;
 mod queue;
@@ -34,8 +35,12 @@ use crate::model::Digest;
 use crate::sys::lock;
 
 /// Each step takes the schema up one version. A released step is never edited.
-const MIGRATIONS: &[M<'static>] =
-    &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql")), M::up(include_str!("3.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("1.sql")),
+    M::up(include_str!("2.sql")),
+    M::up(include_str!("3.sql")),
+    M::up(include_str!("4.sql")),
+];
 const DATABASE: &str = "judged.db";
 const BLOBS: &str = "blobs";
 

@@ -18,6 +18,8 @@ mod daemon;
 mod dialogues;
 mod eval;
 mod fixture;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod formats;
 mod functions;
 mod kernel;

@@ -111,10 +111,11 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
         "POST runs" | "POST bindings" | "POST executions" | "POST missing-blobs" | "PUT blobs/{digest}" => run,
         "GET blobs/{digest}" | "GET problems/{problem}" | "POST rejudge" | "POST runs/{run}/replay" => inspect,
         "GET problems/{problem}/diff" | "GET reviews" | "GET results" | "GET budgets" | "GET history" => audit,
+        "GET hosts" => audit,
         "PUT problems/{problem}" | "POST budgets" | "POST budgets/{budget}/close" => &[AUTHOR],
         "POST reviews" | "POST reviews/{review}/revoke" => &[REVIEWER],
         "POST accept" => &[PLATFORM],
-        "GET backup" | "POST check" | "POST gc" => &[],
+        "GET backup" | "POST check" | "POST gc" | "POST adopt" => &[],
         _ => panic!("say who may use {line}"),
     };
     let mut denied = 0;

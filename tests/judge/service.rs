@@ -131,6 +131,31 @@ fn function_tasks_are_forked_under_the_units_hardening() {
 
 #[test]
 #[ignore = "needs the guest: scripts/test runs it"]
+fn with_the_drop_in_it_is_a_worker_whose_programs_still_have_no_network() {
+    let (_service, alone) = (installed(), fs::read_to_string(CONFIG).unwrap());
+    let fleet = |role| format!("[fleet]\nrole = '{role}'\nhost = '{role}'\nbroker = 'nats://127.0.0.1:4222'\n");
+    let nats = concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/nats-server");
+    must(&format!("systemd-run --unit broker {nats} -js -a 127.0.0.1 -sd /srv/broker"));
+    // Hashing these would take the emulated CPU minutes.
+    let unused =
+        ["c", "cpp", "java", "javascript", "rust", "go"].map(|id| format!("[languages.{id}]\nrequires = ['none']\n"));
+    fs::write(CONFIG, format!("{alone}{}{}", unused.concat(), fleet("worker"))).unwrap();
+    must("install -D -t /etc/systemd/system/judged.service.d /usr/share/judged/fleet.conf");
+    must("systemctl daemon-reload && systemctl restart judged");
+
+    let coordinator = crate::support::Daemon::with_config(fleet("coordinator"));
+    eventually("the worker to join", || (coordinator.ctl(&["hosts", "adopt", "worker"]).status == 0).then_some(()));
+    let reach = "import socket\nprint('ok' if socket.socket().connect_ex(('127.0.0.1', 4222)) else 'reached')";
+    let report = coordinator.judge_text("a.py", reach, "");
+    drop(coordinator);
+    fs::write(CONFIG, alone).unwrap();
+    must("rm /etc/systemd/system/judged.service.d/fleet.conf && systemctl daemon-reload");
+    must("systemctl restart judged && systemctl stop broker");
+    assert_has(&report, json!({"verdict": "AC", "enforcement": "cgroup", "provenance": {"host": "worker"}}));
+}
+
+#[test]
+#[ignore = "needs the guest: scripts/test runs it"]
 fn a_user_in_the_group_judges_the_fixtures_and_one_outside_is_turned_away() {
     let _service = installed();
     for (solution, flags, verdict) in [

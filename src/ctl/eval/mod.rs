@@ -21,11 +21,8 @@ use self::tasks::Tasks;
 use super::Outcome;
 use super::arguments::{Arguments, Compare, LimitFlags};
 use super::session::Session;
-use crate::api::{Code, Fault, QueueView};
+use crate::api::{Code, Fault};
 use crate::import::Records;
-
-/// Enough that the daemon always has the next run for each slot.
-const RUNS_PER_SLOT: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Eval {
@@ -95,9 +92,9 @@ pub async fn perform(arguments: &Arguments, eval: &Eval) -> Outcome {
 /// Samples are judged in any order, and each is written once all before it are.
 async fn judge_all(judging: &Judging<'_>, results: &mut Results, summary: &mut Summary) -> Result<(), Fault> {
     let Judging { client, eval, desk, bar, .. } = judging;
-    let slots = client.get::<QueueView>("/v1/queue", &()).await?.activity.slots;
+    let at_once = client.runs_at_once().await?;
     let judge = async |sample: Result<_, Fault>| judging.judge(&sample?).await;
-    let mut judged = stream::iter(desk.samples()).map(judge).buffer_unordered(RUNS_PER_SLOT * slots.min(256));
+    let mut judged = stream::iter(desk.samples()).map(judge).buffer_unordered(at_once);
     let mut unwritten = desk.samples().map(|sample| sample.map(|sample| (judging.key(&sample), sample)));
     let mut next = unwritten.next().transpose()?;
     while judged.next().await.transpose()?.is_some() {

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod budgets;
+mod hosts;
 mod monitoring;
 mod problems;
 mod results;
@@ -20,6 +21,7 @@ use utoipa::{Modify, OpenApi};
 
 use super::access::guarded;
 use crate::api::{Code, Fault};
+use crate::config::FleetRole;
 use crate::judge::Judge;
 use crate::ledger::Ledger;
 use crate::model::Right::{Accept, Administer, Audit, Author, Enter, Inspect, Review, Run};
@@ -38,6 +40,7 @@ type Reply<T> = Result<Json<T>, Fault>;
         problems::list, problems::add, problems::show, problems::diff,
         results::review, results::reviews, results::revoke, results::accept, results::status, results::rejudge,
         budgets::open, budgets::list, budgets::show, budgets::close,
+        hosts::list, hosts::adopt,
         upkeep::whoami, upkeep::doctor, upkeep::history, upkeep::backup, upkeep::check, upkeep::collect,
     ),
     components(schemas(Fault)),
@@ -94,6 +97,8 @@ pub fn router(judge: Arc<Judge>) -> Router {
         ("/v1/budgets", Audit, get(budgets::list)),
         ("/v1/budgets/{budget}", Enter, get(budgets::show)),
         ("/v1/budgets/{budget}/close", Author, post(budgets::close)),
+        ("/v1/hosts", Audit, get(hosts::list)),
+        ("/v1/adopt", Administer, post(hosts::adopt)),
         ("/v1/whoami", Enter, get(upkeep::whoami)),
         ("/v1/doctor", Enter, post(upkeep::doctor)),
         ("/v1/history", Audit, get(upkeep::history)),
@@ -101,9 +106,10 @@ pub fn router(judge: Arc<Judge>) -> Router {
         ("/v1/check", Administer, post(upkeep::check)),
         ("/v1/gc", Administer, post(upkeep::collect)),
     ];
+    let is_worker = judge.settings().config.fleet_role() == Some(FleetRole::Worker);
+    let routes = routes.into_iter().filter(|(path, ..)| !is_worker || ["/v1/whoami", "/v1/doctor"].contains(path));
     let add = |router: Router<_>, (path, right, route)| router.route(path, guarded(&judge, right, route));
-    let router =
-        routes.into_iter().fold(Router::new(), add).route("/v1/openapi.json", get(async || Json(Document::openapi())));
+    let router = routes.fold(Router::new(), add).route("/v1/openapi.json", get(async || Json(Document::openapi())));
     with_monitoring(router, judge)
 }
 
@@ -120,7 +126,12 @@ fn with_monitoring(router: Router<Arc<Judge>>, judge: Arc<Judge>) -> Router {
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Code::MethodNotAllowed.fault(format!("{uri} does not take {method}"))
         })
-        .fallback(async |uri: Uri| Code::NotFound.fault(format!("there is no route {uri}: see /v1/openapi.json")))
+        .fallback(async |State(judge): Shared, uri: Uri| match judge.settings().config.fleet_role() {
+            Some(FleetRole::Worker) => {
+                Code::NotFound.fault(format!("this daemon is a worker: ask the coordinator for {}", uri.path()))
+            }
+            _ => Code::NotFound.fault(format!("there is no route {uri}: see /v1/openapi.json")),
+        })
         .with_state(judge)
 }
 

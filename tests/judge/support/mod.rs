@@ -5,6 +5,8 @@ mod cgroup;
 mod daemon;
 pub mod disk;
 pub mod eval;
+#[cfg(feature = "fleet")]
+pub mod fleet;
 pub mod host;
 mod http;
 

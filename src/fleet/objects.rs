@@ -1,0 +1,99 @@
+//! Blobs and parcels on their way through the object store. Each is named by its digest, and verified on arrival.
+
+use std::io::{self, Write};
+
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::task::block_in_place;
+
+use super::broker::Broker;
+use super::wire::Parcel;
+use crate::messages;
+use crate::model::{Digest, Hasher};
+use crate::store::{Blobs, Hold};
+use crate::sys::{Context, Error, Result};
+
+#[derive(PartialEq)]
+pub enum Arrival {
+    Whole,
+    Missing,
+    /// It has been removed, so that it will be put there again.
+    Damaged,
+}
+
+impl Broker {
+    /// The most that goes in a message, with room for what is around it.
+    pub fn most_inline(&self) -> usize {
+        self.client.max_payload().min(1 << 20) / 2
+    }
+
+    pub async fn pack(&self, value: &impl Serialize) -> Result<Parcel> {
+        let json = serde_json::value::to_raw_value(value).step("encode a parcel")?;
+        let bytes = json.get().as_bytes();
+        if bytes.len() <= self.most_inline() {
+            return Ok(Parcel::Inline(json));
+        }
+        let digest = Digest::of(bytes);
+        self.put(digest, bytes).await.map(|()| Parcel::Stored(digest))
+    }
+
+    pub async fn unpack<T: DeserializeOwned>(&self, parcel: &Parcel) -> Result<T> {
+        let mut stored = Vec::new();
+        let json = match parcel {
+            Parcel::Inline(json) => json.get().as_bytes(),
+            Parcel::Stored(digest) if self.get(*digest, &mut stored).await? == Arrival::Whole => &stored,
+            Parcel::Stored(digest) => return Err(Error(format!("the parcel {digest} did not arrive whole"))),
+        };
+        serde_json::from_slice(json).step("decode a parcel")
+    }
+
+    pub async fn put_blob(&self, blobs: &Blobs, digest: Digest) -> Result<()> {
+        let file = block_in_place(|| blobs.open_verified(digest)).step("send a blob")?;
+        self.put(digest, tokio::fs::File::from_std(file)).await
+    }
+
+    pub async fn get_blob(&self, blobs: &Blobs, digest: Digest, hold: &Hold) -> Result<Arrival> {
+        let mut blob = blobs.start().step("receive a blob")?;
+        let arrival = self.get(digest, &mut blob).await?;
+        if arrival == Arrival::Whole {
+            block_in_place(|| blob.keep(hold)).step("keep a blob")?;
+        }
+        Ok(arrival)
+    }
+
+    /// One that is there stays, since a second would cut off those who are reading it.
+    async fn put(&self, digest: Digest, mut content: impl AsyncRead + Unpin) -> Result<()> {
+        match self.objects.info(digest.hex()).await {
+            Ok(info) if !info.deleted => Ok(()),
+            Err(error) if error.kind() != InfoErrorKind::NotFound => Err(error).step("look in the object store"),
+            _ => self.objects.put(digest.hex().as_str(), &mut content).await.map(drop).step("add to the object store"),
+        }
+    }
+
+    async fn get(&self, digest: Digest, to: &mut impl Write) -> Result<Arrival> {
+        let mut object = match self.objects.get(digest.hex()).await {
+            Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(Arrival::Missing),
+            object => object.step("look in the object store")?,
+        };
+        let (mut hasher, mut piece) = (Hasher::default(), vec![0; object.info.size.clamp(1, 128 << 10)]);
+        let fault = loop {
+            // If its pieces have expired, none ever comes.
+            let read = tokio::time::timeout(self.config.deadline(), object.read(&mut piece)).await;
+            match read.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
+                Ok(0) if hasher.clone().finish() == digest => return Ok(Arrival::Whole),
+                Ok(0) => break "it has another digest".to_owned(),
+                Ok(count) => {
+                    to.write_all(&piece[..count]).map(|()| hasher.update(&piece[..count])).step("write a blob")?
+                }
+                Err(error) => break error.to_string(),
+            }
+        };
+        tracing::warn!(
+            message_id = messages::DAMAGED_BLOB,
+            "the broker's copy of {digest} is damaged, and will be sent again: {fault}"
+        );
+        self.objects.delete(digest.hex()).await.map(|()| Arrival::Damaged).step("remove a damaged blob")
+    }
+}

@@ -1,0 +1,64 @@
+//! Credentials and TLS.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::bank::RIGHT;
+use crate::support::fleet::{Broker, Fleet};
+use crate::support::{Folder, JUDGED, Said, Setup, assert_has, eventually, example};
+
+/// An authority, a certificate from it for both ends, and one that it has not signed.
+const CERTIFICATES: &str = "
+    new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2'
+    $new -subj /CN=ca -keyout ca.key -out ca.pem
+    $new -subj /CN=other -keyout other.key -out other.pem
+    $new -subj /CN=host -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
+        -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1";
+
+#[test]
+fn only_a_host_with_the_password_and_a_certificate_joins_and_only_the_true_broker_is_trusted() {
+    let folder = Folder::with(&[("password", "\u{feff}pa ss\"word\r\n"), ("wrong", "guess")]);
+    assert_eq!(Said::by(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(folder.path())).status, 0);
+    let documented = example("fleet.md", "conf").replace("/etc/nats/", "").replace("\"SECRET\"", "'pa ss\"word'");
+    folder.write(
+        "nats.conf",
+        documented.replace("/var/lib/nats", folder.path()).replace("tls {", "tls { verify: true, ca_file: ca.pem"),
+    );
+    let files = [("password", "password"), ("ca", "ca.pem"), ("cert", "cert.pem"), ("key", "key.pem")];
+    let files = files.map(|(key, file)| format!("{key}_file = '{}'\n", folder.join(file))).concat();
+    let fleet =
+        Fleet::on(Broker::start(folder), "tls", &format!("deadline = '2s'\nuser = 'judged'\n{files}")).staffed(1);
+    assert_has(&fleet.finish(&fleet.detach(RIGHT, "")), json!({"verdict": "AC"}));
+
+    for (changes, words) in [
+        (&[("/password'", "/wrong'")][..], "authorization violation"),
+        (&[("/ca.pem", "/other.pem")], "invalid peer certificate"),
+        (&[("/cert.pem", "/other.pem"), ("/key.pem", "/other.key")], "there is no broker"),
+    ] {
+        let setup = fleet.worker_setup("stranger");
+        let config = changes.iter().fold(setup.config.clone(), |config, (from, to)| config.replace(from, to));
+        let stranger = Setup { config, ..setup }.start();
+        eventually(words, || stranger.log().contains(words).then_some(()));
+        assert!(!stranger.log().contains("joined") && !stranger.log().contains("guess"), "{}", stranger.log());
+    }
+    assert_has(&fleet.bank.json("hosts"), json!({"hosts": [{"host": "w0"}]}));
+}
+
+#[test]
+fn a_token_works_and_a_broker_without_tls_is_not_taken_for_one_with_it() {
+    let folder = Folder::with(&[
+        ("token", "secret\n"),
+        ("nats.conf", "jetstream { store_dir: here }\nauthorization { token: secret }"),
+    ]);
+    let config = format!("deadline = '2s'\npassword_file = '{}'", folder.join("token"));
+    let fleet = Fleet::on(Broker::start(folder), "nats", &config).staffed(1);
+    let setup = fleet.worker_setup("w1");
+    let wary = Setup { config: setup.config.replace("nats://", "tls://"), ..setup.clone() }.start();
+    eventually("it to give up", || wary.log().contains("there is no broker: cannot connect to tls://").then_some(()));
+
+    let folder = Folder::with(&[("config", &setup.config.replace("/token", "/none"))]);
+    let arguments = ["--config=config", "--state=state", "--socket=socket", "--enforcement=watchdog"];
+    Said::by(Command::new(JUDGED).args(arguments).arg("--check-config").current_dir(folder.path()))
+        .assert_failed(2, "fleet.password_file: cannot read");
+}

@@ -1,0 +1,6 @@
+//! A coordinator and its workers, on a real broker. Built only with the feature `fleet`.
+
+mod broker;
+mod environments;
+mod failures;
+mod runs;

@@ -8,7 +8,7 @@ use super::terminal::notice;
 use crate::api::{Code, Content, Fault, ProblemChoice, RunRequest, Source};
 use crate::import::Package;
 use crate::model::{CaseReport, Cause, Encoding, Priority, Problem, Report, ShownCase, StatedLimits, Verdict};
-use crate::rules::failure;
+use crate::rules::blames_its_helper;
 
 const BY_VALUE: &str = "by-value";
 
@@ -78,7 +78,7 @@ async fn try_both_ways(
     judge: impl AsyncFn(&Problem) -> Result<Report, Fault>,
 ) -> Result<Report, Fault> {
     let judged = async |problem: &Problem| match judge(problem).await? {
-        Report { error: Some(error), cases, .. } if !whole(&cases).any(blames_the_tests) => {
+        Report { error: Some(error), cases, .. } if !whole(&cases).any(blames_its_helper) => {
             Err(Code::Internal.fault(format!("the judge failed on the task's reference: {error}")))
         }
         report => Ok(report),
@@ -120,12 +120,6 @@ pub fn remark(report: &Report) -> Option<String> {
 
 pub fn on_one_line(error: &str) -> String {
     error.lines().collect::<Vec<_>>().join("; ")
-}
-
-/// Whether it is JE although the judge ran both sides as it should.
-fn blames_the_tests(case: &CaseReport) -> bool {
-    let mut sides = case.checker.as_deref().into_iter().chain([&case.execution]);
-    case.error.is_some() && sides.all(|side| failure(side.cause, &side.evidence) != Some(Verdict::JudgeError))
 }
 
 fn whole(cases: &[ShownCase]) -> impl Iterator<Item = &CaseReport> {

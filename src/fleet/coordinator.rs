@@ -1,8 +1,8 @@
 //! A coordinator's standing work: it follows the list of hosts, passes on what workers say, and sends them blobs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use async_nats::Message;
 use futures_util::future::BoxFuture;
@@ -65,11 +65,14 @@ impl Coordinator {
 
     async fn follow_hosts(&self, judge: &Arc<Judge>, broker: &Broker) -> Result<()> {
         let mut entries = broker.hosts.watch_with_history(">").await.step("follow the list of hosts")?;
-        let mut unreadable = std::collections::HashSet::new();
+        let mut known = HashSet::new();
         while let Some(entry) = entries.next().await.transpose().step("follow the list of hosts")? {
+            // A host's first entry may be old. For the rest, the broker's clock is not needed.
+            let (is_first, now) = (known.insert(entry.key.clone()), Instant::now());
+            let age = SystemTime::from(entry.created).elapsed().ok().filter(|_| is_first).unwrap_or_default();
             match serde_json::from_slice(&entry.value) {
-                Ok(offer) => self.roster.hear(offer, Instant::now()),
-                Err(error) if !entry.value.is_empty() && unreadable.insert(entry.key.clone()) => {
+                Ok(offer) => self.roster.hear(offer, now.checked_sub(age).unwrap_or(now), now),
+                Err(error) if is_first && !entry.value.is_empty() => {
                     tracing::warn!(
                         "the worker {:?} gets no work, as its judged may be another version: {error}",
                         entry.key
@@ -87,7 +90,8 @@ impl Coordinator {
         let subscribe =
             async |subject: &String| broker.client.subscribe(subject.clone()).await.step("listen for workers");
         let mut messages = futures_util::stream::select(subscribe(&words).await?, subscribe(&blobs).await?);
-        while let Some(Message { subject, reply: Some(reply), payload, .. }) = messages.next().await {
+        while let Some(Message { subject, reply, payload, .. }) = messages.next().await {
+            let Some(reply) = reply else { continue };
             let (own, judge, broker) = (self.clone(), judge.clone(), broker.clone());
             let answer =
                 match subject.as_str() == words {

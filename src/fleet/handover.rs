@@ -1,5 +1,6 @@
 //! One run on a coordinator: it keeps a job for it in a fitting lane, until a worker's report comes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,8 @@ struct Handover<'a> {
     tried: Vec<String>,
     /// The attempt whose cases followers have seen, and how many.
     shown: Option<(String, usize)>,
+    /// When each attempt last showed life.
+    signs: HashMap<String, Instant>,
     /// The last that was logged.
     trouble: String,
 }
@@ -52,6 +55,7 @@ pub async fn see_through(coordinator: &Coordinator, mut run: Delegated<'_>) -> s
         lane: None,
         tried: Vec::new(),
         shown: None,
+        signs: HashMap::new(),
         trouble: String::new(),
     };
     started(&run);
@@ -84,6 +88,7 @@ pub async fn see_through(coordinator: &Coordinator, mut run: Delegated<'_>) -> s
             Some((word, answer)) = own.letters.recv() => match word.news {
                 _ if word.binding != own.binding => drop(answer.send(Answer::Over)),
                 News::Alive(from, cases) => {
+                    own.signs.insert(word.attempt.clone(), Instant::now());
                     own.show(&run, word.attempt, from, &cases);
                     if !is_cancelled {
                         next_look = Instant::now() + config.deadline();
@@ -102,6 +107,8 @@ pub async fn see_through(coordinator: &Coordinator, mut run: Delegated<'_>) -> s
                         answer.send(Answer::Over).ok();
                     }
                 }
+                // The broker may have lost sight of a worker that is still at it.
+                News::Failed(_) if own.signs.iter().any(|(id, sign)| *id != word.attempt && sign.elapsed() < config.deadline()) => {}
                 News::Failed(error) => return Ok(run.fail(error).keeping(answer)),
             },
         }
@@ -119,7 +126,7 @@ impl Handover<'_> {
         let (Coordinator { link, roster, loads, .. }, settings) = (self.coordinator, run.judge.settings());
         let needs = run.update(&settings)?;
         self.binding = run.plan.binding();
-        let mut lanes = roster.lanes(&needs, Instant::now()).map_err(|fault| Error(fault.detail))?;
+        let mut lanes = roster.lanes_to_wait_for(&needs, Instant::now()).map_err(|fault| Error(fault.detail))?;
         if lanes.keys().any(|lane| !self.tried.contains(lane)) {
             lanes.retain(|lane, _| !self.tried.contains(lane));
         }

@@ -20,7 +20,7 @@ use super::worker::{Turn, Worker};
 use crate::api::Event;
 use crate::judge::{CANCELLED, Judged, Plan};
 use crate::messages;
-use crate::model::{Admission, Digest, ShownCase, Verdict};
+use crate::model::{Admission, Cause, Digest, Execution, Report, ShownCase, Verdict};
 use crate::store::Hold;
 use crate::sys::{Context, Error, Result, lock};
 
@@ -29,8 +29,8 @@ const PULSE: Duration = Duration::from_millis(100);
 /// After a stall this long, a wall limit may have been met through no fault of the program's.
 const STALL: Duration = Duration::from_secs(1);
 const FETCHES_AT_ONCE: usize = 16;
-/// For each blob.
-const MOST_FETCHES: usize = 3;
+/// For each blob. The first is mostly spent on asking the coordinator for it.
+const MOST_REFETCHES: usize = 4;
 
 struct Held {
     worker: Arc<Worker>,
@@ -86,6 +86,12 @@ fn new_attempt() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
 
+fn executions(report: &Report) -> impl Iterator<Item = &Execution> {
+    let cases = report.cases.iter().filter_map(ShownCase::whole);
+    let of_cases = cases.flat_map(|case| case.checker.as_deref().into_iter().chain([&case.execution]));
+    of_cases.chain(report.compile.iter().map(|compile| &compile.execution))
+}
+
 impl Held {
     /// Gives what the broker is to be told.
     async fn work(self: &Arc<Self>, delivery: i64, turn: Turn) -> Option<AckKind> {
@@ -113,10 +119,10 @@ impl Held {
             }
             _ if stop.cancel.is_cancelled() => return Some(AckKind::Nak(None)),
             _ if self.cancel.is_cancelled() => None,
-            Ok(it) if it.report.verdict == Verdict::TimeLimit && stall >= STALL => {
+            Ok(it) if stall >= STALL && executions(&it.report).any(|it| it.cause == Cause::WallLimit) => {
                 Some(format!("this host stood still for {stall:.1?}"))
             }
-            Ok(it) if it.report.cases.iter().filter_map(ShownCase::whole).any(|case| case.error.is_some()) => None,
+            Ok(it) if it.blames_the_problem => None,
             Ok(it) => it.report.error.clone(),
             Err(error) => Some(error.0.clone()),
         };
@@ -142,10 +148,8 @@ impl Held {
             (_, Some(why)) => Err(format!("it failed in {tries} tries. {} says: {why}", config.host)),
             (_, None) => Err(CANCELLED.to_owned()),
         };
-        let last_word = self.deliver(&outcome).await;
-        let output = outcome.ok().and_then(|judged| judged.report.stdout_digest());
-        output.inspect(|&output| block_in_place(|| worker.cache.after_use(&worker.judge.store.blobs, [output])));
-        last_word
+        self.deliver(&outcome).await;
+        Some(AckKind::Ack)
     }
 
     async fn judge(self: Arc<Self>) -> Result<Judged> {
@@ -167,7 +171,8 @@ impl Held {
         };
         let mut judged = judging.await;
         drop(hold);
-        block_in_place(|| cache.after_use(&judge.store.blobs, blobs));
+        let output = judged.as_ref().ok().and_then(|judged| judged.report.stdout_digest());
+        block_in_place(|| cache.after_use(&judge.store.blobs, blobs.into_iter().chain(output)));
         judged.iter_mut().for_each(|judged| judged.report.provenance.host.clone_from(&link.config.host));
         judged
     }
@@ -183,26 +188,36 @@ impl Held {
                 async |broker: Arc<Broker>| broker.ask::<Result<()>>(subject, &digest, link.config.deadline()).await;
             let failure = match link.with(get).await {
                 Ok(Arrival::Whole) => return Ok(()),
-                Ok(arrival) => match link.with(ask).await {
-                    Ok(Ok(())) if arrival == Arrival::Missing => continue,
-                    Ok(sent) => Ok(sent.err().unwrap_or(Error("it keeps arriving damaged".into()))),
-                    Err(away) => Err(away),
-                },
-                Err(error) if link.state.borrow().is_ok() => Ok(error),
-                Err(away) => Err(away),
-            };
-            failures += usize::from(failure.is_ok());
-            match failure {
-                Ok(_) if failures < MOST_FETCHES => {}
-                Err(_) if since.elapsed() < link.config.patience() && !judge.stop.drain.is_cancelled() => {
-                    sleep(link.config.beat()).await
+                Ok(_) => {
+                    link.with(ask).await.ok().map(|sent| sent.err().unwrap_or(Error("it never arrives whole".into())))
                 }
-                Ok(error) | Err(error) => return Err(error).step(format_args!("fetch the blob {digest}")),
+                Err(error) => link.state.borrow().is_ok().then_some(error),
+            };
+            match failure {
+                Some(_) if failures < MOST_REFETCHES => failures += 1,
+                Some(error) => return Err(error).step(format_args!("fetch the blob {digest}")),
+                None if self.is_out_of_patience(since) => return Err(Error(CANCELLED.into())),
+                None => sleep(link.config.beat()).await,
             }
         }
     }
 
-    async fn deliver(&self, outcome: &std::result::Result<Judged, String>) -> Option<AckKind> {
+    /// If so it drops the job. An outage must cost no try, and a coordinator that still wants the run hands it over anew.
+    fn is_out_of_patience(&self, since: Instant) -> bool {
+        let (config, stop) = (&self.worker.link.config, &self.worker.judge.stop);
+        let patience = if stop.drain.is_cancelled() { config.deadline() } else { config.patience() };
+        if stop.cancel.is_cancelled() || since.elapsed() >= patience {
+            tracing::warn!(
+                message_id = messages::JOB_FAILED,
+                "gave up the run {}, as its coordinator is away",
+                self.job.run
+            );
+            self.over.cancel();
+        }
+        self.over.is_cancelled()
+    }
+
+    async fn deliver(&self, outcome: &std::result::Result<Judged, String>) {
         let (Worker { judge, link, .. }, since) = (&*self.worker, Instant::now());
         let send = async |broker: Arc<Broker>| {
             let news = match outcome {
@@ -218,24 +233,9 @@ impl Held {
             self.say(&broker, attempt, news, link.config.deadline()).await
         };
         loop {
-            let answer = link.with(send).await;
-            if self.over.is_cancelled() {
-                return Some(AckKind::Ack);
-            }
-            // If the coordinator still wants it, it will hand it over again.
-            if since.elapsed() >= link.config.patience() {
-                let why = answer.err().map_or("it was not taken".to_owned(), |error| error.0);
-                tracing::warn!(
-                    message_id = messages::JOB_FAILED,
-                    "gave up the report of the run {}: {why}",
-                    self.job.run
-                );
-                return Some(AckKind::Nak(None));
-            }
-            if judge.stop.cancel.is_cancelled()
-                || judge.stop.drain.is_cancelled() && since.elapsed() >= link.config.deadline()
-            {
-                return Some(AckKind::Nak(None));
+            link.with(send).await.ok();
+            if self.over.is_cancelled() || self.is_out_of_patience(since) {
+                return;
             }
             sleep(link.config.beat()).await;
         }

@@ -90,10 +90,14 @@ impl Broker {
                 Err(error) => break error.to_string(),
             }
         };
-        tracing::warn!(
-            message_id = messages::DAMAGED_BLOB,
-            "the broker's copy of {digest} is damaged, and will be sent again: {fault}"
-        );
-        self.objects.delete(digest.hex()).await.map(|()| Arrival::Damaged).step("remove a damaged blob")
+        // If another reader has had it replaced meanwhile, the new one is not at fault.
+        if self.objects.info(digest.hex()).await.is_ok_and(|now| !now.deleted && now.nuid == object.info.nuid) {
+            tracing::warn!(
+                message_id = messages::DAMAGED_BLOB,
+                "the broker's copy of {digest} is damaged, and will be sent again: {fault}"
+            );
+            self.objects.delete(digest.hex()).await.step("remove a damaged blob")?;
+        }
+        Ok(Arrival::Damaged)
     }
 }

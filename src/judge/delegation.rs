@@ -113,7 +113,7 @@ impl Judged {
     pub fn of(mut report: Report, plan: Plan, kept: impl Send + Sync + 'static) -> Self {
         // Runs are listed and collected by this, so it comes from one clock.
         report.provenance.finished = host::now();
-        Self { report, plan, _kept: Box::new(kept) }
+        Self { report, blames_the_problem: false, plan, _kept: Box::new(kept) }
     }
 
     /// Likewise.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Plan, Task, host};
 use crate::messages;
 use crate::model::{Admission, CaseReport, CompileReport, GroupReport, Report, ShownCase, Verdict};
-use crate::rules::score;
+use crate::rules::{blames_its_helper, score};
 use crate::store::{Hold, Record};
 use crate::sys::Error;
 
@@ -18,11 +18,15 @@ pub(super) struct Findings {
     pub grades: Option<(GroupReport, Vec<GroupReport>)>,
     /// A failure of the judge's that belongs to no one execution.
     pub error: Option<Error>,
+    /// Whether that came of a checker's, an interactor's or a grader's compile, or of the grader.
+    pub is_of_a_helper: bool,
 }
 
 /// A run that has yet to be stored.
 pub struct Judged {
     pub report: Report,
+    /// With JE: whether any other host would come to the same.
+    pub blames_the_problem: bool,
     pub(super) plan: Plan,
     /// What must last until then, such as the hold on a lone execution's output.
     pub(super) _kept: Box<dyn Send + Sync>,
@@ -34,7 +38,8 @@ impl Findings {
     }
 
     pub fn conclude(self, admission: &Admission, plan: Plan, hold: Hold) -> Judged {
-        let Self { compile, cases, grades, error } = self;
+        let Self { compile, cases, grades, error, is_of_a_helper } = self;
+        let blames_the_problem = is_of_a_helper || cases.iter().any(|case| blames_its_helper(case));
         let (oracle, environment) = (plan.task.oracle(), &plan.environment);
         let failed_compile = compile.as_ref().and_then(|compile| Some((compile, compile.execution.failure()?)));
         let of_compile = failed_compile.filter(|(_, verdict)| *verdict == Verdict::JudgeError);
@@ -82,7 +87,7 @@ impl Findings {
             error,
             provenance: host::provenance(),
         };
-        Judged { report, plan, _kept: Box::new(hold) }
+        Judged { report, blames_the_problem, plan, _kept: Box::new(hold) }
     }
 }
 

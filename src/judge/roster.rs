@@ -1,6 +1,6 @@
 //! What a coordinator knows of its workers and its current environments, and so who may judge what (docs/fleet.md).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -26,6 +26,8 @@ struct State {
     /// Since when the broker can be reached, or why it cannot.
     broker: Result<Instant, String>,
     census: Census,
+    /// Of every environment that a worker has had since this daemon started.
+    ever_offered: HashSet<Digest>,
 }
 
 pub struct Current {
@@ -60,8 +62,8 @@ pub struct Needs {
 
 impl Roster {
     pub fn new(config: Fleet, adoptions: BTreeMap<String, Adoption>) -> Self {
-        let (current, workers, census) = Default::default();
-        let state = State { current, workers, census, broker: Err("it is connecting".to_owned()) };
+        let (current, workers, census, ever_offered) = Default::default();
+        let state = State { current, workers, census, ever_offered, broker: Err("it is connecting".to_owned()) };
         let roster = Self { config, state: Mutex::new(state), adopting: Mutex::default() };
         adoptions.into_iter().for_each(|(language, adoption)| roster.adopt(language, adoption));
         roster
@@ -87,10 +89,10 @@ impl Roster {
         lock(&self.state).broker = broker;
     }
 
-    pub fn hear(&self, offer: Offer, now: Instant) {
+    pub fn hear(&self, offer: Offer, heard: Instant, now: Instant) {
         let likenesses = offer.environments.iter().map(|(id, it)| (id.clone(), it.likeness())).collect();
         let mut worker =
-            Worker { lane: offer.lane(), likenesses, offer, heard: now, last_instance: None, shares_name: false };
+            Worker { lane: offer.lane(), likenesses, offer, heard, last_instance: None, shares_name: false };
         let mut state = lock(&self.state);
         let before = state.workers.remove(&worker.offer.host);
         let kind = |it: &Worker| (it.lane.clone(), it.offer.slots, self.state_of(it, now));
@@ -100,16 +102,19 @@ impl Roster {
             Some(it) => (Some(it.offer.instance), it.last_instance.as_ref() == Some(&worker.offer.instance)),
             None => (None, false),
         };
+        state.ever_offered.extend(worker.likenesses.values());
         state.workers.insert(worker.offer.host.clone(), worker);
-        drop(state);
         if is_news {
-            self.take_census(now);
+            self.count(&mut state, now);
         }
     }
 
     /// Forgets those that have been silent for too long. Silence counts only while the broker can be reached.
     pub fn take_census(&self, now: Instant) {
-        let State { workers, broker, census, .. } = &mut *lock(&self.state);
+        self.count(&mut lock(&self.state), now);
+    }
+
+    fn count(&self, State { workers, broker, census, .. }: &mut State, now: Instant) {
         if let Ok(since) = broker {
             workers.retain(|_, worker| now - worker.heard.max(*since) < self.config.patience());
         }
@@ -151,6 +156,16 @@ impl Roster {
         let lacks = kinds().take(MOST_NAMED).map(lack).reduce(|all, next| all + "; " + &next);
         let why = lacks.unwrap_or("none has joined the fleet".to_owned());
         Err(Code::ToolchainMissing.fault(format!("no worker has the run's environment: {why}")))
+    }
+
+    /// For a run that is admitted already. After a cold start, its workers may take until `patience` to join.
+    pub fn lanes_to_wait_for(&self, needs: &Needs, now: Instant) -> Result<BTreeMap<String, usize>, Fault> {
+        self.lanes(needs, now).or_else(|fault| {
+            let state = lock(&self.state);
+            let is_early = state.broker.as_ref().is_ok_and(|since| now - *since < self.config.patience());
+            let have_gone = needs.environments.values().all(|it| state.ever_offered.contains(&it.likeness));
+            if is_early && !have_gone { Ok(BTreeMap::new()) } else { Err(fault) }
+        })
     }
 
     pub fn hosts(&self, now: Instant) -> Hosts {
@@ -279,10 +294,10 @@ mod tests {
         ] {
             let (roster, needs, now) = roster();
             assert_ne!(offer.lane(), alike().lane());
-            roster.hear(offer, now);
+            roster.hear(offer, now, now);
             let refusal = roster.lanes(&needs, now).unwrap_err().detail;
             assert!(refusal.contains(words), "{refusal}");
-            ["x", "y"].into_iter().for_each(|host| roster.hear(Offer { host: host.into(), ..alike() }, now));
+            ["x", "y"].into_iter().for_each(|host| roster.hear(Offer { host: host.into(), ..alike() }, now, now));
             assert_eq!(roster.lanes(&needs, now).unwrap(), [(alike().lane(), 4)].into());
         }
     }
@@ -296,7 +311,7 @@ mod tests {
             roster.lanes(&needs, now).ok().map(|lanes| lanes.len())
         };
         assert_eq!(lanes_after(0), None);
-        roster.hear(offer("w", "gcc 12", Enforcement::Cgroup), start);
+        roster.hear(offer("w", "gcc 12", Enforcement::Cgroup), start, start);
         assert_eq!([29, 30, 599].map(lanes_after), [Some(1), Some(0), Some(0)]);
         roster.set_broker(Err("it is away".into()));
         assert_eq!(lanes_after(5_000), Some(0));
@@ -305,10 +320,22 @@ mod tests {
     }
 
     #[test]
+    fn after_a_cold_start_an_admitted_run_waits_for_workers_that_have_not_been_heard_of() {
+        let (roster, needs, now) = roster();
+        let waits = |seconds| roster.lanes_to_wait_for(&needs, now + Duration::from_secs(seconds)).is_ok();
+        assert!(roster.lanes(&needs, now).is_err());
+        assert_eq!([0, 539, 540].map(waits), [true, true, false]);
+        for compiler in ["gcc 12", "gcc 13"] {
+            roster.hear(offer("w", compiler, Enforcement::Cgroup), now, now);
+        }
+        assert!(!waits(0));
+    }
+
+    #[test]
     fn a_restart_is_told_from_two_workers_with_one_name() {
         let (roster, _, now) = roster();
         let is_shared = |instance: &str| {
-            roster.hear(Offer { instance: instance.into(), ..offer("w", "", Enforcement::Cgroup) }, now);
+            roster.hear(Offer { instance: instance.into(), ..offer("w", "", Enforcement::Cgroup) }, now, now);
             roster.hosts(now).hosts[0].shared_name
         };
         assert_eq!(["1", "2", "2", "3", "2", "2", "4"].map(is_shared), [false, false, false, false, true, true, false]);

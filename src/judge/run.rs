@@ -90,7 +90,7 @@ impl Judge {
         let recipe = Recipe::new(&plan.candidate, &toolchain.language, build, (&self.store.blobs, &self.temporary))?;
         let own_errand = Errand { cancel: errand.cancel.child_token(), ..errand.clone() };
         let runner = Runner { judge: self.clone(), toolchain: toolchain.clone(), errand: own_errand };
-        let (limits, Findings { compile, cases, .. }) = (plan.environment.run_limits(), &mut *findings);
+        let (limits, Findings { compile, cases, is_of_a_helper, .. }) = (plan.environment.run_limits(), &mut *findings);
         let mut keep = |case: CaseReport| {
             let case = Arc::new(case);
             progress(Event::Case(ShownCase::Whole(case.clone())));
@@ -112,7 +112,8 @@ impl Judge {
                 None => return Ok(()),
             },
         };
-        let helpers = self.build_helpers(&oracle.judging, toolbox, errand).await?;
+        let helpers =
+            self.build_helpers(&oracle.judging, toolbox, errand).await.inspect_err(|_| *is_of_a_helper = true)?;
         let is_scored = score::is_scored(&oracle);
         let trial = Arc::new(Trial { runner, oracle, is_scored, candidate, limits, helpers });
         let mut known = Cow::Borrowed(&plan.reused);
@@ -128,7 +129,8 @@ impl Judge {
         let stopped = trial.judge_cases(&known, fail_fast, keep).await?;
         let is_whole = findings.cases.len() == trial.oracle.cases.len();
         if is_whole && findings.cases.iter().all(|case| case.verdict != Verdict::JudgeError) {
-            findings.grades = Some(trial.grade(&findings.cases, errand).await?);
+            let grades = trial.grade(&findings.cases, errand).await;
+            findings.grades = Some(grades.inspect_err(|_| findings.is_of_a_helper = true)?);
         }
         if is_whole || stopped { Ok(()) } else { Err(Error(CANCELLED.into())) }
     }

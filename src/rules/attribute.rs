@@ -1,6 +1,6 @@
 //! From evidence to a cause, and from causes to verdicts (docs/verdicts.md).
 
-use crate::model::{Cause, Evidence, KillReason, Limits, Verdict};
+use crate::model::{CaseReport, Cause, Evidence, KillReason, Limits, Verdict};
 
 /// Why the program stopped. The first rule that matches wins.
 pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
@@ -53,6 +53,12 @@ pub fn failure(cause: Cause, evidence: &Evidence) -> Option<Verdict> {
         Cause::PidsLimit | Cause::Signaled => Some(Verdict::RuntimeError),
         Cause::Exited => evidence.ended_badly().then_some(Verdict::RuntimeError),
     }
+}
+
+/// Whether it is JE by the fault of its checker, interactor or tests: the judge ran both sides as it should.
+pub fn blames_its_helper(case: &CaseReport) -> bool {
+    let mut sides = case.checker.as_deref().into_iter().chain([&case.execution]);
+    case.error.is_some() && sides.all(|side| failure(side.cause, &side.evidence) != Some(Verdict::JudgeError))
 }
 
 #[cfg(test)]

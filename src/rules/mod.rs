@@ -13,7 +13,7 @@ pub mod ruling;
 pub mod score;
 mod withhold;
 
-pub use attribute::{attribute, failure};
+pub use attribute::{attribute, blames_its_helper, failure};
 pub use compare::compare;
 pub use explain::explain;
 pub use pass_at::pass_at;

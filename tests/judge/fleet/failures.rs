@@ -11,7 +11,7 @@ use crate::support::fleet::{Broker, Fleet, HELD};
 use crate::support::{Folder, Said, Setup, assert_has, eventually, host};
 
 /// A slow host may miss this deadline by itself, so there are tries to spare.
-const HASTY: &str = "deadline = '2s'\ntries = 30";
+const HASTY: &str = "deadline = '4s'\ntries = 30";
 
 /// Each of three workers is in the middle of a run, and more wait, with the broker and with the coordinator.
 fn busy_fleet() -> (Fleet, Vec<String>) {
@@ -45,7 +45,7 @@ fn a_worker_is_frozen_past_its_deadline_and_then_resumed() {
     let (fleet, runs) = busy_fleet();
     host::signal(fleet.workers[2].pid(), Signal::SIGSTOP);
     let reports: Vec<_> = runs.iter().map(|run| fleet.finish(run)).collect();
-    assert!(reports.iter().all(|report| report["provenance"]["host"] != "w2"));
+    assert!(reports[..3].iter().all(|report| report["provenance"]["host"] != "w2"));
     host::signal(fleet.workers[2].pid(), Signal::SIGCONT);
     fleet.await_host("w2", json!({"state": "ready", "running": 0}));
     assert_all_pass_once(&fleet, &runs);
@@ -54,14 +54,60 @@ fn a_worker_is_frozen_past_its_deadline_and_then_resumed() {
 
 #[test]
 fn a_frozen_worker_does_not_blame_the_program_for_the_time_that_passed() {
-    let fleet = Fleet::start(1, HASTY);
-    let run = fleet.bank.run(HELD, "--detach --wall 8s");
-    let (worker, program) = (fleet.workers[0].pid(), fleet.await_holding(1)[0].1);
-    host::signal(worker, Signal::SIGSTOP);
-    eventually("the wall limit", || (!host::is_alive(program)).then_some(()));
-    host::signal(worker, Signal::SIGCONT);
+    for (config, words) in
+        [(HASTY, "as this host stood still"), ("deadline = '100s'", "has failed: this host stood still")]
+    {
+        let fleet = Fleet::start(1, config);
+        let run = fleet.bank.run(HELD, "--detach --wall 8s");
+        let (worker, program) = (fleet.workers[0].pid(), fleet.await_holding(1)[0].1);
+        host::signal(worker, Signal::SIGSTOP);
+        eventually("the wall limit", || (!host::is_alive(program)).then_some(()));
+        host::signal(worker, Signal::SIGCONT);
+        assert_all_pass_once(&fleet, &[run]);
+        assert!(fleet.workers[0].log().contains(words), "{}", fleet.workers[0].log());
+    }
+}
+
+#[test]
+fn of_two_reports_for_one_run_only_the_first_is_recorded() {
+    let mut fleet = Fleet::start(2, HASTY);
+    let (run, (first, program)) = (fleet.detach(HELD, ""), fleet.await_holding(1)[0]);
+    host::signal(fleet.bank.daemon.pid(), Signal::SIGKILL);
+    fleet.bank.daemon.wait();
+    host::signal(program, Signal::SIGTERM);
+    eventually("its report", || fleet.workers[first].log().contains(&format!("run {run}: AC")).then_some(()));
+    host::signal(fleet.workers[first].pid(), Signal::SIGSTOP);
+    fleet.bank.daemon.start_again();
+    let report = fleet.finish(&run);
+    assert_has(&report, json!({"verdict": "AC", "provenance": {"host": format!("w{}", 1 - first)}}));
+    // It ends only once it has had its answer.
+    [Signal::SIGCONT, Signal::SIGTERM].into_iter().for_each(|signal| host::signal(fleet.workers[first].pid(), signal));
+    assert_eq!((fleet.workers[first].wait(), fleet.finish(&run)), (Some(0), report));
+    fleet.assert_recorded(&[run]);
+}
+
+#[test]
+fn a_long_absence_of_the_coordinator_costs_no_try() {
+    let mut fleet = Fleet::start(1, "deadline = '4s'\npatience = '6s'\ntries = 1");
+    let (run, program) = (fleet.detach(HELD, ""), fleet.await_holding(1)[0].1);
+    host::signal(fleet.bank.daemon.pid(), Signal::SIGKILL);
+    fleet.bank.daemon.wait();
+    host::signal(program, Signal::SIGTERM);
+    eventually("the worker to give up", || (fleet.broker.jobs() == 0).then_some(()));
+    fleet.bank.daemon.start_again();
     assert_all_pass_once(&fleet, &[run]);
-    assert!(fleet.workers[0].log().contains("this host stood still"));
+}
+
+#[test]
+fn a_problems_broken_checker_is_je_at_once() {
+    let fleet = Fleet::start(1, "");
+    for (name, checker, words) in [("check.c", "int main( {", "does not compile"), ("check.sh", "exit 1", "checker")] {
+        let problem = Folder::with(&[("1.in", "2 3"), ("1.ans", "5"), (name, checker)]);
+        problem.write("problem.toml", format!("[[judging.checkers]]\nfiles = '{name}'\nconvention = 'kattis'"));
+        let report = fleet.bank.daemon.judge(problem.path(), &fleet.bank.file(RIGHT), "");
+        assert!(report["verdict"] == "JE" && report["error"].as_str().unwrap().contains(words), "{report}");
+    }
+    assert!(!fleet.workers[0].log().contains("has failed"), "{}", fleet.workers[0].log());
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub const BROKER_REACHED: &str = "6b1c0f5e8a7d4c39b2e4d1a09f37c852";
 pub const BROKER_LOST: &str = "e49a72d03c6b4f18a5d7b8c1f0246e93";
 pub const JOB_FAILED: &str = "17d8c4b6f92e4a05b3c9e60a7d51f284";
 pub const DAMAGED_BLOB: &str = "a0f3e9275bd84c61984c2f7e6b1d03a5";
+pub const HOST_SILENT: &str = "5c2d9e81b7a04f36a9e3d04c68f1b72d";
 
 #[cfg(test)]
 mod tests {

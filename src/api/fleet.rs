@@ -59,7 +59,7 @@ pub struct Host {
 #[serde(deny_unknown_fields)]
 pub struct AdoptRequest {
     pub host: String,
-    /// By default, all that the host has.
+    /// By default, all that both it and the coordinator know.
     #[serde(default)]
     pub languages: Vec<String>,
 }

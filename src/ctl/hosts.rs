@@ -11,7 +11,7 @@ pub enum Command {
     /// Make a worker's environments the current ones. Results from other environments go stale
     Adopt {
         host: String,
-        /// [default: all that it has]
+        /// [default: all that both it and the coordinator know]
         #[arg(value_name = "LANGUAGE")]
         languages: Vec<String>,
     },
@@ -65,9 +65,9 @@ fn for_people(fleet: &Hosts) -> String {
             &[],
         );
     }
-    let broker = fleet.broker_error.as_ref().map(|error| line(&format!("there is no broker: {error}")) + "\n");
+    let broker = fleet.broker_error.as_ref().map(|error| line(&format!("cannot use the broker: {error}")) + "\n");
     broker.unwrap_or_default()
-        + &hosts.or("no worker has joined")
+        + &hosts.or("there are no workers")
         + "\n"
         + &environments.or("no environment is current: an admin takes a worker's, with `judgectl hosts adopt HOST`")
 }

@@ -19,10 +19,12 @@ impl Worker {
     /// Looks at the toolchains once a deadline, after a reload, and when a job finds them changed.
     pub async fn survey(self: Arc<Self>, offer: watch::Sender<Option<Offer>>) {
         let (config, instance) = (&self.link.config, uuid::Uuid::new_v4().simple().to_string());
-        loop {
+        let drain = &self.judge.stop.drain;
+        while !drain.is_cancelled() {
             let (settings, looked) = (self.judge.settings(), Instant::now());
             offer.send_replace(Some(self.new_offer(&instance, block_in_place(|| settings.own_environments()))));
-            while timeout(config.beat(), self.has_drifted.notified()).await.is_err()
+            while !drain.is_cancelled()
+                && timeout(config.beat(), self.has_drifted.notified()).await.is_err()
                 && looked.elapsed() < config.deadline()
                 && Arc::ptr_eq(&settings, &self.judge.settings())
             {}

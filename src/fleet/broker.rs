@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::wire::{self, json};
-use crate::config::Fleet;
+use crate::config::{Fleet, FleetRole};
 use crate::messages;
 use crate::sys::{Context, Error, Result};
 
@@ -77,7 +77,7 @@ impl Link {
 }
 
 fn lost_connection() -> Error {
-    Error("the connection to it broke".into())
+    Error("the connection to the broker broke".into())
 }
 
 async fn stay_connected(config: Arc<Fleet>, state: watch::Sender<Result<Arc<Broker>>>) {
@@ -98,7 +98,7 @@ async fn stay_connected(config: Arc<Fleet>, state: watch::Sender<Result<Arc<Brok
             Err(error) => error,
         };
         if !state.send_replace(Err(error.clone())).is_err_and(|last| last.0 == error.0) {
-            tracing::warn!(message_id = messages::BROKER_LOST, "there is no broker: {error}");
+            tracing::warn!(message_id = messages::BROKER_LOST, "cannot use the broker: {error}");
         }
         tokio::time::sleep(config.beat() / 2).await;
     }
@@ -115,6 +115,12 @@ impl Broker {
             std::future::ready(())
         });
         let client = options.connect(urls).await.step(format_args!("connect to {}", config.broker))?;
+        if config.role == FleetRole::Coordinator {
+            let roll_call = Request::new().timeout(Some(config.beat()));
+            if client.send_request(wire::word_subject(&config.host), roll_call).await.is_ok() {
+                return Err(Error(format!("another coordinator is named {}: give each its own `host`", config.host)));
+            }
+        }
         let jetstream = jetstream::new(client.clone());
         let jobs = stream::Config {
             name: wire::JOBS.into(),
@@ -124,15 +130,7 @@ impl Broker {
             ..Default::default()
         };
         jetstream.get_or_create_stream(jobs).await.step("make the work queue, which needs `nats-server -js`")?;
-        // What an operator has changed in one that exists stays so.
-        let objects = match jetstream.get_object_store(wire::OBJECTS).await {
-            Ok(objects) => objects,
-            Err(_) => {
-                let new =
-                    object_store::Config { bucket: wire::OBJECTS.into(), max_age: OBJECT_LIFE, ..Default::default() };
-                jetstream.create_object_store(new).await.step("make the object store")?
-            }
-        };
+        let objects = open_objects(&jetstream).await?;
         // As `create_key_value` would, but that cannot read what a 2.9 server says of its account.
         let hosts = stream::Config {
             name: format!("KV_{}", wire::HOSTS),
@@ -161,13 +159,21 @@ impl Broker {
     }
 }
 
+pub async fn open_objects(jetstream: &jetstream::Context) -> Result<ObjectStore> {
+    if let Ok(objects) = jetstream.get_object_store(wire::OBJECTS).await {
+        return Ok(objects);
+    }
+    let new = object_store::Config { bucket: wire::OBJECTS.into(), max_age: OBJECT_LIFE, ..Default::default() };
+    jetstream.create_object_store(new).await.step("make the object store")
+}
+
 /// The files are read for each connection, so that a new password or certificate needs no restart.
 fn options(config: &Fleet) -> Result<ConnectOptions> {
     let mut options = ConnectOptions::new().name(&config.host).require_tls(config.has_tls());
     options = options.max_reconnects(1).ping_interval(config.deadline() / 2);
     if let Some(file) = &config.password_file {
         let text = fs::read_to_string(file).on("read the fleet's file", file)?;
-        let secret = text.trim_start_matches('\u{feff}').trim_end_matches(['\n', '\r']).to_owned();
+        let secret = text.trim_start_matches('\u{feff}').trim().to_owned();
         options = match config.user.clone() {
             Some(user) => options.user_and_password(user, secret),
             None => options.token(secret),

@@ -95,6 +95,7 @@ impl Coordinator {
             let (own, judge, broker) = (self.clone(), judge.clone(), broker.clone());
             let answer =
                 match subject.as_str() == words {
+                    true if payload.is_empty() => Ok(std::future::ready(Vec::new()).boxed()),
                     true => serde_json::from_slice(&payload)
                         .map(|word| own.pass_on(judge, word).map(|it| json(&it)).boxed()),
                     false => serde_json::from_slice(&payload)

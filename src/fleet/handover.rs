@@ -165,6 +165,10 @@ impl Handover<'_> {
         let message = PublishMessage::build().payload(json(&job).into()).expected_last_subject_sequence(0);
         match async { broker.jetstream.send_publish(subject, message).await?.await }.await {
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
+            Err(error) if error.to_string().contains("insufficient resources") => {
+                broker.clear_objects().await;
+                Err(error).step("give the broker its job")
+            }
             published => published.map(drop).step("give the broker its job"),
         }
     }

@@ -134,8 +134,9 @@ impl Held {
             tracing::warn!(
                 message_id = messages::JOB_FAILED,
                 attempts = delivery,
-                "run {}: try {delivery} has failed: {first_line}",
-                job.run
+                "run {}: try {} has failed: {first_line}",
+                job.run,
+                delivery.min(tries)
             );
             if delivery < tries {
                 let news = News::Setback(job.lane.clone());

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::block_in_place;
 
-use super::broker::Broker;
-use super::wire::Parcel;
+use super::broker::{Broker, open_objects};
+use super::wire::{self, Parcel};
 use crate::messages;
 use crate::model::{Digest, Hasher};
 use crate::store::{Blobs, Hold};
@@ -65,10 +65,33 @@ impl Broker {
 
     /// One that is there stays, since a second would cut off those who are reading it.
     async fn put(&self, digest: Digest, mut content: impl AsyncRead + Unpin) -> Result<()> {
+        if self.has(digest).await? {
+            return Ok(());
+        }
+        let put = match self.objects.put(digest.hex().as_str(), &mut content).await {
+            Ok(_) if self.has(digest).await? => return Ok(()),
+            Ok(_) => Err("it does not keep what it is given".to_owned()),
+            Err(error) => Err(error.to_string()),
+        };
+        self.clear_objects().await;
+        put.step("add to the broker's object store")
+    }
+
+    /// For a broker that is full, or whose files are damaged. All that it held is sent again when it is needed.
+    pub async fn clear_objects(&self) {
+        if self.jetstream.delete_object_store(wire::OBJECTS).await.is_ok() {
+            tracing::warn!(
+                message_id = messages::DAMAGED_BLOB,
+                "emptied the broker's object store, which is full or damaged"
+            );
+        }
+        open_objects(&self.jetstream).await.ok();
+    }
+
+    async fn has(&self, digest: Digest) -> Result<bool> {
         match self.objects.info(digest.hex()).await {
-            Ok(info) if !info.deleted => Ok(()),
-            Err(error) if error.kind() != InfoErrorKind::NotFound => Err(error).step("look in the object store"),
-            _ => self.objects.put(digest.hex().as_str(), &mut content).await.map(drop).step("add to the object store"),
+            Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(false),
+            info => info.map(|info| !info.deleted).step("look in the object store"),
         }
     }
 

@@ -18,7 +18,7 @@ pub fn job_subject(lane: &str, priority: Priority, rest: &str) -> String {
     format!("judged.jobs.{lane}.{priority}.{rest}")
 }
 
-/// Takes a `Word`, and gives an `Answer`.
+/// Takes a `Word`, and gives an `Answer`. An empty message gets an empty one, which shows that the name is taken.
 pub fn word_subject(coordinator: &str) -> String {
     format!("judged.words.{coordinator}")
 }

@@ -38,7 +38,14 @@ impl Delegated<'_> {
     }
 
     pub fn fail(self, error: impl ToString) -> Judged {
-        Findings::failure(error).conclude(self.admission, self.plan, self.judge.store.blobs.hold())
+        let mut judged = Findings::failure(error).conclude(self.admission, self.plan, self.judge.store.blobs.hold());
+        self.judge
+            .settings()
+            .config
+            .fleet
+            .iter()
+            .for_each(|fleet| judged.report.provenance.host.clone_from(&fleet.host));
+        judged
     }
 }
 

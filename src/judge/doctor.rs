@@ -81,6 +81,12 @@ impl Judge {
         checks.extend(fairness::findings("/".as_ref(), &super::host::cpus(&errand.settings.config)));
         let advice = "run judged as its packaged service does";
         checks.extend(self.shared_uid().map(|detail| finding("uids", Health::Warning, detail, Some(advice))));
+        checks.extend(crate::sys::lock(&self.broker).as_ref().map(|broker| match broker {
+            Ok(()) => finding("broker", Health::Ok, "it is connected", None),
+            Err(error) => {
+                finding("broker", Health::Failed, error, Some("see to nats-server, and to the config's [fleet]"))
+            }
+        }));
         if errand.settings.roster.is_some() {
             let advice = "see `judgectl hosts`, and run `judgectl doctor` on each worker";
             checks.push(finding(

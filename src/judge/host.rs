@@ -57,7 +57,15 @@ pub fn check_config(config: &Config) -> Result<()> {
             ("key", &fleet.key_file),
         ];
         for (key, file) in files.into_iter().filter_map(|(key, file)| Some((key, file.as_ref()?))) {
-            std::fs::read(file).on("read", file).map_err(|error| Error(format!("fleet.{key}_file: {error}")))?;
+            let fault = match std::fs::read_to_string(file).on("read", file) {
+                Err(error) => error.0,
+                Ok(text) if text.trim().is_empty() => format!("{} is empty", file.display()),
+                Ok(text) if key != "password" && !text.contains("-----BEGIN ") => {
+                    format!("{} is not PEM", file.display())
+                }
+                Ok(_) => continue,
+            };
+            return Err(Error(format!("fleet.{key}_file: {fault}")));
         }
     }
     // Slots take the first that are free, and there are at most this many slots.

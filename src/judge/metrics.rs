@@ -1,6 +1,6 @@
 //! What Prometheus is told (docs/operations.md).
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -11,6 +11,7 @@ use prometheus_client::registry::Registry;
 use super::Judge;
 use super::pool::Load;
 use crate::model::{Cause, Priority, Report, Verdict};
+use crate::sys::lock;
 
 type Labels = Vec<(&'static str, String)>;
 type Latency = Family<Labels, Histogram, fn() -> Histogram>;
@@ -79,6 +80,16 @@ impl Judge {
         }
         registry.register("queue_runs", "Unfinished runs", queue);
         let (Load { booked, budget, .. }, activity) = (self.pool.load(), self.activity());
+        if let Some(roster) = &self.settings().roster {
+            let hosts = Family::<Labels, Gauge>::default();
+            for host in roster.hosts(Instant::now()).hosts {
+                hosts
+                    .get_or_create(&[label("state", host.state), label("drift", !host.drift.is_empty())].concat())
+                    .inc();
+            }
+            registry.register("hosts", "The fleet's workers", hosts);
+        }
+        let broker = lock(&self.broker).as_ref().map(|broker| i64::from(broker.is_ok()));
         let dying = self.cgroups.tree.as_ref().and_then(|tree| tree.dying_cgroups());
         for (name, help, value) in [
             (
@@ -90,6 +101,7 @@ impl Judge {
             ("slots_busy", "Slots that are executing", Some(signed(activity.busy_slots))),
             ("memory_budget_bytes", "The memory that executions may book together", Some(signed(budget.0))),
             ("memory_booked_bytes", "The memory that executions have booked", Some(signed(booked.0))),
+            ("broker_up", "Whether the fleet's broker can be used", broker),
             ("cgroups_dying", "Removed cgroups that the kernel has yet to free", dying.map(signed)),
         ] {
             if let Some(value) = value {

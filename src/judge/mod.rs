@@ -64,6 +64,8 @@ pub struct Judge {
     pub work: TaskTracker,
     /// Told of each request, and of each run that ends.
     pub stirred: Notify,
+    /// In a fleet: whether it can use the broker.
+    pub broker: Mutex<Option<Result<()>>>,
     settings: Mutex<Arc<Settings>>,
     /// For files that last no longer than a run.
     temporary: PathBuf,
@@ -158,6 +160,7 @@ impl Judge {
             harness: OnceCell::new(),
             work: TaskTracker::new(),
             stirred: Notify::new(),
+            broker: Mutex::default(),
             doctor: tokio::sync::Mutex::default(),
             queue: Queue::default(),
             delegate: OnceLock::new(),

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::api::{Code, CurrentEnvironment, Fault, Host, HostState, Hosts};
 use crate::config::Fleet;
+use crate::messages;
 use crate::model::{Adoption, Digest, Environment, Offer, Size, rules_in_force};
 use crate::rules::changes;
 use crate::sys::lock;
@@ -43,6 +44,8 @@ struct Worker {
     /// The one that had its name before it.
     last_instance: Option<String>,
     shares_name: bool,
+    /// Whether its silence has been logged.
+    is_missed: bool,
 }
 
 /// What each run asks about, so that none has to go through every worker.
@@ -91,8 +94,15 @@ impl Roster {
 
     pub fn hear(&self, offer: Offer, heard: Instant, now: Instant) {
         let likenesses = offer.environments.iter().map(|(id, it)| (id.clone(), it.likeness())).collect();
-        let mut worker =
-            Worker { lane: offer.lane(), likenesses, offer, heard, last_instance: None, shares_name: false };
+        let mut worker = Worker {
+            lane: offer.lane(),
+            likenesses,
+            offer,
+            heard,
+            last_instance: None,
+            shares_name: false,
+            is_missed: false,
+        };
         let mut state = lock(&self.state);
         let before = state.workers.remove(&worker.offer.host);
         let kind = |it: &Worker| (it.lane.clone(), it.offer.slots, self.state_of(it, now));
@@ -120,6 +130,14 @@ impl Roster {
         }
         *census = Census::default();
         for (name, worker) in workers {
+            let is_missed = broker.is_ok() && self.state_of(worker, now) == HostState::Silent;
+            if is_missed && !std::mem::replace(&mut worker.is_missed, true) {
+                tracing::warn!(
+                    message_id = messages::HOST_SILENT,
+                    judge_host = name,
+                    "the worker {name:?} has fallen silent"
+                );
+            }
             let lane = census.lanes.entry(worker.lane.clone()).or_insert((name.clone(), 0));
             if self.state_of(worker, now) == HostState::Ready && worker.offer.rules == rules_in_force() {
                 lane.1 += worker.offer.slots;
@@ -154,7 +172,7 @@ impl Roster {
         let lack =
             |(_, worker, _): (_, &Worker, _)| format!("{}: {}", worker.offer.host, worker.lacks(needs).join(", "));
         let lacks = kinds().take(MOST_NAMED).map(lack).reduce(|all, next| all + "; " + &next);
-        let why = lacks.unwrap_or("none has joined the fleet".to_owned());
+        let why = lacks.unwrap_or("the fleet has none now".to_owned());
         Err(Code::ToolchainMissing.fault(format!("no worker has the run's environment: {why}")))
     }
 

@@ -22,12 +22,21 @@ impl Ledger {
         if let Some(language) = languages.iter().find(|language| !offer.environments.contains_key(*language)) {
             return Err(missing(format!("{host} has no toolchain for {language:?}")));
         }
+        for language in &languages {
+            self.settings
+                .config
+                .language(Some(language), "")
+                .map_err(|error| Code::UnknownLanguage.fault(format!("in the coordinator's config: {error}")))?;
+        }
         if offer.rules != rules_in_force() {
             return Err(
                 Code::ToolchainMissing.fault(format!("{host} must first have the coordinator's version of judged"))
             );
         }
-        offer.environments.retain(|language, _| languages.is_empty() || languages.contains(language));
+        offer.environments.retain(|language, _| match languages.is_empty() {
+            true => self.settings.config.languages.contains_key(language),
+            false => languages.contains(language),
+        });
 
         let _alone = lock(&roster.adopting);
         let (mut changes, mut adoptions) = (BTreeMap::new(), Vec::new());
@@ -35,7 +44,7 @@ impl Ledger {
             self.settings.check_adoptable(&environment)?;
             let words = match roster.current(&language) {
                 Ok(current) => current.differences(&environment),
-                Err(_) => vec![format!("the first: {}", environment.toolchain.version)],
+                Err(_) => vec![format!("none → {}", environment.toolchain.version)],
             };
             if !words.is_empty() {
                 changes.insert(language.clone(), words);

@@ -127,9 +127,7 @@ fn with_monitoring(router: Router<Arc<Judge>>, judge: Arc<Judge>) -> Router {
             Code::MethodNotAllowed.fault(format!("{uri} does not take {method}"))
         })
         .fallback(async |State(judge): Shared, uri: Uri| match judge.settings().config.fleet_role() {
-            Some(FleetRole::Worker) => {
-                Code::NotFound.fault(format!("this daemon is a worker: ask the coordinator for {}", uri.path()))
-            }
+            Some(FleetRole::Worker) => Code::NotFound.fault("this daemon is a worker: ask the coordinator"),
             _ => Code::NotFound.fault(format!("there is no route {uri}: see /v1/openapi.json")),
         })
         .with_state(judge)

@@ -34,7 +34,7 @@ fn only_a_host_with_the_password_and_a_certificate_joins_and_only_the_true_broke
     for (changes, words) in [
         (&[("/password'", "/wrong'")][..], "authorization violation"),
         (&[("/ca.pem", "/other.pem")], "invalid peer certificate"),
-        (&[("/cert.pem", "/other.pem"), ("/key.pem", "/other.key")], "there is no broker"),
+        (&[("/cert.pem", "/other.pem"), ("/key.pem", "/other.key")], "cannot use the broker"),
     ] {
         let setup = fleet.worker_setup("stranger");
         let config = changes.iter().fold(setup.config.clone(), |config, (from, to)| config.replace(from, to));
@@ -51,11 +51,19 @@ fn a_token_works_and_a_broker_without_tls_is_not_taken_for_one_with_it() {
         ("token", "secret\n"),
         ("nats.conf", "jetstream { store_dir: here }\nauthorization { token: secret }"),
     ]);
-    let config = format!("deadline = '2s'\npassword_file = '{}'", folder.join("token"));
+    let config = format!("deadline = '10s'\npassword_file = '{}'", folder.join("token"));
     let fleet = Fleet::on(Broker::start(folder), "nats", &config).staffed(1);
     let setup = fleet.worker_setup("w1");
     let wary = Setup { config: setup.config.replace("nats://", "tls://"), ..setup.clone() }.start();
-    eventually("it to give up", || wary.log().contains("there is no broker: cannot connect to tls://").then_some(()));
+    eventually("it to give up", || {
+        wary.log().contains("cannot use the broker: cannot connect to tls://").then_some(())
+    });
+
+    assert!(wary.http("GET /v1/metrics", "").body.contains("broker_up 0"));
+    let diagnosis = wary.ctl(&["doctor"]);
+    assert!(diagnosis.status == 1 && diagnosis.stdout.contains("cannot connect to tls://"), "{diagnosis:?}");
+    let namesake = fleet.bank.daemon.setup.clone().start();
+    eventually("it to be refused", || namesake.log().contains("another coordinator is named c").then_some(()));
 
     let folder = Folder::with(&[("config", &setup.config.replace("/token", "/none"))]);
     let arguments = ["--config=config", "--state=state", "--socket=socket", "--enforcement=watchdog"];

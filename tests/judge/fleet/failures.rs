@@ -1,6 +1,7 @@
 //! Whatever part fails, no run is lost, and none is recorded twice.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -36,6 +37,9 @@ fn a_worker_is_killed_in_mid_run() {
     assert_all_pass_once(&fleet, &runs);
     fleet.await_host("w1", json!({"state": "silent"}));
     assert_eq!(fleet.bank.ctl("hosts").status, 1);
+    let metrics = fleet.bank.daemon.http("GET /v1/metrics", "").body;
+    assert!(metrics.contains(r#"judged_hosts{state="silent",drift="false"} 1"#) && metrics.contains("broker_up 1"));
+    eventually("a warning", || fleet.bank.daemon.log().contains(r#""w1" has fallen silent"#).then_some(()));
     fleet.workers[1].start_again();
     fleet.await_host("w1", json!({"state": "ready", "shared_name": false}));
 }
@@ -235,6 +239,30 @@ fn a_damaged_blob_is_caught_and_fetched_again() {
     fs::remove_file(&own).and_then(|()| fs::write(&own, "6\n")).unwrap();
     let report = fleet.finish(&fleet.detach(RIGHT, ""));
     assert!(report["verdict"] == "JE" && report["error"].as_str().unwrap().contains("missing or damaged"), "{report}");
+}
+
+#[test]
+fn a_broker_whose_files_are_damaged_is_given_the_blobs_again() {
+    let mut fleet = Fleet::start(1, &format!("{HASTY}\nblob_cache = 0"));
+    fleet.bank.edit(&[("1.in", "2 3\nthe mark")]);
+    let first = fleet.bank.run(RIGHT, "");
+    let block = fleet.broker.folder.join("jetstream/$G/streams/OBJ_judged_blobs/msgs/1.blk");
+    let mark = || memchr::memmem::find(&fs::read(&block).unwrap(), b"the mark");
+    let at = eventually("the broker to write it", mark);
+    fleet.broker.kill();
+    fs::File::options().write(true).open(&block).unwrap().write_all_at(b"!", at as u64).unwrap();
+    fleet.broker.start_again();
+    assert_all_pass_once(&fleet, &[first, fleet.detach(RIGHT, "")]);
+}
+
+#[test]
+fn a_blob_that_the_broker_has_no_room_for_fails_only_its_own_run() {
+    let broker = Broker::start(Folder::with(&[("nats.conf", "jetstream { store_dir: here, max_file_store: 2MB }")]));
+    let fleet = Fleet::on(broker, "nats", "deadline = '4s'\ntries = 2").staffed(1);
+    let problem = Folder::with(&[("1.in", &"2 3\n".repeat(1 << 20)), ("1.ans", "5")]);
+    let report = fleet.bank.daemon.judge(problem.path(), &fleet.bank.file(RIGHT), "");
+    assert!(report["verdict"] == "JE" && report["error"].as_str().unwrap().contains("object store"), "{report}");
+    assert_has(&fleet.finish(&fleet.detach(RIGHT, "")), json!({"verdict": "AC"}));
 }
 
 #[test]

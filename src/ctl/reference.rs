@@ -112,13 +112,13 @@ pub fn remark(report: &Report) -> Option<String> {
         }
         Verdict::Accepted => None,
         verdict => {
-            let why = report.error.as_ref().map_or(String::new(), |error| format!(": {}", on_one_line(error)));
+            let why = report.error.as_ref().map_or(String::new(), |error| format!(": {}", lines_joined(error)));
             Some(format!("its own reference gets {verdict}, in the run {}{why}", report.run))
         }
     }
 }
 
-pub fn on_one_line(error: &str) -> String {
+pub fn lines_joined(error: &str) -> String {
     error.lines().collect::<Vec<_>>().join("; ")
 }
 

@@ -45,6 +45,9 @@ pub struct Job {
     pub output_file: Option<String>,
     /// Where the working directory is copied at the end: a compiler's only after a clean exit.
     pub collect_into: Option<PathBuf>,
+    /// What the journal calls it.
+    #[serde(skip)]
+    pub step: &'static str,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -55,7 +58,8 @@ pub enum Side {
 
 impl Job {
     pub fn new(command: Command, purpose: Purpose) -> Self {
-        Self { command, stdin: None, purpose, side: None, output_file: None, collect_into: None }
+        let step = if matches!(purpose, Purpose::Compile) { "compiler" } else { "program" };
+        Self { command, stdin: None, purpose, side: None, output_file: None, collect_into: None, step }
     }
 }
 

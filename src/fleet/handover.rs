@@ -7,12 +7,10 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::PublishMessage;
 use tokio::sync::mpsc;
-use tokio::task::block_in_place;
 use tokio::time::sleep_until;
 
 use super::broker::Broker;
 use super::coordinator::{Coordinator, Letter};
-use super::objects::Arrival;
 use super::wire::{self, Answer, Job, News, Parcel, json};
 use crate::api::{Event, Fault};
 use crate::judge::{CANCELLED, Delegated, Judged};
@@ -59,8 +57,7 @@ pub async fn see_through(coordinator: &Coordinator, mut run: Delegated<'_>) -> s
         trouble: String::new(),
     };
     started(&run);
-    let verified = block_in_place(|| run.plan.blobs().into_iter().try_for_each(|blob| judge.store.blobs.verify(blob)));
-    if let Err(error) = verified {
+    if let Err(error) = run.plan.verify_blobs(&judge.store.blobs) {
         return Ok(run.fail(error));
     }
 
@@ -180,7 +177,7 @@ impl Handover<'_> {
         }
         let hold = blobs.hold();
         match report.stdout_digest() {
-            Some(output) if broker.get_blob(blobs, output, &hold).await? != Arrival::Whole => {
+            Some(output) if !broker.get_blob(blobs, output, &hold).await? => {
                 Err(Error("its output did not arrive whole".into()))
             }
             _ => Ok((report, hold)),

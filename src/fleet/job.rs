@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::broker::Broker;
-use super::objects::Arrival;
 use super::wire::{self, Answer, Job, News, Word, json};
 use super::worker::{Turn, Worker};
 use crate::api::Event;
@@ -170,11 +169,10 @@ impl Held {
             let judged = judge.judge_for_another(run, self.cancel.clone(), |event| self.note(event)).await;
             judged.inspect_err(|_| has_drifted.notify_one())
         };
-        let mut judged = judging.await;
+        let judged = judging.await;
         drop(hold);
         let output = judged.as_ref().ok().and_then(|judged| judged.report.stdout_digest());
         block_in_place(|| cache.after_use(&judge.store.blobs, blobs.into_iter().chain(output)));
-        judged.iter_mut().for_each(|judged| judged.report.provenance.host.clone_from(&link.config.host));
         judged
     }
 
@@ -188,8 +186,8 @@ impl Held {
             let ask =
                 async |broker: Arc<Broker>| broker.ask::<Result<()>>(subject, &digest, link.config.deadline()).await;
             let failure = match link.with(get).await {
-                Ok(Arrival::Whole) => return Ok(()),
-                Ok(_) => {
+                Ok(true) => return Ok(()),
+                Ok(false) => {
                     link.with(ask).await.ok().map(|sent| sent.err().unwrap_or(Error("it never arrives whole".into())))
                 }
                 Err(error) => link.state.borrow().is_ok().then_some(error),

@@ -15,14 +15,6 @@ use crate::model::{Digest, Hasher};
 use crate::store::{Blobs, Hold};
 use crate::sys::{Context, Error, Result};
 
-#[derive(PartialEq)]
-pub enum Arrival {
-    Whole,
-    Missing,
-    /// It has been removed, so that it will be put there again.
-    Damaged,
-}
-
 impl Broker {
     /// The most that goes in a message, with room for what is around it.
     pub fn most_inline(&self) -> usize {
@@ -43,7 +35,7 @@ impl Broker {
         let mut stored = Vec::new();
         let json = match parcel {
             Parcel::Inline(json) => json.get().as_bytes(),
-            Parcel::Stored(digest) if self.get(*digest, &mut stored).await? == Arrival::Whole => &stored,
+            Parcel::Stored(digest) if self.get(*digest, &mut stored).await? => &stored,
             Parcel::Stored(digest) => return Err(Error(format!("the parcel {digest} did not arrive whole"))),
         };
         serde_json::from_slice(json).step("decode a parcel")
@@ -54,13 +46,14 @@ impl Broker {
         self.put(digest, tokio::fs::File::from_std(file)).await
     }
 
-    pub async fn get_blob(&self, blobs: &Blobs, digest: Digest, hold: &Hold) -> Result<Arrival> {
+    /// Gives whether it came whole.
+    pub async fn get_blob(&self, blobs: &Blobs, digest: Digest, hold: &Hold) -> Result<bool> {
         let mut blob = blobs.start().step("receive a blob")?;
-        let arrival = self.get(digest, &mut blob).await?;
-        if arrival == Arrival::Whole {
+        let is_whole = self.get(digest, &mut blob).await?;
+        if is_whole {
             block_in_place(|| blob.keep(hold)).step("keep a blob")?;
         }
-        Ok(arrival)
+        Ok(is_whole)
     }
 
     /// One that is there stays, since a second would cut off those who are reading it.
@@ -95,9 +88,10 @@ impl Broker {
         }
     }
 
-    async fn get(&self, digest: Digest, to: &mut impl Write) -> Result<Arrival> {
+    /// Gives whether it came whole. A damaged one is removed, so that it will be put there again.
+    async fn get(&self, digest: Digest, to: &mut impl Write) -> Result<bool> {
         let mut object = match self.objects.get(digest.hex()).await {
-            Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(Arrival::Missing),
+            Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(false),
             object => object.step("look in the object store")?,
         };
         let (mut hasher, mut piece) = (Hasher::default(), vec![0; object.info.size.clamp(1, 128 << 10)]);
@@ -105,7 +99,7 @@ impl Broker {
             // If its pieces have expired, none ever comes.
             let read = tokio::time::timeout(self.config.deadline(), object.read(&mut piece)).await;
             match read.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
-                Ok(0) if hasher.clone().finish() == digest => return Ok(Arrival::Whole),
+                Ok(0) if hasher.clone().finish() == digest => return Ok(true),
                 Ok(0) => break "it has another digest".to_owned(),
                 Ok(count) => {
                     to.write_all(&piece[..count]).map(|()| hasher.update(&piece[..count])).step("write a blob")?
@@ -121,6 +115,6 @@ impl Broker {
             );
             self.objects.delete(digest.hex()).await.step("remove a damaged blob")?;
         }
-        Ok(Arrival::Damaged)
+        Ok(false)
     }
 }

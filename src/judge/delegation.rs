@@ -38,21 +38,15 @@ impl Delegated<'_> {
     }
 
     pub fn fail(self, error: impl ToString) -> Judged {
-        let mut judged = Findings::failure(error).conclude(self.admission, self.plan, self.judge.store.blobs.hold());
-        self.judge
-            .settings()
-            .config
-            .fleet
-            .iter()
-            .for_each(|fleet| judged.report.provenance.host.clone_from(&fleet.host));
-        judged
+        let (hold, settings) = (self.judge.store.blobs.hold(), self.judge.settings());
+        Findings::failure(error).conclude(self.admission, self.plan, hold, &settings.config)
     }
 }
 
 impl Settings {
     /// The environment that the plan would have now, and what that takes of a worker.
     fn needs(self: &Arc<Self>, plan: &Plan) -> std::result::Result<(Environment, Needs), Fault> {
-        let (judging, limits) = (plan.judging(), plan.environment.run_limits());
+        let (judging, limits) = (plan.task.judging(), plan.environment.run_limits());
         let toolbox = Toolbox::stocked(self, &plan.language, &judging);
         let environment = toolbox.environment(&plan.language, &limits, &judging)?;
         Ok((environment, Needs { environments: toolbox.adopted(), memory: limits.widest().memory }))

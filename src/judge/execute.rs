@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 
 use super::pool::Lease;
 use super::{Errand, Judge};
-use crate::exec::{self, Eof, Job, Lent, Outcome, Purpose, Side};
+use crate::exec::{self, Eof, Job, Lent, Outcome, Side};
 use crate::messages;
 use crate::model::{Cause, Evidence, Execution, Limits, Size, Time, Verdict};
 use crate::rules::{attribute, explain, failure};
@@ -159,7 +159,7 @@ fn log_if_stopped(execution: &Execution, job: &Job) {
     {
         return;
     }
-    let step = if matches!(job.purpose, Purpose::Compile) { "compiler" } else { "program" };
+    let step = job.step;
     tracing::info!(
         message_id = messages::KILLED,
         %cause,
@@ -172,7 +172,7 @@ fn log_if_stopped(execution: &Execution, job: &Job) {
         oom = it.oom,
         oom_kill = it.oom_kill,
         pids_max = it.pids_max,
-        "a {step} stopped: {}",
+        "the {step} stopped: {}",
         explanation.escape_debug()
     );
 }

@@ -127,6 +127,7 @@ impl Trial {
             let mut job = candidate.job(&runner.toolchain, limits, &settings, stderr_tail)?;
             candidate.add_candidate(&mut job, self.files_of(case));
             let mut other = candidate.job(&runner.toolchain, &candidate.limits, &for_tests("tests"), SAID)?;
+            other.step = "tests";
             other.command.files.extend(content.map(|(name, path)| (name.to_owned(), Given::ReadOnly(path))));
             let [own, Executed { execution: tests, stderr: said, .. }] =
                 runner.judge.converse([job, other], Eof::AtAnyEnd, &runner.errand, |_, _| false).await;

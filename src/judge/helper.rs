@@ -92,7 +92,7 @@ impl Judge {
 impl Ready {
     /// Its working directory is copied to `into` when it ends.
     pub fn job(&self, brief: &Brief<'_>, into: &Path) -> Job {
-        let mut job = Job { collect_into: Some(into.to_owned()), ..self.executable.job(None, STDERR) };
+        let mut job = Job { collect_into: Some(into.to_owned()), step: self.role, ..self.executable.job(None, STDERR) };
         let paths: &[&str] = match self.helper.convention {
             Convention::Kattis => &["input", "answer", FEEDBACK],
             Convention::Testlib => &["input", OUTPUT, "answer"],
@@ -120,7 +120,7 @@ impl Ready {
     }
 
     pub fn grader_job(&self, grades: PathBuf, arguments: &[String]) -> Job {
-        let mut job = self.executable.job(Some(grades), STDERR);
+        let mut job = Job { step: self.role, ..self.executable.job(Some(grades), STDERR) };
         job.command.arguments.extend(self.helper.arguments.iter().chain(arguments).cloned());
         job
     }

@@ -117,11 +117,11 @@ pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
-pub fn provenance() -> Provenance {
-    let names = rustix::system::uname();
+pub fn provenance(config: &Config) -> Provenance {
+    let (names, in_fleet) = (rustix::system::uname(), config.fleet.as_ref().map(|fleet| fleet.host.clone()));
     Provenance {
         finished: now(),
-        host: names.nodename().to_string_lossy().into_owned(),
+        host: in_fleet.unwrap_or_else(|| names.nodename().to_string_lossy().into_owned()),
         kernel: names.release().to_string_lossy().into_owned(),
         judged: env!("CARGO_PKG_VERSION").to_owned(),
     }

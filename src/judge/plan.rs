@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::recipe::arrange;
 use super::{Settings, Toolbox, host};
@@ -13,7 +14,7 @@ use crate::model::{
     Allowance, Binding, Candidate, CaseReport, Digest, Environment, Isolation, Judging, Oracle, Program, Size,
     StatedLimits,
 };
-use crate::store::Hold;
+use crate::store::{Blobs, Hold};
 use crate::sys::Error;
 
 /// Every digest in it is of a stored blob.
@@ -63,12 +64,13 @@ impl Plan {
         self.task.oracle().into_iter().flat_map(Oracle::blobs).chain(stdin).chain(sources).collect()
     }
 
-    pub fn binding(&self) -> Binding {
-        Binding::of(&self.candidate, self.task.oracle(), &self.environment)
+    pub fn verify_blobs(&self, blobs: &Blobs) -> Result<(), Error> {
+        let verified = block_in_place(|| self.blobs().into_iter().try_for_each(|blob| blobs.verify(blob)));
+        verified.map_err(|error| Error(error.to_string()))
     }
 
-    pub(super) fn judging(&self) -> Cow<'_, Judging> {
-        self.task.oracle().map_or_else(Cow::default, |oracle| Cow::Borrowed(&oracle.judging))
+    pub fn binding(&self) -> Binding {
+        Binding::of(&self.candidate, self.task.oracle(), &self.environment)
     }
 
     /// Whether it may start under this isolation.
@@ -101,6 +103,10 @@ impl Task {
         self.oracle().map_or(1, |oracle| oracle.cases.len())
     }
 
+    pub(super) fn judging(&self) -> Cow<'_, Judging> {
+        self.oracle().map_or_else(Cow::default, |oracle| Cow::Borrowed(&oracle.judging))
+    }
+
     pub(super) fn oracle(&self) -> Option<&Oracle> {
         match self {
             Self::Judge { oracle, .. } => Some(oracle),
@@ -113,8 +119,7 @@ impl Settings {
     pub fn plan(self: &Arc<Self>, submission: Submission) -> Result<Plan, Fault> {
         let Submission { name, program, limits, allowance, task, hold } = submission;
         let (id, language) = self.config.language_of(&program).map_err(|error| Code::UnknownLanguage.fault(error))?;
-        let none = Judging::default();
-        let judging = task.oracle().map_or(&none, |oracle| &oracle.judging);
+        let judging = &*task.judging();
         if !judging.languages.is_empty() && !judging.languages.contains(id) {
             let allowed = judging.languages.join(", ");
             return Err(Code::UnknownLanguage.fault(format!("the problem does not take {id}, only {allowed}")));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Plan, Task, host};
+use crate::config::Config;
 use crate::messages;
 use crate::model::{Admission, CaseReport, CompileReport, GroupReport, Report, ShownCase, Verdict};
 use crate::rules::{blames_its_helper, score};
@@ -37,7 +38,7 @@ impl Findings {
         Self { error: Some(Error(error.to_string())), ..Self::default() }
     }
 
-    pub fn conclude(self, admission: &Admission, plan: Plan, hold: Hold) -> Judged {
+    pub fn conclude(self, admission: &Admission, plan: Plan, hold: Hold, config: &Config) -> Judged {
         let Self { compile, cases, grades, error, is_of_a_helper } = self;
         let blames_the_problem = is_of_a_helper || cases.iter().any(|case| blames_its_helper(case));
         let (oracle, environment) = (plan.task.oracle(), &plan.environment);
@@ -85,7 +86,7 @@ impl Findings {
             compile,
             cases: cases.into_iter().map(ShownCase::Whole).collect(),
             error,
-            provenance: host::provenance(),
+            provenance: host::provenance(config),
         };
         Judged { report, blames_the_problem, plan, _kept: Box::new(hold) }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::poll_immediate;
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::case::{Prepared, Runner, Trial};
@@ -46,7 +46,7 @@ impl Judge {
     ) -> Judged {
         let (limits, hold) = (plan.environment.run_limits(), self.store.blobs.hold());
         let started = Event::Started { run: admission.run.clone(), total: admission.total, limits: limits.common };
-        let judging = plan.judging().into_owned();
+        let judging = plan.task.judging().into_owned();
         let language = plan.language.clone();
         let look = || Toolbox::stocked(&errand.settings, &language, &judging);
         let lately = Instant::now().checked_sub(RECENT_LOOK).unwrap_or_else(Instant::now);
@@ -73,7 +73,7 @@ impl Judge {
                 Err(fault) => break Findings::failure(fault),
             }
         };
-        findings.conclude(admission, plan, hold)
+        findings.conclude(admission, plan, hold, &errand.settings.config)
     }
 
     async fn attempt(
@@ -83,8 +83,7 @@ impl Judge {
         errand: &Errand,
         progress: &impl Fn(Event),
     ) -> Result<()> {
-        let verified = block_in_place(|| plan.blobs().into_iter().try_for_each(|blob| self.store.blobs.verify(blob)));
-        verified.map_err(|error| Error(error.to_string()))?;
+        plan.verify_blobs(&self.store.blobs)?;
         let toolchain = toolbox.toolchain(&plan.language).map_err(|fault| Error(fault.detail))?;
         let build = plan.task.oracle().and_then(|oracle| oracle.judging.build(&plan.language));
         let recipe = Recipe::new(&plan.candidate, &toolchain.language, build, (&self.store.blobs, &self.temporary))?;

@@ -216,6 +216,20 @@ fn a_precompiled_header_serves_only_where_it_cannot_change_the_meaning() {
 }
 
 #[test]
+fn the_built_in_header_is_kept_and_a_source_may_call_what_it_leaves_out() {
+    let daemon = Daemon::start();
+    for check in [
+        "to_string(chrono::duration_cast<chrono::seconds>(count * 2500ms).count()) + 's' == \"2s\"",
+        "abs(riemann_zetaf(count + 1) - M_PI * M_PI / 6) < 1e-4 && abs(betal(count, 4) - 0.25) < 1e-9",
+    ] {
+        let main = format!("int main(int count, char **) {{ puts({check} ? \"ok\" : \"no\"); }}");
+        let report = daemon.judge_text("a.cpp", &format!("#include <bits/stdc++.h>\nusing namespace std;\n{main}"), "");
+        assert_has(&report, json!({"verdict": "AC", "compile": {"message": ""}}));
+    }
+    assert_eq!(builds(&daemon).len(), 3, "{}", daemon.log());
+}
+
+#[test]
 fn a_header_that_cannot_be_precompiled_or_kept_costs_one_try_and_no_verdict() {
     let header = "languages.cpp.precompiled_header.name = 'stdio.h'";
     for (config, why) in

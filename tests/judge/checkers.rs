@@ -55,7 +55,9 @@ fn a_checker_that_crashes_hangs_or_gives_an_undeclared_status_is_je() {
         assert!(report["error"].as_str().unwrap().contains(error), "{report:#}");
         assert_eq!(judge(&daemon, &problem, "exit 1", "")["verdict"], "RE");
     }
-    assert!(!daemon.log().contains("no such answer"));
+    let log = daemon.log();
+    assert!(!log.contains("no such answer"));
+    assert!(log.contains("the checker stopped") && !log.contains("the program stopped"), "{log}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::samples::Sample;
 use super::tasks::Tasks;
 use crate::ctl::Status;
 use crate::ctl::layout::{count, fact, line};
-use crate::ctl::reference::on_one_line;
+use crate::ctl::reference::lines_joined;
 use crate::ctl::terminal::{Stream, escape, notice};
 use crate::rules::pass_at;
 
@@ -83,7 +83,7 @@ impl Summary {
         }
         let Some(passed) = result.passed else {
             self.judge_errors += 1;
-            let detail = on_one_line(result.judged.detail.as_deref().unwrap_or_default());
+            let detail = lines_joined(result.judged.detail.as_deref().unwrap_or_default());
             self.first_judge_error.get_or_insert(format!("line {}: {detail}", sample.line));
             return;
         };

@@ -27,12 +27,14 @@ use self::claims::{Socket, StateLock};
 use self::server::Server;
 use self::systemd::Activation;
 use crate::config::{Config, Flags};
-use crate::judge::{Judge, Stop};
+use crate::judge::{self, Judge, Stop};
 use crate::messages;
 use crate::sys::{self, Context, Result};
 
 /// How long clients get to take their last replies, once all runs have ended.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// One of the runtime's threads keeps up with this many, and a second costs each case a wake-up.
+const SLOTS_FOR_ONE_THREAD: usize = 4;
 
 /// The judging daemon. Drive it with judgectl, or with HTTP on its socket.
 #[derive(Parser)]
@@ -70,8 +72,12 @@ fn serve(
         .step("raise the limit on open files")?;
     // Its threads only pass messages; whatever takes time moves off them. Naming their number also
     // keeps the runtime from reading cgroup v1 to choose it.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().step("start the runtime")?;
+    let threads = if config.fleet.is_none() && judge::slots(&config)?.len() <= SLOTS_FOR_ONE_THREAD { 1 } else { 2 };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()
+        .step("start the runtime")?;
     runtime.block_on(async {
         let judge = Arc::new(Judge::start(config, stop).await?);
         let served = listen(&judge, activation, ready).await;

@@ -113,16 +113,24 @@ impl Launcher {
             self.sandbox.end_forkers();
             self.sandbox.reap();
         }
+        let outcome = outcome.unwrap_or_else(Outcome::setup_failed);
         // If the daemon has gone, the next read shows that.
-        frame::send(&self.daemon, &outcome.unwrap_or_else(Outcome::setup_failed)).ok();
+        frame::send(&self.daemon, &outcome).ok();
 
-        // The program is dead and its counters are read, so the verdict need not wait for the rest.
-        self.sandbox.reap();
+        // The verdict need not wait for the rest, even if the daemon was woken on this CPU.
+        rustix::thread::sched_yield();
+        if outcome.evidence.never_started() {
+            // Its process may still be on its way into the cgroup.
+            self.sandbox.reap();
+        }
         drop(prepared);
         if let Some(Err(error)) = cgroup.as_deref().map(cgroup::destroy) {
             eprintln!("judged: a cgroup is left until the daemon stops: {error}");
         }
-        self.sandbox.forget_last_program()
+        self.sandbox.forget_last_program()?;
+        // Last, since the kernel takes a while over init's namespaces.
+        self.sandbox.reap();
+        Ok(())
     }
 
     fn prepare(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::poll_immediate;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, block_in_place};
 use tracing::Instrument;
 
 use super::case::{Prepared, Runner, Trial};
@@ -259,7 +259,9 @@ impl Runner {
             let mut start = Vec::new();
             output.take(LONE_STDOUT).read_to_end(&mut start)?;
             output.rewind()?;
-            Ok((String::from_utf8_lossy(&start).into_owned(), blobs.add(output, hold).map_err(io::Error::other)?))
+            // However brief it is, this waits for the disk.
+            let digest = block_in_place(|| blobs.add(output, hold)).map_err(io::Error::other)?;
+            Ok((String::from_utf8_lossy(&start).into_owned(), digest))
         };
         let (report, output) =
             self.execute(&candidate.job(stdin.map(|input| blobs.path(input)), LONE_STDERR), keep).await;

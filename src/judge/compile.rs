@@ -14,7 +14,7 @@ use super::toolchain::{Arguments, Toolchain};
 use super::{Errand, Judge};
 use crate::exec::{Job, Purpose};
 use crate::model::{Cause, CompileReport, Encoding, Execution, PrecompiledHeader, Verdict};
-use crate::rules::header::opens_with_include;
+use crate::rules::header::{opens_with_include, reopens_the_library};
 use crate::sandbox::Given;
 use crate::sys::{self, Context, Result};
 
@@ -121,7 +121,7 @@ impl Judge {
             return None;
         }
         let source = block_in_place(|| fs::read(recipe.files.get(&recipe.entry)?).ok())?;
-        if !opens_with_include(&source, &header.name) {
+        if !opens_with_include(&source, &header.name) || reopens_the_library(&source) {
             return None;
         }
         let text = format!("#include <{}>\n{}", header.name, header.then);

@@ -23,6 +23,19 @@ pub fn opens_with_include(source: &[u8], name: &str) -> bool {
     ["#", "include", &format!("<{name}>")].iter().try_fold(0, |at, word| Some(at + after(&rest[at..], word)?)).is_some()
 }
 
+/// Whether it may add to the standard library's namespaces. A template that the precompiled header
+/// has instantiated would not see such an overload.
+pub fn reopens_the_library(source: &[u8]) -> bool {
+    const WORD: &[u8] = b"namespace";
+    memchr::memmem::find_iter(source, WORD).any(|at| {
+        let last_other = source[..at].iter().rposition(|byte| !matches!(byte, b' ' | b'\t'));
+        let name = source[at + WORD.len()..].trim_ascii_start();
+        // A comment, an attribute or a joined line hides the name.
+        !last_other.is_some_and(|end| source[..=end].ends_with(b"using"))
+            && ["std", "__", "/", "[", "\\"].iter().any(|start| name.starts_with(start.as_bytes()))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -52,6 +65,22 @@ mod tests {
         }
         assert!(opens_with_include(b"#\tinclude<a/b.h>", "a/b.h"));
         assert!(!opens_with_include(b"#include <a/b.hpp>", "a/b.h") && !opens_with_include(b"#include", "a/b.h"));
+    }
+
+    #[test]
+    fn only_a_definition_of_one_of_the_librarys_namespaces_reopens_it() {
+        for (source, expected) in [
+            ("using namespace std; using\tnamespace __gnu_pbds;", false),
+            ("namespace fast { using namespace std; }", false),
+            ("namespace", false),
+            ("namespace std{", true),
+            ("using namespace std;\nnamespace\nstd::chrono {", true),
+            ("namespace __gnu_cxx {", true),
+            ("// using\nnamespace std {", true),
+            ("namespace /**/ std {", true),
+        ] {
+            assert_eq!(reopens_the_library(source.as_bytes()), expected, "{source:?}");
+        }
     }
 
     proptest! {

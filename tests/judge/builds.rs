@@ -205,13 +205,14 @@ fn a_precompiled_header_serves_only_where_it_cannot_change_the_meaning() {
             ("// A comment\n#include <bits/move.h>", "AC", true),
             ("#include <bits/move.h>\nint other;", "AC", true),
             ("#pragma GCC optimize(\"O3\")\n#include <bits/move.h>", "AC", false),
+            ("#include <bits/move.h>\nnamespace std {}", "AC", false),
             ("#include <bits/move.h>\nnot C++", "CE", false),
         ] {
             let report = daemon.judge_text("a.cpp", &format!("{start}\n{main}"), "");
             let used = id(&report["compile"], "message").starts_with("! ./bits/move.h.gch");
             assert_eq!((&report["verdict"], used), (&json!(verdict), is_used), "{report:#}");
         }
-        assert_eq!(builds(&daemon).len(), 4);
+        assert_eq!(builds(&daemon).len(), 5);
     }
 }
 

@@ -1,9 +1,8 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
 
-use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,21 +10,15 @@ use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::holds::{Hold, Holds};
+use super::sound::Sound;
 use super::{Error, lock};
 use crate::model::{Digest, Hasher, Size};
-
-/// About 8 MiB of stamps. Past it they are forgotten, and blobs are hashed again.
-const MOST_STAMPS: usize = 100_000;
-
-/// The inode and the ctime, which any write changes.
-type Stamp = (u64, i64, i64);
 
 pub struct Blobs {
     folder: PathBuf,
     pub(super) temporary: PathBuf,
     pub(super) holds: Holds,
-    /// The blobs that this daemon has seen to be whole and on disk.
-    sound: Mutex<HashMap<Digest, Stamp>>,
+    sound: Sound,
 }
 
 /// A blob on its way in. Dropping it leaves nothing behind.
@@ -37,7 +30,7 @@ pub struct NewBlob<'a> {
 
 impl Blobs {
     pub(super) fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
-        let blobs = Self { folder, temporary, holds: Holds::default(), sound: Mutex::default() };
+        let blobs = Self { folder, temporary, holds: Holds::default(), sound: Sound::default() };
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder)?;
             // A killed daemon may have made a shelf, and not synced its name.
@@ -73,15 +66,14 @@ impl Blobs {
     /// A damaged answer would give a wrong verdict, so a blob is hashed before its first use, and
     /// again whenever its file has changed.
     pub fn verify(&self, digest: Digest) -> Result<(), Error> {
-        let now = fs::metadata(self.path(digest)).ok().map(|metadata| stamp(&metadata));
-        if now.is_some() && lock(&self.sound).get(&digest) == now.as_ref() {
+        if fs::metadata(self.path(digest)).is_ok_and(|now| self.sound.has(digest, &now)) {
             return Ok(());
         }
         let file = self.hash_again(digest)?;
         // Whoever gave it its name may not have synced that.
         File::open(self.shelf(digest))
             .and_then(|shelf| shelf.sync_all())
-            .map(|()| self.remember(digest, &file))
+            .map(|()| self.sound.remember(digest, &file))
             .map_err(|source| self.error(source))
     }
 
@@ -124,11 +116,12 @@ impl Blobs {
         let hashed = File::open(self.path(digest)).and_then(|file| Ok((file.metadata()?, Digest::of_reader(file)?)));
         match hashed {
             Ok((file, found)) if found == digest => Ok(file),
-            Err(source) if source.kind() != io::ErrorKind::NotFound => Err(self.error(source)),
-            _ => {
-                lock(&self.sound).remove(&digest);
+            Ok((file, _)) => {
+                self.sound.forget(digest, &file);
                 Err(Error::Unsound(digest))
             }
+            Err(source) if source.kind() == io::ErrorKind::NotFound => Err(Error::Unsound(digest)),
+            Err(source) => Err(self.error(source)),
         }
     }
 
@@ -147,18 +140,6 @@ impl Blobs {
     fn shelf(&self, digest: Digest) -> PathBuf {
         self.folder.join(&digest.hex()[..2])
     }
-
-    fn remember(&self, digest: Digest, file: &Metadata) {
-        let mut sound = lock(&self.sound);
-        if sound.len() >= MOST_STAMPS {
-            sound.clear();
-        }
-        sound.insert(digest, stamp(file));
-    }
-}
-
-fn stamp(file: &Metadata) -> Stamp {
-    (file.ino(), file.ctime(), file.ctime_nsec())
 }
 
 impl NewBlob<'_> {
@@ -188,7 +169,7 @@ impl NewBlob<'_> {
             File::open(&shelf)?.sync_all()?;
             file.metadata()
         };
-        blobs.remember(digest, &keep().map_err(|source| blobs.error(source))?);
+        blobs.sound.remember(digest, &keep().map_err(|source| blobs.error(source))?);
         Ok(digest)
     }
 }

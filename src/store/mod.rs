@@ -12,6 +12,7 @@ mod queue;
 mod readers;
 mod reviews;
 mod runs;
+mod sound;
 mod tables;
 
 use std::fs::{File, OpenOptions};

@@ -152,6 +152,7 @@ fn with_the_drop_in_it_is_a_worker_whose_programs_still_have_no_network() {
     must("rm /etc/systemd/system/judged.service.d/fleet.conf && systemctl daemon-reload");
     must("systemctl restart judged && systemctl stop broker");
     assert_has(&report, json!({"verdict": "AC", "enforcement": "cgroup", "provenance": {"host": "worker"}}));
+    assert_has(&journal(&format!("RUN_ID={} VERDICT=AC", id(&report, "run")))[0], json!({"JUDGE_HOST": "worker"}));
 }
 
 #[test]

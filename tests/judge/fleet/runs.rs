@@ -57,7 +57,6 @@ fn a_thousand_runs_get_the_same_verdicts_and_bindings_as_on_one_host() {
     let all = |pointer| BTreeSet::from_iter(together.iter().map(|it| it.pointer(pointer).unwrap().as_str().unwrap()));
     assert_eq!(all("/verdict"), ["AC", "CE", "MLE", "OLE", "RE", "TLE", "WA"].into());
     assert_eq!(all("/provenance/host"), ["w0", "w1", "w2"].into());
-    assert!(fleet.workers[1].log().contains(r#"judge_host="w1""#));
     fleet.assert_recorded(&Vec::from_iter(together.iter().map(|report| id(report, "run"))));
 }
 

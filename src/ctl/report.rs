@@ -217,6 +217,7 @@ fn evidence(execution: &Execution) -> String {
         it.pids_max.map(|count| format!("pids.events max={count}")),
         it.watchdog_memory.map(|size| format!("the watchdog measured {size}")),
         it.host_oom_kill.filter(|&count| count > 0).map(|count| format!("{count} OOM kills on the host")),
+        it.cpu_ticks.map(|ticks| format!("ticks charged it {ticks}")),
         it.cpu_wait.map(|wait| format!("waited {wait} for a CPU")),
         it.interactor_time.map(|time| format!("the interactor took {time}")),
         Some(format!("{} bytes on stdout and {} on stderr", it.stdout.0, it.stderr.0)),

@@ -105,8 +105,18 @@ impl Supervisor<'_> {
             return Ok(Check::Kill(KillReason::Cpu));
         }
         // The soonest that it could use up the rest, on every CPU that it can reach.
-        again =
-            again.min(Duration::from(self.limits.cpu.saturating_sub(evidence.cpu)) / self.cores.min(self.limits.pids));
+        let cores = self.cores.min(self.limits.pids);
+        again = again.min(Duration::from(self.limits.cpu.saturating_sub(evidence.cpu)) / cores);
+
+        // The backstop would kill with no record of why, so this comes first. Ticks cannot outrun the wall clock.
+        let most_ticks = Duration::from(self.limits.most_ticks());
+        let ticks = if elapsed * cores < most_ticks { elapsed * cores } else { self.usage.ticks()? };
+        if ticks >= most_ticks {
+            evidence.cpu_ticks = Some(ticks.into());
+            evidence.cpu_wait = Some(self.usage.cpu_wait(false)?);
+            return Ok(Check::Kill(KillReason::Cpu));
+        }
+        again = again.min((most_ticks - ticks) / cores);
 
         // Time spent waiting for a CPU moves the deadline, by up to half. So a kill either shows
         // that the program was too slow on its own account, or that the host is too busy to tell.

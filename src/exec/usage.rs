@@ -62,6 +62,13 @@ impl<'a> Usage<'a> {
         Ok(credited.max(self.seen.values().sum::<Duration>().into()))
     }
 
+    /// The most that any one process has been charged by timer ticks, which is what RLIMIT_CPU goes by.
+    pub fn ticks(&self) -> Result<Duration> {
+        // The kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_PROF)`, which libc does not offer.
+        let read = |pid: Pid| ClockId::from_raw(!pid.as_raw() << 3).now().ok().map(Duration::from);
+        Ok(self.processes()?.into_iter().filter_map(read).max().unwrap_or_default())
+    }
+
     /// A lower bound on the time that other work on the host has taken from the program.
     pub fn cpu_wait(&mut self, may_have_blocked_on_output: bool) -> Result<Time> {
         let cpu = self.cpu()?;

@@ -167,6 +167,7 @@ fn log_if_stopped(execution: &Execution, job: &Job) {
         killed_for = it.killed_for.map(tracing::field::display),
         cpu_us = it.cpu.micros(),
         wall_us = it.wall.micros(),
+        cpu_ticks_us = it.cpu_ticks.map(|ticks| ticks.micros()),
         cpu_wait_us = it.cpu_wait.map(|wait| wait.micros()),
         memory_bytes = it.memory.0,
         oom = it.oom,

@@ -11,9 +11,9 @@ use super::{
 };
 
 /// Raised by any change to `sandbox` or `exec` that can change a verdict.
-const SANDBOX_REVISION: u32 = 2;
+const SANDBOX_REVISION: u32 = 3;
 /// Raised by any change to `rules::attribute` that can change a verdict.
-const ATTRIBUTION_REVISION: u32 = 1;
+const ATTRIBUTION_REVISION: u32 = 2;
 /// Raised by any change to the harness of function tasks, or to `rules::function`, that can change a verdict.
 pub(super) const HARNESS_REVISION: u32 = 1;
 

@@ -68,7 +68,10 @@ pub struct Evidence {
     /// From exec to exit.
     #[serde(rename = "wall_ms")]
     pub wall: Time,
-    /// Time lost to other work on the host, measured once the wall deadline has passed.
+    /// One process's CPU time as timer ticks sampled it, if that neared its RLIMIT_CPU.
+    #[serde(rename = "cpu_ticks_ms", skip_serializing_if = "Option::is_none")]
+    pub cpu_ticks: Option<Time>,
+    /// Time lost to other work on the host, measured once the wall deadline has passed, or with `cpu_ticks_ms`.
     #[serde(rename = "cpu_wait_ms", skip_serializing_if = "Option::is_none")]
     pub cpu_wait: Option<Time>,
     /// In an interactive case, once the wall deadline has passed: the time that the interactor had taken.

@@ -25,10 +25,15 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The hard RLIMIT_CPU in seconds; the soft one is a second less. The rlimit is per process and
-    /// can fire a little early, so even the soft one stays a whole second above the real limit.
+    /// The kernel checks RLIMIT_CPU against the timer ticks that found a process running. Beside one other
+    /// busy task, they can be twice its exact time. This is the count at which the supervisor steps in.
+    pub fn most_ticks(&self) -> Time {
+        Time::from_micros(self.cpu.micros().saturating_mul(2).saturating_add(1_000_000))
+    }
+
+    /// The hard RLIMIT_CPU in seconds. The soft one is a second less, and so a second above `most_ticks`.
     pub fn cpu_backstop_secs(&self) -> u64 {
-        self.cpu.micros().div_ceil(1_000_000) + 2
+        self.most_ticks().micros().div_ceil(1_000_000) + 2
     }
 
     /// The higher of the two, for each limit.

@@ -1,6 +1,6 @@
 //! From evidence to a cause, and from causes to verdicts (docs/verdicts.md).
 
-use crate::model::{CaseReport, Cause, Evidence, KillReason, Limits, Verdict};
+use crate::model::{CaseReport, Cause, Evidence, KillReason, Limits, Time, Verdict};
 
 /// Why the program stopped. The first rule that matches wins.
 pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
@@ -17,6 +17,7 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
     match evidence.killed_for {
         Some(KillReason::Wall) if is_starved(evidence, limits) => Cause::Starved,
         Some(KillReason::Wall) => Cause::WallLimit,
+        Some(KillReason::Cpu) if is_charged_for_others(evidence, limits) => Cause::Starved,
         Some(KillReason::Cpu) => Cause::CpuLimit,
         Some(KillReason::Memory) => Cause::MemoryLimit,
         Some(KillReason::Output) => Cause::OutputLimit,
@@ -40,6 +41,13 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
 fn is_starved(evidence: &Evidence, limits: &Limits) -> bool {
     let own = evidence.wall.saturating_sub(evidence.interactor_time.unwrap_or_default());
     evidence.cpu <= limits.cpu && evidence.cpu_wait.is_some_and(|wait| own.saturating_sub(wait) < limits.wall)
+}
+
+/// Whether other work explains why its ticks ran ahead. A program can also time its own sleeps to bring that
+/// about, which must not earn it a JE. The wait is a lower bound, so half will do.
+fn is_charged_for_others(evidence: &Evidence, limits: &Limits) -> bool {
+    let explains = |(ticks, wait): (Time, Time)| wait >= ticks.saturating_sub(evidence.cpu).times(0.5);
+    evidence.cpu <= limits.cpu && evidence.cpu_ticks.zip(evidence.cpu_wait).is_some_and(explains)
 }
 
 /// The verdict that a cause settles, or `None` after a clean exit, when the output decides.
@@ -83,6 +91,8 @@ mod tests {
     #[test]
     fn each_kind_of_evidence_has_its_cause_and_verdict() {
         let full = 64 << 20;
+        let for_ticks =
+            |cpu, wait| json!({"killed_for": "cpu_limit", "cpu_ticks_ms": 5000, "cpu_ms": cpu, "cpu_wait_ms": wait});
         for (fields, expected) in [
             (json!({"setup_error": "mount", "oom": 1, "oom_kill": 1}), "setup_failed JE"),
             (json!({}), "setup_failed JE"),
@@ -98,6 +108,9 @@ mod tests {
                 json!({"signal": 9, "killed_for": "wall_limit", "wall_ms": 7500, "cpu_wait_ms": 5000, "cpu_ms": 2001}),
                 "wall_limit TLE",
             ),
+            (for_ticks(2000, 1500), "starved JE"),
+            (for_ticks(2000, 1499), "cpu_limit TLE"),
+            (for_ticks(2001, 3000), "cpu_limit TLE"),
             (json!({"signal": 9, "killed_for": "cpu_limit", "stdout_bytes": full + 1}), "cpu_limit TLE"),
             (json!({"signal": 9, "killed_for": "output_limit", "cpu_ms": 9000}), "output_limit OLE"),
             (

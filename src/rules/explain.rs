@@ -27,11 +27,19 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
             }
             _ => format!("went over the {memory} memory limit (the watchdog measured {})", evidence.memory),
         },
+        Cause::Starved if killed_for(KillReason::Cpu) => format!(
+            "{}, and it waited {} for a CPU: the host is too busy to judge a {cpu} CPU limit",
+            killed_for_ticks(evidence),
+            evidence.cpu_wait.unwrap_or_default()
+        ),
         Cause::Starved => format!(
             "killed after {}, but spent {} of that waiting for a CPU: the host is too busy to judge a {wall} wall limit",
             evidence.wall,
             evidence.cpu_wait.unwrap_or_default()
         ),
+        Cause::CpuLimit if killed_for(KillReason::Cpu) && evidence.cpu_ticks.is_some() => {
+            format!("{}, over twice the {cpu} CPU limit", killed_for_ticks(evidence))
+        }
         Cause::CpuLimit if killed_for(KillReason::Cpu) => {
             format!("killed at the {cpu} CPU limit (used {})", evidence.cpu)
         }
@@ -63,9 +71,14 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
     }
 }
 
-/// The kernel checks RLIMIT_CPU against sampled ticks, which can run ahead of the exact count.
+fn killed_for_ticks(evidence: &Evidence) -> String {
+    let ticks = evidence.cpu_ticks.unwrap_or_default();
+    format!("killed having used {} of CPU, since the kernel's ticks had charged it {ticks}", evidence.cpu)
+}
+
+/// The kernel checks RLIMIT_CPU against ticks, which can be twice the exact count.
 fn met_the_backstop(evidence: &Evidence, limits: &Limits) -> bool {
-    evidence.signal == Some(Signal::SIGKILL as i32) && evidence.cpu.micros() >= limits.cpu_backstop_secs() * 800_000
+    evidence.signal == Some(Signal::SIGKILL as i32) && evidence.cpu.micros() >= limits.cpu_backstop_secs() * 500_000
 }
 
 fn ending(evidence: &Evidence) -> String {

@@ -37,5 +37,6 @@ mod service;
 mod slots;
 mod staleness;
 mod support;
+mod ticks;
 mod upkeep;
 mod verify;

@@ -96,6 +96,41 @@ PROGRAM(computes_in_children_that_nobody_reaps) { signal(SIGCHLD, SIG_IGN); for 
 PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins); spins(); }
 PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 
+/* The timer ticks by which the kernel checks RLIMIT_CPU */
+
+#define OWN_TICKS ((clockid_t)-8)
+
+static long nanos(int (*ask)(clockid_t, struct timespec *), clockid_t clock) {
+    struct timespec time;
+    REQUIRE(!ask(clock, &time));
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static void spin_until_it_moves(clockid_t clock) { for (long was = nanos(clock_gettime, clock); was == nanos(clock_gettime, clock);) {} }
+
+static void run_only_at_ticks(double seconds) {
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (nanos(clock_gettime, OWN_TICKS) < seconds * 1e9) {
+        spin_until_it_moves(OWN_TICKS);
+        usleep(nanos(clock_getres, OWN_TICKS) * 0.85 / 1000);
+    }
+}
+
+PROGRAM(is_charged_3200_ms_of_ticks) { run_only_at_ticks(3.2); }
+static void run_only_at_ticks_for_long(void) { run_only_at_ticks(20); }
+PROGRAM(has_a_child_that_runs_only_at_ticks) { spawn(run_only_at_ticks_for_long); await_children(); }
+
+/* Not judged: it is the host's other work. */
+PROGRAM(runs_only_between_ticks) {
+    alarm(40);
+    spin_until_it_moves(CLOCK_MONOTONIC_COARSE);
+    for (long period = nanos(clock_getres, OWN_TICKS), tick = nanos(clock_gettime, CLOCK_MONOTONIC);; tick += period) {
+        long wake = tick + period / 20;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){wake / 1000000000, wake % 1000000000}, NULL);
+        while (nanos(clock_gettime, CLOCK_MONOTONIC) < tick + period * 9 / 10) {}
+    }
+}
+
 /* Memory, against a limit of 48 MiB */
 
 PROGRAM(holds_40_mib) { occupy(40, MAP_PRIVATE); usleep(50000); }
@@ -183,7 +218,7 @@ static int limited(int resource, rlim_t soft, rlim_t hard) {
 }
 
 PROGRAM(has_its_rlimits) {
-    REQUIRE(limited(RLIMIT_CPU, 3, 4) && limited(RLIMIT_FSIZE, 4097, 4097) && limited(RLIMIT_NOFILE, 20, 20));
+    REQUIRE(limited(RLIMIT_CPU, 5, 6) && limited(RLIMIT_FSIZE, 4097, 4097) && limited(RLIMIT_NOFILE, 20, 20));
     REQUIRE(limited(RLIMIT_STACK, 48 * MIB, 48 * MIB) && limited(RLIMIT_AS, RLIM_INFINITY, RLIM_INFINITY));
     REQUIRE(limited(RLIMIT_CORE, 1, 1) || limited(RLIMIT_CORE, 0, 0));
 }

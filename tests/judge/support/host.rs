@@ -76,6 +76,12 @@ impl Load {
         let spin = ["taskset", "-c", &cpu.to_string(), "sh", "-c", "ulimit -t 60; while :; do :; done"];
         Self((0..spinners).map(|_| Command::new("setsid").args(spin).spawn().unwrap()).collect())
     }
+
+    /// Needs root.
+    pub fn in_real_time(cpu: usize, program: &str) -> Self {
+        let command = ["-c", &cpu.to_string(), "chrt", "--fifo", "1", program];
+        Self(vec![Command::new("taskset").args(command).spawn().unwrap()])
+    }
 }
 
 impl Drop for Load {

@@ -1,0 +1,42 @@
+//! The timer ticks behind RLIMIT_CPU can run ahead of a program's exact time, and that is never RE.
+//!
+//! These need a kernel that counts by ticks, as all do without `nohz_full`, and a CPU that is not emulated.
+
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Folder, Setup, assert_has, host};
+
+fn assert_killed_for_ticks(case: &Value, words: &str) {
+    assert_has(case, json!({"signal": 9, "evidence": {"killed_for": "cpu_limit"}}));
+    assert!(case["evidence"]["cpu_ticks_ms"].as_f64() >= Some(5000.0), "{case}");
+    assert!(case["explanation"].as_str().unwrap().contains(words), "{case}");
+}
+
+#[test]
+fn a_program_within_its_limit_passes_though_its_ticks_are_a_second_past_it() {
+    host::have_cpus_alone();
+    let report = Daemon::start().judge_program("is_charged_3200_ms_of_ticks", "--cpu 2s --wall 30s");
+    assert_has(&report, json!({"verdict": "AC"}));
+}
+
+#[test]
+fn a_program_cannot_earn_a_je_by_timing_its_sleeps_to_the_ticks() {
+    host::have_cpus_alone();
+    for daemon in Setup::each_kind().map(Setup::start) {
+        let report = daemon.judge_program("has_a_child_that_runs_only_at_ticks", "--cpu 2s --wall 30s");
+        assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit"}]}));
+        assert_killed_for_ticks(&report["cases"][0], "over twice the 2 s CPU limit");
+    }
+}
+
+#[test]
+#[ignore = "needs root: scripts/test runs it"]
+fn beside_work_that_leaves_it_every_tick_a_program_is_retried_and_then_je() {
+    host::have_cpus_alone();
+    let (cpu, folder) = (host::first_cpu(), Folder::new());
+    let daemon = Setup { config: format!("cpus = [{cpu}]\nretries = 1"), ..Setup::default() }.start();
+    let _load = host::Load::in_real_time(cpu, &folder.program("runs_only_between_ticks"));
+    let report = daemon.judge_program("spins", "--cpu 2s --wall 30s");
+    assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved", "attempts": 2}]}));
+    assert_killed_for_ticks(&report["cases"][0], "the host is too busy to judge a 2 s CPU limit");
+}

@@ -64,7 +64,12 @@ impl Judge {
             }
             let mut findings = Findings::default();
             findings.error = self.attempt((&plan, &toolbox, &hold), &mut findings, errand, &progress).await.err();
-            // The digest has to name the toolchains that judged, from the first execution to the last.
+            // The digests have to name the blobs and toolchains that judged, from the first execution to the last.
+            if findings.error.is_none()
+                && let Err(error) = plan.verify_blobs(&self.store.blobs)
+            {
+                break Findings::failure(error);
+            }
             let used = std::mem::replace(&mut toolbox, look());
             match toolbox.environment(&language, &limits, &judging) {
                 Ok(_) if toolbox.is_same_as(&used) => break findings,

@@ -12,13 +12,8 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, open, stat, statat};
 use walkdir::WalkDir;
 
 use crate::model::{Digest, Encoding, Size};
-use crate::store::Store;
+use crate::store::{SETTLING, SETTLING_HERE, Store};
 use crate::sys::{Context, Result};
-
-/// File times are coarse. A file this fresh could change again and keep its stamp.
-const SETTLING: Duration = Duration::from_secs(3);
-/// Where this host's clock gave the time, and the file system keeps fractions of a second, it lags by a tick at most.
-const SETTLING_HERE: Duration = Duration::from_millis(50);
 
 struct Entry {
     path: PathBuf,

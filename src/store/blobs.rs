@@ -1,16 +1,17 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
 
-use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::holds::{Hold, Holds};
-use super::sound::Sound;
+use super::sound::{SETTLING_HERE, Sound, Stamp};
 use super::{Error, lock};
 use crate::model::{Digest, Hasher, Size};
 
@@ -66,14 +67,14 @@ impl Blobs {
     /// A damaged answer would give a wrong verdict, so a blob is hashed before its first use, and
     /// again whenever its file has changed.
     pub fn verify(&self, digest: Digest) -> Result<(), Error> {
-        if fs::metadata(self.path(digest)).is_ok_and(|now| self.sound.has(digest, &now)) {
+        if fs::metadata(self.path(digest)).is_ok_and(|now| self.sound.has(Stamp::of(digest, &now))) {
             return Ok(());
         }
-        let file = self.hash_again(digest)?;
+        let stamp = self.hash_again(digest)?;
         // Whoever gave it its name may not have synced that.
         File::open(self.shelf(digest))
             .and_then(|shelf| shelf.sync_all())
-            .map(|()| self.sound.remember(digest, &file))
+            .map(|()| self.sound.remember(stamp))
             .map_err(|source| self.error(source))
     }
 
@@ -111,13 +112,13 @@ impl Blobs {
         Error::Blob { folder: self.folder.clone(), source }
     }
 
-    /// Reads all of it, whatever is known of it, and gives the file's state from before that.
-    pub(super) fn hash_again(&self, digest: Digest) -> Result<Metadata, Error> {
-        let hashed = File::open(self.path(digest)).and_then(|file| Ok((file.metadata()?, Digest::of_reader(file)?)));
-        match hashed {
-            Ok((file, found)) if found == digest => Ok(file),
-            Ok((file, _)) => {
-                self.sound.forget(digest, &file);
+    /// Reads all of it, whatever is known of it, and gives the file's stamp from before that.
+    pub(super) fn hash_again(&self, digest: Digest) -> Result<Option<Stamp>, Error> {
+        let hash = |file: File| Ok((Stamp::of(digest, &file.metadata()?), Digest::of_reader(file)?));
+        match File::open(self.path(digest)).and_then(hash) {
+            Ok((stamp, found)) if found == digest => Ok(stamp),
+            Ok((stamp, _)) => {
+                self.sound.forget(stamp);
                 Err(Error::Unsound(digest))
             }
             Err(source) if source.kind() == io::ErrorKind::NotFound => Err(Error::Unsound(digest)),
@@ -157,6 +158,8 @@ impl NewBlob<'_> {
         let keep = || {
             // Readable by a slot's uid, for /dev/stdin. The store's folder keeps everyone else out.
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
+            // So that any later write moves it, however soon that comes.
+            self.file.as_file().set_modified(SystemTime::now() - SETTLING_HERE)?;
             self.file.as_file().sync_all()?;
             // Nobody may find a new shelf before its name is synced.
             let shelving = lock(&SHELVING);
@@ -165,11 +168,10 @@ impl NewBlob<'_> {
                 File::open(&blobs.folder)?.sync_all()?;
             }
             drop(shelving);
-            let file = self.file.persist(blobs.path(digest))?;
-            File::open(&shelf)?.sync_all()?;
-            file.metadata()
+            let stamp = Stamp::of(digest, &self.file.persist(blobs.path(digest))?.metadata()?);
+            File::open(&shelf)?.sync_all().map(|()| stamp)
         };
-        blobs.sound.remember(digest, &keep().map_err(|source| blobs.error(source))?);
+        blobs.sound.remember(keep().map_err(|source| blobs.error(source))?);
         Ok(digest)
     }
 }

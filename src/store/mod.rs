@@ -29,6 +29,7 @@ pub use runs::{Record, StoredRun};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+pub use sound::{SETTLING, SETTLING_HERE};
 pub use tables::Tables;
 
 use self::readers::Readers;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::binding::sha256;
 use crate::support::bank::{ALSO_RIGHT, Bank, RIGHT, WRONG, id, source};
-use crate::support::{Folder, Said, Setup, assert_has, eventually, host};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, host};
 
 fn database(bank: &Bank) -> Connection {
     Connection::open(bank.daemon.state().join("judged.db")).unwrap()
@@ -111,6 +111,18 @@ fn a_damaged_blob_is_je_and_no_wrong_verdict_until_its_content_is_added_again() 
 
     assert_eq!(bank.edit(&[])["outcome"], "unchanged");
     assert_eq!((bank.ctl("check").status, &run()["verdict"]), (0, &json!("WA")));
+}
+
+#[test]
+fn a_blob_that_is_damaged_during_a_run_is_je_too() {
+    let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
+    let run = daemon.begin(problem.path(), &problem.program("sleeps"), "");
+    let program = host::await_program(daemon.pid(), "sleeps");
+    overwrite(&daemon.blob("ok\n"), "no\n");
+    host::signal(program.pid, SIGTERM);
+    let report = Said::after(run).json();
+    assert_has(&report, json!({"verdict": "JE"}));
+    assert!(report["error"].as_str().unwrap().contains(&sha256(b"ok\n")), "{report}");
 }
 
 #[test]

@@ -45,7 +45,9 @@ pub fn of(record: &Record, line: u64, language: &str) -> Result<Vec<Result<Sampl
     if let Some(code) = record.get("completion")? {
         return Ok(vec![Ok(sample(code, true, fields(&[])))]);
     }
-    let list = items(record.raw(LIST).ok_or("it has no completion, solution or code_list")?);
+    let list = items(
+        record.raw(LIST).ok_or(r#"it has no completion, solution or code_list: for no code, write "", not null"#)?,
+    );
     let list = list.map_err(|error| format!("{LIST}: {error}"))?;
     if list.is_empty() {
         return Err(format!("its {LIST} is empty"));

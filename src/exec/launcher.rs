@@ -13,6 +13,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::{Mode, umask};
 
+use super::backstop::Backstop;
 use super::capture::Capture;
 use super::collect::collect;
 use super::supervisor::Supervisor;
@@ -171,8 +172,9 @@ impl Launcher {
         let watchdog = (enforcement == Enforcement::Watchdog)
             .then(|| Watchdog::new(limits, scratch, &self.output, self.sandbox.has_own_uid(), (*input_size, code_size)))
             .transpose()?;
-        let turns = turns.take();
-        let supervisor = Supervisor { limits, cores: self.cores, daemon: &self.daemon, init, usage, watchdog, turns };
+        let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
+        let backstop = Backstop::new(limits, cores);
+        let supervisor = Supervisor { limits, cores, daemon: &self.daemon, init, usage, backstop, watchdog, turns };
         let mut evidence = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;
         if let Some(group) = &group {

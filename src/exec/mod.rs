@@ -2,6 +2,7 @@
 //!
 //! `Launchers`, their handles and dialogues are the daemon's. The rest runs in a launcher, which supervises.
 
+mod backstop;
 mod capture;
 mod collect;
 mod dialogue;

@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::Signal;
 
 use super::Request;
+use super::backstop::Backstop;
 use super::capture::Capture;
 use super::turns::Turns;
 use super::usage::Usage;
@@ -26,10 +27,12 @@ const NAP: Duration = Duration::from_micros(250);
 
 pub struct Supervisor<'a> {
     pub limits: &'a Limits,
+    /// How many CPUs the program can keep busy.
     pub cores: u32,
     pub daemon: &'a File,
     pub init: &'a Init,
     pub usage: Usage<'a>,
+    pub backstop: Backstop,
     pub watchdog: Option<Watchdog<'a>>,
     pub turns: Option<Turns>,
 }
@@ -105,18 +108,12 @@ impl Supervisor<'_> {
             return Ok(Check::Kill(KillReason::Cpu));
         }
         // The soonest that it could use up the rest, on every CPU that it can reach.
-        let cores = self.cores.min(self.limits.pids);
-        again = again.min(Duration::from(self.limits.cpu.saturating_sub(evidence.cpu)) / cores);
+        again = again.min(Duration::from(self.limits.cpu.saturating_sub(evidence.cpu)) / self.cores);
 
-        // The backstop would kill with no record of why, so this comes first. Ticks cannot outrun the wall clock.
-        let most_ticks = Duration::from(self.limits.most_ticks());
-        let ticks = if elapsed * cores < most_ticks { elapsed * cores } else { self.usage.ticks()? };
-        if ticks >= most_ticks {
-            evidence.cpu_ticks = Some(ticks.into());
-            evidence.cpu_wait = Some(self.usage.cpu_wait(false)?);
-            return Ok(Check::Kill(KillReason::Cpu));
+        match self.backstop.check(elapsed, &mut self.usage, evidence)? {
+            Check::AgainIn(delay) => again = again.min(delay),
+            kill => return Ok(kill),
         }
-        again = again.min((most_ticks - ticks) / cores);
 
         // Time spent waiting for a CPU moves the deadline, by up to half. So a kill either shows
         // that the program was too slow on its own account, or that the host is too busy to tell.
@@ -151,6 +148,9 @@ impl Supervisor<'_> {
         let landed = |at| ending.signal == Some(Signal::SIGKILL as i32) && ending.at >= at;
         evidence.killed_for =
             killed.filter(|&(reason, at)| landed(at) || reason == KillReason::Pids).map(|(reason, _)| reason);
+        if evidence.ended_badly() && evidence.killed_for.is_none() && evidence.cpu <= self.limits.cpu {
+            evidence.setup_error = self.backstop.rule_out(evidence.wall.into()).err().map(|error| error.0);
+        }
         if let Some(watchdog) = self.watchdog {
             watchdog.finish(ending, &mut evidence)?;
         }

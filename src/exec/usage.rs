@@ -12,6 +12,9 @@ use crate::model::Time;
 use crate::sys::launch::Init;
 use crate::sys::{Result, procfs};
 
+/// How many times longer than it ran a thread that has exited is taken to have waited, at most.
+const MOST_CROWDING: f64 = 20.0;
+
 pub struct Usage<'a> {
     init: Pid,
     forker: Option<Pid>,
@@ -23,6 +26,8 @@ pub struct Usage<'a> {
     launcher_wait: Time,
     /// Without a cgroup: each process's own CPU time, when it was last seen.
     seen: HashMap<Pid, Duration>,
+    /// Without a cgroup: the host's CPU pressure before this execution.
+    host_stall: Option<Time>,
 }
 
 impl<'a> Usage<'a> {
@@ -34,6 +39,7 @@ impl<'a> Usage<'a> {
             launcher,
             launcher_wait: waited(launcher),
             seen: HashMap::new(),
+            host_stall: group.is_none().then(host_stall).flatten(),
         }
     }
 
@@ -69,20 +75,32 @@ impl<'a> Usage<'a> {
         Ok(self.processes()?.into_iter().filter_map(read).max().unwrap_or_default())
     }
 
-    /// A lower bound on the time that other work on the host has taken from the program.
+    /// The time that other work on the host has taken from the program: a lower bound, but for `may_have_waited`.
     pub fn cpu_wait(&mut self, may_have_blocked_on_output: bool) -> Result<Time> {
         let cpu = self.cpu()?;
         // What a thread waited, less all that the program's other threads ran: that much it did
         // not bring on itself.
         let threads = self.processes()?.into_iter().flat_map(procfs::threads);
-        let threads = threads.filter_map(|thread| schedule(&procfs::read(thread.join("schedstat"))?));
-        let by_thread = threads.map(|(ran, waited)| waited.saturating_sub(cpu.saturating_sub(ran))).max();
+        let threads = Vec::from_iter(threads.filter_map(|thread| schedule(&procfs::read(thread.join("schedstat"))?)));
+        let by_thread = threads.iter().map(|&(ran, waited)| waited.saturating_sub(cpu.saturating_sub(ran))).max();
+        let of_the_exited = threads.iter().fold(cpu, |rest, &(ran, _)| rest.saturating_sub(ran));
         // Pressure also covers threads that have exited, but averages over the CPUs they ran on.
-        let wait = by_thread.max(self.group.and_then(Group::cpu_stall)).unwrap_or_default();
+        let stall = self.group.map_or_else(|| self.may_have_waited(of_the_exited, cpu), Group::cpu_stall);
+        let wait = by_thread.max(stall).unwrap_or_default();
         // While the launcher waits, so does a program whose pipe is full.
         let reader = waited(self.launcher).saturating_sub(self.launcher_wait).saturating_sub(cpu);
         Ok(if may_have_blocked_on_output { wait.max(reader) } else { wait })
     }
+
+    /// Only a cgroup remembers what threads waited once they have exited. Without one they get the benefit of the
+    /// doubt: the time in which anything on the host waited, less what the program could have caused by running.
+    fn may_have_waited(&self, ran: Time, cpu: Time) -> Option<Time> {
+        Some(host_stall()?.saturating_sub(self.host_stall?).saturating_sub(cpu).min(ran.times(MOST_CROWDING)))
+    }
+}
+
+fn host_stall() -> Option<Time> {
+    procfs::stall(&procfs::read("/proc/pressure/cpu")?, "some").map(Time::from_micros)
 }
 
 fn waited(schedstat: Option<&File>) -> Time {

@@ -26,11 +26,11 @@ fn launcher_of(program: &Process) -> u32 {
     host::process(program.parent).unwrap().parent
 }
 
-/// Lets a busy loop run into the hard RLIMIT_CPU, by stopping the launcher that would kill it first.
-pub fn judge_with_the_supervisor_stopped(daemon: &Daemon) -> Value {
+/// Lets a program run into RLIMIT_CPU, by stopping the launcher that would kill it first.
+pub fn judge_with_the_supervisor_stopped(daemon: &Daemon, name: &str) -> Value {
     let problem = Folder::wanting_ok(1);
-    let run = daemon.begin(problem.path(), &problem.program("spins_through_sigxcpu"), "--cpu 2s");
-    let program = await_program(daemon.pid(), "spins_through_sigxcpu");
+    let run = daemon.begin(problem.path(), &problem.program(name), "--cpu 2s");
+    let program = await_program(daemon.pid(), name);
     let launcher = launcher_of(&program);
     host::signal(launcher, SIGSTOP);
     await_death(program.parent);
@@ -40,7 +40,7 @@ pub fn judge_with_the_supervisor_stopped(daemon: &Daemon) -> Value {
 
 #[test]
 fn the_hard_rlimit_stops_a_program_whose_supervisor_does_not() {
-    let report = judge_with_the_supervisor_stopped(&Daemon::start());
+    let report = judge_with_the_supervisor_stopped(&Daemon::start(), "spins_through_sigxcpu");
     assert_has(
         &report,
         json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit", "signal": 9, "evidence": {"killed_for": null}}]}),

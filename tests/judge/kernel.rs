@@ -14,7 +14,7 @@ use crate::support::{Daemon, Folder, JUDGED, SUM, Said, assert_has, host, judgec
 fn five_deaths_by_sigkill_get_five_explanations() {
     let daemon = Daemon::start();
     let deadline = daemon.judge_program("sleeps", "--wall 500ms");
-    let rlimit = judge_with_the_supervisor_stopped(&daemon);
+    let rlimit = judge_with_the_supervisor_stopped(&daemon, "spins_through_sigxcpu");
     let own_memory = daemon.judge_program("holds_96_mib", "--memory 48MiB");
     let suicide = daemon.judge_program("raises_sigkill", "");
     fs::write(daemon.cgroup.as_ref().unwrap().0.join("memory.max"), "64M").unwrap();

@@ -94,6 +94,8 @@ PROGRAM(computes_for_400_ms) { compute(0.4); }
 PROGRAM(computes_in_three_children) { for (int i = 0; i < 3; i++) spawn(computes_for_400_ms); await_children(); }
 PROGRAM(computes_in_children_that_nobody_reaps) { signal(SIGCHLD, SIG_IGN); for (int i = 0; i < 4; i++) { spawn(computes_for_400_ms); await_children(); } }
 PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins); spins(); }
+static void compute_for_20_ms(void) { compute(0.02); }
+PROGRAM(spins_in_one_brief_child_after_another) { for (int i = 0; i < 1000; i++) { spawn(compute_for_20_ms); await_children(); } }
 PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 
 /* The timer ticks by which the kernel checks RLIMIT_CPU */
@@ -117,8 +119,8 @@ static void run_only_at_ticks(double seconds) {
 }
 
 PROGRAM(is_charged_3200_ms_of_ticks) { run_only_at_ticks(3.2); }
-static void run_only_at_ticks_for_long(void) { run_only_at_ticks(20); }
-PROGRAM(has_a_child_that_runs_only_at_ticks) { spawn(run_only_at_ticks_for_long); await_children(); }
+PROGRAM(runs_only_at_ticks) { run_only_at_ticks(20); }
+PROGRAM(has_a_child_that_runs_only_at_ticks) { spawn(runs_only_at_ticks); await_children(); }
 
 /* Not judged: it is the host's other work. */
 PROGRAM(runs_only_between_ticks) {

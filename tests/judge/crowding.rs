@@ -1,9 +1,10 @@
-//! The timer ticks behind RLIMIT_CPU can run ahead of a program's exact time, and that is never RE.
+//! Other work on the host is not held against a program, even where it skews the ticks behind RLIMIT_CPU.
 //!
-//! These need a kernel that counts by ticks, as all do without `nohz_full`, and a CPU that is not emulated.
+//! These need a CPU that is not emulated, and a kernel that has pressure figures and counts by ticks (no `nohz_full`).
 
 use serde_json::{Value, json};
 
+use crate::daemon::judge_with_the_supervisor_stopped;
 use crate::support::{Daemon, Folder, Setup, assert_has, host};
 
 fn assert_killed_for_ticks(case: &Value, words: &str) {
@@ -26,6 +27,27 @@ fn a_program_cannot_earn_a_je_by_timing_its_sleeps_to_the_ticks() {
         let report = daemon.judge_program("has_a_child_that_runs_only_at_ticks", "--cpu 2s --wall 30s");
         assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit"}]}));
         assert_killed_for_ticks(&report["cases"][0], "over twice the 2 s CPU limit");
+    }
+}
+
+#[test]
+fn a_death_by_the_backstop_while_the_supervisor_is_held_up_is_je() {
+    host::have_cpus_alone();
+    let report = judge_with_the_supervisor_stopped(&Daemon::with_config("retries = 0"), "runs_only_at_ticks");
+    assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "setup_failed", "signal": 24}]}));
+    assert!(report["error"].as_str().unwrap().contains("its supervisor was held up"), "{report}");
+}
+
+#[test]
+fn the_waiting_of_processes_that_have_exited_counts_with_a_cgroup_and_without() {
+    host::have_cpus_alone();
+    let cpu = host::first_cpu();
+    for ordinary_user in [false, true] {
+        let config = format!("cpus = [{cpu}]\nretries = 0");
+        let daemon = Setup { ordinary_user, config, slots: Some(1), ..Setup::default() }.start();
+        let _load = host::Load::on(cpu, 6);
+        let report = daemon.judge_program("spins_in_one_brief_child_after_another", "--cpu 2s --wall 2s");
+        assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
     }
 }
 

@@ -61,7 +61,9 @@ impl Group {
 
     /// How long all of the group's runnable tasks were kept off a CPU, where the kernel tracks it.
     pub fn cpu_stall(&self) -> Option<Time> {
-        procfs::stall(&read(&self.path.join("cpu.pressure")).ok()?, "full").map(Time::from_micros)
+        let text = read(&self.path.join("cpu.pressure")).ok()?;
+        let (_, total) = text.lines().find(|line| line.starts_with("full"))?.rsplit_once("total=")?;
+        total.parse().ok().map(Time::from_micros)
     }
 
     pub fn kill(&self) -> Result<()> {

@@ -101,8 +101,10 @@ impl Judge {
         }
         let compiled = Box::pin(compile).await?;
         block_in_place(|| {
-            // The key has to name the toolchain that made it.
-            if let Some(folder) = compiled.folder.as_ref().filter(|_| toolchain.is_unchanged())
+            // The key has to name the toolchain and the sources that made it.
+            if let Some(folder) = &compiled.folder
+                && toolchain.is_unchanged()
+                && recipe.blobs.iter().all(|&blob| self.store.blobs.verify(blob).is_ok())
                 && let Err(error) =
                     self.builds.keep(key, &folder.build, compiled.report.clone(), settings.config.build_cache)
             {

@@ -27,6 +27,8 @@ pub struct Recipe {
     pub defines: Vec<String>,
     /// Of all the above, with each file's content.
     pub digest: Digest,
+    /// Those that its files are, or were made from.
+    pub blobs: Vec<Digest>,
     /// An entry that is no blob.
     _written: Option<Arc<NamedTempFile>>,
 }
@@ -74,8 +76,9 @@ pub fn arrange(
 impl Recipe {
     /// For a program that is in its folder already.
     pub fn of_entry(name: &str) -> Self {
-        let (files, sources, defines) = Default::default();
-        Self { files, entry: name.to_owned(), sources, defines, digest: Digest::of(name.as_bytes()), _written: None }
+        let (files, sources, defines, blobs) = Default::default();
+        let (entry, digest) = (name.to_owned(), Digest::of(name.as_bytes()));
+        Self { files, entry, sources, defines, digest, blobs, _written: None }
     }
 
     /// For a source of the judge's own.
@@ -86,7 +89,15 @@ impl Recipe {
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding.field("name", name).field("text", text);
         let (entry, digest) = (name.to_owned(), encoding.finish());
-        Ok(Self { files, entry, sources, defines: Vec::new(), digest, _written: Some(Arc::new(file)) })
+        Ok(Self {
+            files,
+            entry,
+            sources,
+            defines: Vec::new(),
+            digest,
+            blobs: Vec::new(),
+            _written: Some(Arc::new(file)),
+        })
     }
 
     pub fn new(
@@ -124,6 +135,7 @@ impl Recipe {
             .field("build", serde_json::to_string(build).step("describe a build")?)
             .each("file", files.keys())
             .each("source", &sources);
-        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), _written: wrapped.map(Arc::new) })
+        let blobs = candidate.files.iter().map(|file| file.content).chain(build.files.values().copied()).collect();
+        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), blobs, _written: wrapped.map(Arc::new) })
     }
 }

@@ -138,6 +138,19 @@ impl Blobs {
         })
     }
 
+    /// Dates a blob anew if it is known to be sound. Replacing it would fail a sandbox that is about to mount it.
+    fn renew(&self, digest: Digest) -> io::Result<Option<File>> {
+        let Ok(file) = File::open(self.path(digest)) else { return Ok(None) };
+        let earlier = Stamp::of(digest, &file.metadata()?);
+        // Only its owner may date a file, and a restored one may be another's.
+        if !self.sound.has(earlier) || date(&file).is_err() {
+            return Ok(None);
+        }
+        self.sound.forget(earlier);
+        self.sound.remember(Stamp::of(digest, &file.metadata()?));
+        Ok(Some(file))
+    }
+
     fn shelf(&self, digest: Digest) -> PathBuf {
         self.folder.join(&digest.hex()[..2])
     }
@@ -149,7 +162,8 @@ impl NewBlob<'_> {
     }
 
     /// The content is synced before it gets its name, so a crash cannot leave a name on other content.
-    /// It replaces a blob that is there: that mends damage, and the time taken does not tell whether one was.
+    /// It replaces a blob that is there, which mends damage, unless that one is known to be sound. Either way it
+    /// writes and syncs as much, so the time taken does not tell whether one was.
     pub fn keep(self, hold: &Hold) -> Result<Digest, Error> {
         static SHELVING: Mutex<()> = Mutex::new(());
         let (digest, blobs) = (self.digest(), self.blobs);
@@ -158,8 +172,7 @@ impl NewBlob<'_> {
         let keep = || {
             // Readable by a slot's uid, for /dev/stdin. The store's folder keeps everyone else out.
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
-            // So that any later write moves it, however soon that comes.
-            self.file.as_file().set_modified(SystemTime::now() - SETTLING_HERE)?;
+            date(self.file.as_file())?;
             self.file.as_file().sync_all()?;
             // Nobody may find a new shelf before its name is synced.
             let shelving = lock(&SHELVING);
@@ -167,13 +180,21 @@ impl NewBlob<'_> {
                 fs::create_dir_all(&shelf)?;
                 File::open(&blobs.folder)?.sync_all()?;
             }
+            let renewed = blobs.renew(digest)?;
             drop(shelving);
+            if let Some(file) = renewed {
+                return file.sync_all();
+            }
             let stamp = Stamp::of(digest, &self.file.persist(blobs.path(digest))?.metadata()?);
-            File::open(&shelf)?.sync_all().map(|()| stamp)
+            File::open(&shelf)?.sync_all().map(|()| blobs.sound.remember(stamp))
         };
-        blobs.sound.remember(keep().map_err(|source| blobs.error(source))?);
-        Ok(digest)
+        keep().map(|()| digest).map_err(|source| blobs.error(source))
     }
+}
+
+/// Marks a blob as stored now, but early enough for any later write to move its mtime.
+fn date(file: &File) -> io::Result<()> {
+    file.set_modified(SystemTime::now() - SETTLING_HERE)
 }
 
 impl Write for NewBlob<'_> {

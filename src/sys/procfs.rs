@@ -13,11 +13,6 @@ pub fn number(text: &str, key: &str) -> Option<u64> {
     })
 }
 
-/// The microseconds on the line `some` or `full` of a pressure file.
-pub fn stall(text: &str, line: &str) -> Option<u64> {
-    text.lines().find(|it| it.starts_with(line))?.rsplit_once("total=")?.1.parse().ok()
-}
-
 /// A file as text. A program chooses its own name and its files' names, so they need not be UTF-8.
 pub fn read(path: impl AsRef<std::path::Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())

@@ -164,6 +164,19 @@ fn those_used_longest_ago_make_room_but_last_while_they_are_in_use() {
 }
 
 #[test]
+fn a_build_is_not_kept_if_its_source_was_damaged_meanwhile() {
+    let (daemon, source) = (Daemon::with_config(MARKED), "sleep 41 || true");
+    std::thread::scope(|threads| {
+        let run = threads.spawn(|| execute(&daemon, source, Value::Null));
+        let compiler = host::await_command(daemon.pid(), "sleep 41 ");
+        crate::upkeep::overwrite(&daemon.blob(source), "other");
+        host::signal(compiler.pid, SIGTERM);
+        assert_has(&run.join().unwrap(), json!({"verdict": "JE"}));
+    });
+    assert_eq!(builds(&daemon), Vec::<PathBuf>::new());
+}
+
+#[test]
 fn a_damaged_build_is_made_again() {
     let mut daemon = Daemon::with_config(MARKED);
     let mut marks = BTreeSet::from([mark(&daemon, "")]);

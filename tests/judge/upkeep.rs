@@ -18,7 +18,7 @@ fn database(bank: &Bank) -> Connection {
     Connection::open(bank.daemon.state().join("judged.db")).unwrap()
 }
 
-fn overwrite(path: &Path, content: &str) {
+pub fn overwrite(path: &Path, content: &str) {
     fs::set_permissions(path, PermissionsExt::from_mode(0o644)).unwrap();
     fs::write(path, content).unwrap();
 }
@@ -123,6 +123,20 @@ fn a_blob_that_is_damaged_during_a_run_is_je_too() {
     let report = Said::after(run).json();
     assert_has(&report, json!({"verdict": "JE"}));
     assert!(report["error"].as_str().unwrap().contains(&sha256(b"ok\n")), "{report}");
+}
+
+#[test]
+fn a_blob_that_is_sent_again_stays_the_file_that_sandboxes_mount_but_counts_as_new() {
+    let daemon = Daemon::start();
+    let send = || {
+        assert!(daemon.http(&format!("PUT /v1/blobs/sha256:{}", sha256(b"7")), "7").status < 300);
+        // While it is open, no other file can get its inode.
+        let file = fs::File::open(daemon.blob("7")).unwrap();
+        (file.metadata().unwrap(), file)
+    };
+    let ((first, _open), (second, _)) = (send(), send());
+    assert_eq!(second.ino(), first.ino());
+    assert!(second.modified().unwrap() > first.modified().unwrap());
 }
 
 #[test]

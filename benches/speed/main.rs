@@ -79,9 +79,15 @@ impl Judge {
 
     /// The time of a run that has to pass, over its cases.
     fn per_case(&mut self, problem: &str, source: (&str, &str)) -> f64 {
-        let (report, time) = self.run(problem, source, json!({"output": "128MiB"}));
-        assert!(report["verdict"] == "AC" && report["isolation"] == "namespaces", "{report}");
+        let (report, time) = self.pass(problem, source);
         time / report["passed"].as_f64().unwrap()
+    }
+
+    fn pass(&mut self, problem: &str, source: (&str, &str)) -> (Value, f64) {
+        let (report, time) = self.run(problem, source, json!({"output": "128MiB"}));
+        assert!(report["verdict"] == "AC" && report["passed"] == report["total"], "{report}");
+        assert_eq!(report["isolation"], "namespaces");
+        (report, time)
     }
 
     /// `key` is a line of its `status`.
@@ -149,11 +155,15 @@ fn new_source(Bench { desk, one_slot, table, .. }: &mut Bench) {
     };
     one_slot.store_sums("twenty", 20);
     let (mut ours, mut theirs) = ((0..).map(text), (0..).map(text));
-    let times =
-        by_turns(&mut [&mut || one_slot.per_case("twenty", ("a.cpp", &ours.next().unwrap())) * 20.0, &mut || {
-            desk.write("a.cpp", theirs.next().unwrap());
-            desk.shell("g++ -O2 a.cpp -o a; for case in $(seq 0 19); do ./a <$case.in >out; cmp out $case.ans; done")
-        }]);
+    let mut judged = || {
+        let (report, time) = one_slot.pass("twenty", ("a.cpp", &ours.next().unwrap()));
+        assert!(report["compile"].is_object() && report["compile"]["cached"] != true, "{report}");
+        time
+    };
+    let times = by_turns(&mut [&mut judged, &mut || {
+        desk.write("a.cpp", theirs.next().unwrap());
+        desk.shell("g++ -O2 a.cpp -o a; for case in $(seq 0 19); do ./a <$case.in >out; cmp out $case.ans; done")
+    }]);
     table.ratio("a new C++ source on 20 cases, against `g++ -O2` and a shell loop", times[0], times[1], Faster(4.0));
 }
 
@@ -193,6 +203,7 @@ fn scale(Bench { two_slots, table, .. }: &mut Bench) {
 fn overrun(Bench { two_slots, table, .. }: &mut Bench) {
     two_slots.store_sums("loops", 300);
     let (report, _) = two_slots.run("loops", ("spin.c", &source("SPIN")), json!({"cpu": "100ms"}));
+    assert_eq!(report["cases"].as_array().unwrap().len(), 300);
     let past = report["cases"].as_array().unwrap().iter().map(|case| {
         assert_eq!(case["evidence"]["killed_for"], "cpu_limit", "{case}");
         case["cpu_ms"].as_f64().unwrap() - 100.0
@@ -206,6 +217,8 @@ fn main() -> ExitCode {
         eprintln!("{unknown:?} is none of {:?}", PARTS.map(|(name, _)| name));
         return ExitCode::from(2);
     }
+    let findings = Judge::start(1).client.call("POST /v1/doctor", Value::Null).to_string();
+    assert!(!findings.contains("get no cgroup"), "each case must pay for a cgroup, so run this as root: {findings}");
     let mut bench =
         Bench { desk: Desk::new(), one_slot: Judge::start(1), two_slots: Judge::start(2), table: Table::default() };
     for case in 0..CASES {

@@ -12,6 +12,7 @@ mod launchers;
 mod supervisor;
 mod turns;
 mod usage;
+mod waits;
 mod watchdog;
 
 use std::borrow::Cow;

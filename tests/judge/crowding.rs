@@ -45,10 +45,23 @@ fn the_waiting_of_processes_that_have_exited_counts_with_a_cgroup_and_without() 
     for ordinary_user in [false, true] {
         let config = format!("cpus = [{cpu}]\nretries = 0");
         let daemon = Setup { ordinary_user, config, slots: Some(1), ..Setup::default() }.start();
-        let _load = host::Load::on(cpu, 6);
+        // A CPU on which nothing waits would thin out any figure for the whole host.
+        let _load = [host::Load::on(cpu, 3), host::Load::on(host::last_cpu(), 1)];
         let report = daemon.judge_program("spins_in_one_brief_child_after_another", "--cpu 2s --wall 2s");
         assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
     }
+}
+
+#[test]
+fn a_hang_is_tle_however_crowded_another_cpu_is() {
+    host::have_cpus_alone();
+    let (cpu, other) = (host::first_cpu(), host::last_cpu());
+    assert_ne!(cpu, other, "it takes two CPUs");
+    let config = format!("cpus = [{cpu}]\nretries = 0");
+    let daemon = Setup { ordinary_user: true, config, slots: Some(1), ..Setup::default() }.start();
+    let _load = host::Load::on(other, 3);
+    let report = daemon.judge_program("hangs_once_its_child_has_worked", "--wall 2s");
+    assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "wall_limit"}]}));
 }
 
 #[test]

@@ -95,6 +95,7 @@ PROGRAM(computes_in_three_children) { for (int i = 0; i < 3; i++) spawn(computes
 PROGRAM(computes_in_children_that_nobody_reaps) { signal(SIGCHLD, SIG_IGN); for (int i = 0; i < 4; i++) { spawn(computes_for_400_ms); await_children(); } }
 PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins); spins(); }
 static void compute_for_20_ms(void) { compute(0.02); }
+PROGRAM(hangs_once_its_child_has_worked) { spawn(computes_for_400_ms); await_children(); sleeps(); }
 PROGRAM(spins_in_one_brief_child_after_another) { for (int i = 0; i < 1000; i++) { spawn(compute_for_20_ms); await_children(); } }
 PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 

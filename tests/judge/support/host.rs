@@ -67,6 +67,11 @@ pub fn first_cpu() -> usize {
     (0..).find(|&cpu| allowed.is_set(cpu)).unwrap()
 }
 
+pub fn last_cpu() -> usize {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    (0..rustix::thread::CpuSet::MAX_CPU).rfind(|&cpu| allowed.is_set(cpu)).unwrap()
+}
+
 /// Other work on one CPU, until it is dropped.
 pub struct Load(Vec<Child>);
 

@@ -28,7 +28,7 @@ impl Limits {
     /// The kernel checks RLIMIT_CPU against the timer ticks that found a process running. Beside one other
     /// busy task, they can be twice its exact time. This is the count at which the supervisor steps in.
     pub fn most_ticks(&self) -> Time {
-        Time::from_micros(self.cpu.micros().saturating_mul(2).saturating_add(1_000_000))
+        Time::from_micros(self.cpu.micros().saturating_add(self.cpu.micros().max(1_000_000)))
     }
 
     /// The hard RLIMIT_CPU in seconds. The soft one is a second less, and so a second above `most_ticks`.
@@ -230,6 +230,14 @@ mod tests {
             (limits.cpu, limits.wall, limits.memory, limits.output),
             (Time::from_millis(300), Time::from_millis(1_600), Size::mib(64), Size::mib(64))
         );
+    }
+
+    #[test]
+    fn ticks_may_run_ahead_by_the_cpu_limit_or_a_second_and_the_backstop_lies_beyond() {
+        for (cpu, ticks, hard) in [(100, 1_100, 4), (1_000, 2_000, 4), (1_200, 2_400, 5), (2_000, 4_000, 6)] {
+            let limits = stated(&format!("cpu = '{cpu}ms'")).resolve().unwrap();
+            assert_eq!((limits.most_ticks(), limits.cpu_backstop_secs()), (Time::from_millis(ticks), hard));
+        }
     }
 
     #[test]

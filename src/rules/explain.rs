@@ -38,7 +38,7 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
             evidence.cpu_wait.unwrap_or_default()
         ),
         Cause::CpuLimit if killed_for(KillReason::Cpu) && evidence.cpu_ticks.is_some() => {
-            format!("{}, over twice the {cpu} CPU limit", killed_for_ticks(evidence))
+            format!("{}, at least twice the {cpu} CPU limit", killed_for_ticks(evidence))
         }
         Cause::CpuLimit if killed_for(KillReason::Cpu) => {
             format!("killed at the {cpu} CPU limit (used {})", evidence.cpu)

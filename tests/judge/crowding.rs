@@ -9,7 +9,7 @@ use crate::support::{Daemon, Folder, Setup, assert_has, host};
 
 fn assert_killed_for_ticks(case: &Value, words: &str) {
     assert_has(case, json!({"signal": 9, "evidence": {"killed_for": "cpu_limit"}}));
-    assert!(case["evidence"]["cpu_ticks_ms"].as_f64() >= Some(5000.0), "{case}");
+    assert!(case["evidence"]["cpu_ticks_ms"].as_f64() >= Some(4000.0), "{case}");
     assert!(case["explanation"].as_str().unwrap().contains(words), "{case}");
 }
 
@@ -26,7 +26,7 @@ fn a_program_cannot_earn_a_je_by_timing_its_sleeps_to_the_ticks() {
     for daemon in Setup::each_kind().map(Setup::start) {
         let report = daemon.judge_program("has_a_child_that_runs_only_at_ticks", "--cpu 2s --wall 30s");
         assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit"}]}));
-        assert_killed_for_ticks(&report["cases"][0], "over twice the 2 s CPU limit");
+        assert_killed_for_ticks(&report["cases"][0], "at least twice the 2 s CPU limit");
     }
 }
 

@@ -30,7 +30,7 @@ fn five_deaths_by_sigkill_get_five_explanations() {
             json!({"killed_for": "wall_limit", "oom_kill": 0}),
             "killed at the 500 ms wall deadline",
         ),
-        (rlimit, "TLE", "cpu_limit", json!({"killed_for": null, "oom_kill": 0}), "hard RLIMIT_CPU of 7 s"),
+        (rlimit, "TLE", "cpu_limit", json!({"killed_for": null, "oom_kill": 0}), "hard RLIMIT_CPU of 6 s"),
         (
             own_memory,
             "MLE",

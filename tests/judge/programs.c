@@ -221,7 +221,7 @@ static int limited(int resource, rlim_t soft, rlim_t hard) {
 }
 
 PROGRAM(has_its_rlimits) {
-    REQUIRE(limited(RLIMIT_CPU, 5, 6) && limited(RLIMIT_FSIZE, 4097, 4097) && limited(RLIMIT_NOFILE, 20, 20));
+    REQUIRE(limited(RLIMIT_CPU, 4, 5) && limited(RLIMIT_FSIZE, 4097, 4097) && limited(RLIMIT_NOFILE, 20, 20));
     REQUIRE(limited(RLIMIT_STACK, 48 * MIB, 48 * MIB) && limited(RLIMIT_AS, RLIM_INFINITY, RLIM_INFINITY));
     REQUIRE(limited(RLIMIT_CORE, 1, 1) || limited(RLIMIT_CORE, 0, 0));
 }

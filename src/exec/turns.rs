@@ -93,7 +93,7 @@ impl Turns {
 }
 
 fn doing(thread: &Path) -> Option<Doing> {
-    let state = || procfs::read(thread.join("stat"))?.rsplit_once(") ")?.1.chars().next();
+    let state = || procfs::state(thread);
     let (before, place, after) = (state()?, procfs::read(thread.join("wchan")).unwrap_or_default(), state()?);
     let is_in = |names: &[&str]| names.iter().any(|name| place.contains(name));
     Some(match (before, after) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
-use super::waits::{Schedule, Waits};
+use super::waits::{Schedule, Thread, Waits};
 use crate::cgroup::Group;
 use crate::model::Time;
 use crate::sys::launch::Init;
@@ -57,11 +57,12 @@ impl<'a> Usage<'a> {
         let processes = self.processes()?;
         let read = |thread: PathBuf| {
             let id = thread.file_name()?.to_str()?.parse().ok()?;
-            Some((id, Schedule::parse(&procfs::read(thread.join("schedstat"))?)?))
+            let is_asleep = procfs::state(&thread)? != 'R';
+            Some(Thread { id, is_asleep, schedule: Schedule::parse(&procfs::read(thread.join("schedstat"))?)? })
         };
-        let threads = processes.iter().copied().flat_map(procfs::threads).filter_map(read).collect();
+        let threads: Vec<_> = processes.iter().copied().flat_map(procfs::threads).filter_map(read).collect();
         let cpu = self.group.map_or_else(|| Ok(self.cpu_of(processes)), Group::cpu)?;
-        self.waits.see(threads, cpu);
+        self.waits.see(&threads, cpu);
         Ok(cpu)
     }
 

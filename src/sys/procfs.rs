@@ -1,7 +1,7 @@
 //! Reads processes from `/proc`. A process can vanish between any two reads, so absence is no error.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
@@ -14,7 +14,7 @@ pub fn number(text: &str, key: &str) -> Option<u64> {
 }
 
 /// A file as text. A program chooses its own name and its files' names, so they need not be UTF-8.
-pub fn read(path: impl AsRef<std::path::Path>) -> Option<String> {
+pub fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }
 
@@ -28,6 +28,11 @@ pub fn read_again(file: &fs::File) -> std::io::Result<String> {
 /// The `/proc` folder of each of a process's threads.
 pub fn threads(pid: Pid) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The letter that says what a thread is doing: `R` if it has a CPU or waits for one.
+pub fn state(thread: &Path) -> Option<char> {
+    read(thread.join("stat"))?.rsplit_once(") ")?.1.chars().next()
 }
 
 /// The fields of `stat` that follow the process's name, so that field 3 of proc(5) is at index 0.

@@ -1,6 +1,6 @@
 //! Other work on the host is not held against a program, even where it skews the ticks behind RLIMIT_CPU.
 //!
-//! These need a CPU that is not emulated, and a kernel that has pressure figures and counts by ticks (no `nohz_full`).
+//! These need two CPUs that are not emulated, and a kernel that has pressure figures and counts by ticks (no `nohz_full`).
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn a_death_by_the_backstop_while_the_supervisor_is_held_up_is_je() {
 }
 
 #[test]
-fn the_waiting_of_processes_that_have_exited_counts_with_a_cgroup_and_without() {
+fn the_waits_of_threads_that_work_in_turn_add_up_with_a_cgroup_and_without() {
     host::have_cpus_alone();
     let cpu = host::first_cpu();
     for ordinary_user in [false, true] {
@@ -47,8 +47,10 @@ fn the_waiting_of_processes_that_have_exited_counts_with_a_cgroup_and_without() 
         let daemon = Setup { ordinary_user, config, slots: Some(1), ..Setup::default() }.start();
         // A CPU on which nothing waits would thin out any figure for the whole host.
         let _load = [host::Load::on(cpu, 3), host::Load::on(host::last_cpu(), 1)];
-        let report = daemon.judge_program("spins_in_one_brief_child_after_another", "--cpu 2s --wall 2s");
-        assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
+        for program in ["spins_in_one_brief_child_after_another", "spins_in_eight_threads_by_turns"] {
+            let report = daemon.judge_program(program, "--cpu 2s --wall 2s --pids 16");
+            assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
+        }
     }
 }
 

@@ -10,6 +10,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,6 +98,9 @@ PROGRAM(spins_in_six_threads) { for (int i = 0; i < 5; i++) start_thread(spins);
 static void compute_for_20_ms(void) { compute(0.02); }
 PROGRAM(hangs_once_its_child_has_worked) { spawn(computes_for_400_ms); await_children(); sleeps(); }
 PROGRAM(spins_in_one_brief_child_after_another) { for (int i = 0; i < 1000; i++) { spawn(compute_for_20_ms); await_children(); } }
+static sem_t turn;
+static void compute_in_turn(void) { sem_wait(&turn); compute(0.2); sem_post(&turn); sleeps(); }
+PROGRAM(spins_in_eight_threads_by_turns) { for (int i = 0; i < 8; i++) start_thread(compute_in_turn); usleep(50000); sem_post(&turn); sleeps(); }
 PROGRAM(closes_its_output_and_sleeps) { close(1); close(2); sleeps(); }
 
 /* The timer ticks by which the kernel checks RLIMIT_CPU */

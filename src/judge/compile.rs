@@ -34,6 +34,7 @@ impl Judge {
         errand: &Errand,
     ) -> Result<Compiled> {
         let compile = async {
+            let recipe = &block_in_place(|| recipe.snapshot(&self.store.blobs))?;
             if let Some(header) = self.header_for(toolchain, recipe, errand).await {
                 let compiled = self.compile(toolchain, recipe, Some(header), errand).await?;
                 // The header can only save time, so any other failure is for the plain command to confirm.
@@ -101,10 +102,9 @@ impl Judge {
         }
         let compiled = Box::pin(compile).await?;
         block_in_place(|| {
-            // The key has to name the toolchain and the sources that made it.
+            // The key has to name the toolchain that made it.
             if let Some(folder) = &compiled.folder
                 && toolchain.is_unchanged()
-                && recipe.blobs.iter().all(|&blob| self.store.blobs.verify(blob).is_ok())
                 && let Err(error) =
                     self.builds.keep(key, &folder.build, compiled.report.clone(), settings.config.build_cache)
             {

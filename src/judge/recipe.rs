@@ -1,12 +1,11 @@
 //! Which files go into a compile, under which names (docs/languages.md).
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::model::{
     Build, Candidate, Digest, Encoding, Language, Program, SourceFile, Step, check_file_name, check_files, extension,
@@ -27,10 +26,10 @@ pub struct Recipe {
     pub defines: Vec<String>,
     /// Of all the above, with each file's content.
     pub digest: Digest,
-    /// Those that its files are, or were made from.
-    pub blobs: Vec<Digest>,
-    /// An entry that is no blob.
-    _written: Option<Arc<NamedTempFile>>,
+    /// Those of its files that are in the store.
+    blobs: BTreeMap<String, Digest>,
+    /// The others.
+    written: Vec<Arc<TempPath>>,
 }
 
 /// A program's files with the entry first, and with a name only where that can matter.
@@ -76,28 +75,19 @@ pub fn arrange(
 impl Recipe {
     /// For a program that is in its folder already.
     pub fn of_entry(name: &str) -> Self {
-        let (files, sources, defines, blobs) = Default::default();
+        let (files, sources, defines, blobs, written) = Default::default();
         let (entry, digest) = (name.to_owned(), Digest::of(name.as_bytes()));
-        Self { files, entry, sources, defines, digest, blobs, _written: None }
+        Self { files, entry, sources, defines, digest, blobs, written }
     }
 
     /// For a source of the judge's own.
     pub fn of_text(name: &str, text: &str, temporary: &Path) -> Result<Self> {
-        let file = NamedTempFile::new_in(temporary).and_then(|file| fs::write(&file, text).map(|()| file));
-        let file = file.step(format_args!("write {name}"))?;
-        let (files, sources) = ([(name.to_owned(), file.path().to_owned())].into(), vec![name.to_owned()]);
+        let file = write(text.as_bytes(), temporary).step(format_args!("write {name}"))?;
+        let (files, sources) = ([(name.to_owned(), file.to_path_buf())].into(), vec![name.to_owned()]);
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding.field("name", name).field("text", text);
         let (entry, digest) = (name.to_owned(), encoding.finish());
-        Ok(Self {
-            files,
-            entry,
-            sources,
-            defines: Vec::new(),
-            digest,
-            blobs: Vec::new(),
-            _written: Some(Arc::new(file)),
-        })
+        Ok(Self { files, entry, sources, defines: Vec::new(), digest, blobs: BTreeMap::new(), written: vec![file] })
     }
 
     pub fn new(
@@ -108,18 +98,18 @@ impl Recipe {
     ) -> Result<Self> {
         let (none, name) = (Build::default(), |file: &SourceFile| file.name.clone().unwrap_or(language.source.clone()));
         let (build, entry) = (build.unwrap_or(&none), name(&candidate.files[0]));
-        let mut files: BTreeMap<_, _> =
-            candidate.files.iter().map(|file| (name(file), blobs.path(file.content))).collect();
-        let wrap = || {
-            let mut whole = NamedTempFile::new_in(temporary)?;
-            whole.write_all(build.prepend.as_bytes())?;
-            let own = fs::read(&files[&entry])?;
-            whole.write_all(own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own))?;
-            whole.write_all(build.append.as_bytes()).map(|()| whole)
-        };
-        let is_wrapped = !build.prepend.is_empty() || !build.append.is_empty();
-        let wrapped = is_wrapped.then(wrap).transpose().step("wrap the source")?;
-        files.extend(wrapped.iter().map(|whole| (entry.clone(), whole.path().to_owned())));
+        let mut stored: BTreeMap<_, _> = candidate.files.iter().map(|file| (name(file), file.content)).collect();
+        let mut files: BTreeMap<_, _> = stored.iter().map(|(name, blob)| (name.clone(), blobs.path(*blob))).collect();
+        let mut written = Vec::new();
+        if !build.prepend.is_empty() || !build.append.is_empty() {
+            let own = blobs.read(candidate.files[0].content).step("wrap the source")?;
+            let own = own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own);
+            let whole = [build.prepend.as_bytes(), own, build.append.as_bytes()].concat();
+            let whole = write(&whole, temporary).step("wrap the source")?;
+            stored.remove(&entry);
+            files.insert(entry.clone(), whole.to_path_buf());
+            written.push(whole);
+        }
 
         let compiled = files.keys().chain(build.files.keys().filter(|_| !build.headers_only));
         let mut sources: Vec<_> = compiled.filter(|path| **path == entry || language.reads(path)).cloned().collect();
@@ -127,7 +117,10 @@ impl Recipe {
         sources.dedup();
         // A header must not take the place of a source that the judge has named.
         let added = build.files.iter().filter(|(path, _)| **path != entry || candidate.files[0].name.is_some());
-        files.extend(added.map(|(path, content)| (path.clone(), blobs.path(*content))));
+        for (path, &blob) in added {
+            stored.insert(path.clone(), blob);
+            files.insert(path.clone(), blobs.path(blob));
+        }
         let (entry, defines) = (build.entry.clone().unwrap_or(entry), build.defines.clone());
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding
@@ -135,7 +128,22 @@ impl Recipe {
             .field("build", serde_json::to_string(build).step("describe a build")?)
             .each("file", files.keys())
             .each("source", &sources);
-        let blobs = candidate.files.iter().map(|file| file.content).chain(build.files.values().copied()).collect();
-        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), blobs, _written: wrapped.map(Arc::new) })
+        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), blobs: stored, written })
     }
+
+    /// With checked copies in place of its blobs. A build outlasts its run, so it must be of just what `digest` names.
+    pub fn snapshot(&self, blobs: &Blobs) -> Result<Self> {
+        let mut snapshot = self.clone();
+        for (name, blob) in std::mem::take(&mut snapshot.blobs) {
+            let copy = blobs.copy(blob).step("copy a source")?;
+            snapshot.files.insert(name, copy.to_path_buf());
+            snapshot.written.push(Arc::new(copy));
+        }
+        Ok(snapshot)
+    }
+}
+
+fn write(content: &[u8], temporary: &Path) -> io::Result<Arc<TempPath>> {
+    let file = NamedTempFile::new_in(temporary)?.into_temp_path();
+    fs::write(&file, content).map(|()| Arc::new(file))
 }

@@ -33,6 +33,10 @@ impl Digest {
         }
     }
 
+    pub(crate) fn bytes(&self) -> [u8; 32] {
+        self.0
+    }
+
     pub fn hex(&self) -> String {
         let mut digits = vec![0; 64];
         hex::encode_to_slice(self.0, &mut digits).expect("each byte has two digits");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
 use super::holds::{Hold, Holds};
@@ -87,7 +87,15 @@ impl Blobs {
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         self.open_verified(digest)?.read_to_end(&mut bytes).map_err(|source| self.error(source))?;
-        Ok(bytes)
+        self.confirm(digest, Digest::of(&bytes)).map(|()| bytes)
+    }
+
+    /// A temporary file that is known to have its content, whatever becomes of the blob.
+    pub fn copy(&self, digest: Digest) -> Result<TempPath, Error> {
+        let mut blob = self.open_verified(digest)?;
+        let mut copy = self.start()?;
+        io::copy(&mut blob, &mut copy).map_err(|source| self.error(source))?;
+        self.confirm(digest, copy.digest()).map(|()| copy.file.into_temp_path())
     }
 
     pub fn start(&self) -> Result<NewBlob<'_>, Error> {
@@ -138,6 +146,11 @@ impl Blobs {
         })
     }
 
+    /// A blob that was misread is hashed again, so that it is no longer taken to be sound.
+    fn confirm(&self, digest: Digest, found: Digest) -> Result<(), Error> {
+        if found == digest { Ok(()) } else { self.hash_again(digest).and(Err(Error::Unsound(digest))) }
+    }
+
     /// Dates a blob anew if it is known to be sound. Replacing it would fail a sandbox that is about to mount it.
     fn renew(&self, digest: Digest) -> io::Result<Option<File>> {
         let Ok(file) = File::open(self.path(digest)) else { return Ok(None) };
@@ -165,7 +178,7 @@ impl NewBlob<'_> {
     /// It replaces a blob that is there, which mends damage, unless that one is known to be sound. Either way it
     /// writes and syncs as much, so the time taken does not tell whether one was.
     pub fn keep(self, hold: &Hold) -> Result<Digest, Error> {
-        static SHELVING: Mutex<()> = Mutex::new(());
+        static SHELVES: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
         let (digest, blobs) = (self.digest(), self.blobs);
         hold.add(digest);
         let shelf = blobs.shelf(digest);
@@ -174,15 +187,13 @@ impl NewBlob<'_> {
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
             date(self.file.as_file())?;
             self.file.as_file().sync_all()?;
-            // Nobody may find a new shelf before its name is synced.
-            let shelving = lock(&SHELVING);
+            // Nobody may find a new shelf before its name is synced, or a new blob before it is known to be sound.
+            let _alone = lock(&SHELVES[usize::from(digest.bytes()[0])]);
             if !shelf.exists() {
                 fs::create_dir_all(&shelf)?;
                 File::open(&blobs.folder)?.sync_all()?;
             }
-            let renewed = blobs.renew(digest)?;
-            drop(shelving);
-            if let Some(file) = renewed {
+            if let Some(file) = blobs.renew(digest)? {
                 return file.sync_all();
             }
             let stamp = Stamp::of(digest, &self.file.persist(blobs.path(digest))?.metadata()?);

@@ -34,7 +34,8 @@ impl Stamp {
         }
         let place = [file.dev(), file.ino(), file.size()].map(u64::to_ne_bytes);
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_ne_bytes);
-        let hash = Sha256::new().chain_update(digest.hex()).chain_update([&place[..], &times].concat().as_flattened());
+        let hash =
+            Sha256::new().chain_update(digest.bytes()).chain_update([&place[..], &times].concat().as_flattened());
         hash.finalize().first_chunk().copied().map(Self)
     }
 }

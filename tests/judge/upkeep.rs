@@ -140,6 +140,21 @@ fn a_blob_that_is_sent_again_stays_the_file_that_sandboxes_mount_but_counts_as_n
 }
 
 #[test]
+fn a_blob_that_several_send_at_once_is_never_replaced() {
+    let daemon = Daemon::start();
+    for content in (0..40).map(|number| number.to_string()) {
+        let send = || {
+            assert!(
+                daemon.http(&format!("PUT /v1/blobs/sha256:{}", sha256(content.as_bytes())), &*content).status < 300
+            );
+            fs::File::open(daemon.blob(&content)).unwrap()
+        };
+        let files = std::thread::scope(|threads| [(); 8].map(|()| threads.spawn(send)).map(|it| it.join().unwrap()));
+        assert_eq!(files.map(|file| file.metadata().unwrap().nlink()), [1; 8]);
+    }
+}
+
+#[test]
 fn check_finds_each_kind_of_damage_to_the_database() {
     for (damage, fault) in [
         ("DELETE FROM runs", "a reference leads nowhere: results to runs"),

@@ -8,7 +8,6 @@ use std::time::Duration;
 use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
 use serde_json::{Value, json};
 
-use crate::binding::sha256;
 use crate::support::bank::id;
 use crate::support::{Daemon, Folder, Setup, assert_has, entries, eventually, host};
 
@@ -170,18 +169,19 @@ fn a_build_is_of_the_sound_source_whatever_becomes_of_its_blob_meanwhile() {
     let source = "#include <a.h>\nsleep 42 || echo sound >mark";
     for (is_mended_in_time, verdict) in [(true, "AC"), (false, "JE")] {
         let daemon = Daemon::with_config(&config);
-        let mend = || daemon.http(&format!("PUT /v1/blobs/sha256:{}", sha256(source.as_bytes())), source);
         std::thread::scope(|threads| {
             let run = threads.spawn(|| execute(&daemon, source, Value::Null));
             let header = host::await_command(daemon.pid(), "sleep 41 ");
             crate::upkeep::overwrite(&daemon.blob(source), &source.replace("sound", "damaged"));
             host::signal(header.pid, SIGTERM);
             let compiler = host::await_command(daemon.pid(), "sleep 42 ");
-            is_mended_in_time.then(mend);
+            if is_mended_in_time {
+                daemon.upload(source);
+            }
             host::signal(compiler.pid, SIGTERM);
             assert_has(&run.join().unwrap(), json!({"verdict": verdict}));
         });
-        mend();
+        daemon.upload(source);
         let later = execute(&daemon, source, Value::Null);
         assert_has(&later, json!({"compile": {"cached": true}, "cases": [{"stdout": "sound\n"}]}));
     }

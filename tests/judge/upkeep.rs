@@ -129,7 +129,7 @@ fn a_blob_that_is_damaged_during_a_run_is_je_too() {
 fn a_blob_that_is_sent_again_stays_the_file_that_sandboxes_mount_but_counts_as_new() {
     let daemon = Daemon::start();
     let send = || {
-        assert!(daemon.http(&format!("PUT /v1/blobs/sha256:{}", sha256(b"7")), "7").status < 300);
+        daemon.upload("7");
         // While it is open, no other file can get its inode.
         let file = fs::File::open(daemon.blob("7")).unwrap();
         (file.metadata().unwrap(), file)
@@ -144,9 +144,7 @@ fn a_blob_that_several_send_at_once_is_never_replaced() {
     let daemon = Daemon::start();
     for content in (0..40).map(|number| number.to_string()) {
         let send = || {
-            assert!(
-                daemon.http(&format!("PUT /v1/blobs/sha256:{}", sha256(content.as_bytes())), &*content).status < 300
-            );
+            daemon.upload(&content);
             fs::File::open(daemon.blob(&content)).unwrap()
         };
         let files = std::thread::scope(|threads| [(); 8].map(|()| threads.spawn(send)).map(|it| it.join().unwrap()));

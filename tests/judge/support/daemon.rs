@@ -141,6 +141,11 @@ impl Daemon {
         self.setup.state(&self.folder).into()
     }
 
+    pub fn upload(&self, content: &str) {
+        let hex = crate::binding::sha256(content.as_bytes());
+        assert_eq!(self.http(&format!("PUT /v1/blobs/sha256:{hex}"), content).status, 204);
+    }
+
     /// Where the blob with this content is.
     pub fn blob(&self, content: &str) -> PathBuf {
         let hex = crate::binding::sha256(content.as_bytes());

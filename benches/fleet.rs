@@ -1,5 +1,6 @@
 //! What a second worker gains, and where a coordinator saturates (docs/benchmarks.md).
 
+#[expect(dead_code, reason = "only the soak uses TCP")]
 mod support;
 #[expect(dead_code, reason = "it has no row of some kinds")]
 #[path = "speed/table.rs"]

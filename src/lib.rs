@@ -1,47 +1,67 @@
 //! A judging daemon that says why each program stopped, and what each verdict is valid for.
 //!
-//! The product is two binaries and their socket; the library offers only their entry points.
-//! Each module imports only from those above it (docs/architecture.md):
+//! The product is two binaries and their socket. The library offers only their entry points.
+//!
+//! A module imports only from the modules below it in this table, and a test checks that. docs/architecture.md follows a
+//! run through them.
 //!
 //! | module | its job |
 //! |---|---|
-//! | `model` | digests, limits, oracles, evidence, reports and records: data only |
+//! | `ctl` | `judgectl`'s commands, and their output on the terminal |
+//! | `daemon` | the daemon's process: start, reload, stop, systemd, logs and the doctor |
+//! | `http` | listeners, authentication, the routes under `/v1`, and error replies |
+//! | `verify` | checks a package against its example solutions; time limits, lint and mutants |
+//! | `eval` | judges a file of generated solutions, and computes pass@k |
+//! | `client` | talks to a daemon over its socket |
+//! | `service` | what a principal may do: problems, runs, reviews, results and budgets |
+//! | `fleet` | coordinators and workers on NATS, as another executor for the scheduler; it needs the feature `fleet` |
+//! | `scheduler` | the durable queue, which starts runs on an executor and stores their reports |
+//! | `engine` | a plan in, a report out: slots, cases, checkers and function tasks |
+//! | `build` | compiles, and the cache of builds |
+//! | `toolchain` | finds toolchains, and identifies them by their content |
+//! | `exec` | one execution in, its evidence out |
+//! | `store` | SQLite and blobs; backup, check and garbage collection |
+//! | `import` | reads problem packages and the rows of benchmarks |
+//! | `config` | the daemon's settings |
+//! | `api` | the types that cross the socket |
+//! | `sandbox` | namespaces, mounts, uids and seccomp |
+//! | `cgroup` | delegation, limits and counters |
+//! | `drivers` | the programs that call a candidate in a problem with a signature, and starter code |
+//! | `rules` | pure decisions: causes, comparison, scores, acceptance and what changed |
+//! | `model` | data: digests, limits, oracles, evidence, reports and records |
+//! | `sys` | raw system calls, and the start of init and the program; the only `unsafe` |
+//! | `text` | turns the bytes of users' files into text |
+//! | `crypto` | the cryptography that TLS uses |
 //! | `messages` | the journal's message ids |
-//! | `sys` | raw system calls, and the start of init and the program: the only `unsafe` |
-//! | `rules` | attribution, comparison, scores, acceptance and what changed: pure |
-//! | `config`, `api`, `import` | the config; wire types; formats of problems and tasks |
-//! | `cgroup`, `sandbox` | delegation and counters; mounts, uids and seccomp |
-//! | `store` | blobs, runs and the ledger's tables; backup, check and collection |
-//! | `exec` | one execution in, evidence out |
-//! | `judge` | the queue, toolchains, compiles and kept builds, cases, checkers, function tasks, slots and metrics |
-//! | `ledger` | what callers may do: problems, runs, reviews, results and budgets |
-//! | `fleet` | coordinators and workers, on NATS; only with the feature `fleet` |
-//! | `daemon` | the process: connections, routes, callers, signals, systemd and logs |
-//! | `client` | the socket client |
-//! | `verify` | a package against its labels; time limits, lint and mutants |
-//! | `ctl` | commands and rendering |
-
-// What only `fleet` uses is checked in the build that has it.
-#![cfg_attr(not(feature = "fleet"), allow(dead_code, unused_imports))]
+//! | `error` | the general error for a failed step |
 
 mod api;
+mod build;
 mod cgroup;
 mod client;
 mod config;
+mod crypto;
 mod ctl;
 mod daemon;
+mod drivers;
+mod engine;
+mod error;
+mod eval;
 mod exec;
-#[cfg(feature = "fleet")]
+#[cfg_attr(not(feature = "fleet"), path = "fleet/absent.rs")]
 mod fleet;
+mod http;
 mod import;
-mod judge;
-mod ledger;
 mod messages;
 mod model;
 mod rules;
 mod sandbox;
+mod scheduler;
+mod service;
 mod store;
 mod sys;
+mod text;
+mod toolchain;
 mod verify;
 
 use std::process::ExitCode;
@@ -61,7 +81,7 @@ fn start(main: fn() -> ExitCode) -> ExitCode {
     sys::keep_exit_statuses();
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
         Some(exec::LAUNCHER_ROLE) => exec::launcher_main(),
-        Some(judge::PROBE_ROLE) => judge::probe_main(&std::env::args().skip(2).collect::<Vec<_>>()),
+        Some(daemon::PROBE_ROLE) => daemon::probe_main(&std::env::args().skip(2).collect::<Vec<_>>()),
         Some(daemon::PRIVATE_ROLE) => daemon::private_main(),
         _ => main(),
     }

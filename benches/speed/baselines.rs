@@ -12,9 +12,9 @@ use crate::table::millis;
 const BOX: &str = "9";
 
 /// A folder of programs and cases.
-pub struct Desk(TempDir);
+pub struct Workspace(TempDir);
 
-/// A way to run the desk's `SUM`.
+/// A way to run the workspace's `SUM`.
 pub struct Runner {
     pub name: &'static str,
     command: Vec<String>,
@@ -25,14 +25,14 @@ pub fn source(program: &str) -> String {
     format!("#define {program}\n{}", include_str!("programs.c"))
 }
 
-impl Desk {
+impl Workspace {
     pub fn new() -> Self {
-        let desk = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let workspace = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         for program in ["SUM", "COPY", "ASK", "REPLY"] {
-            desk.write("main.c", source(program));
-            desk.shell(&format!("gcc -O2 -static -pthread main.c -o {program}"));
+            workspace.write("main.c", source(program));
+            workspace.shell(&format!("gcc -O2 -static -pthread main.c -o {program}"));
         }
-        desk
+        workspace
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -90,17 +90,17 @@ impl Desk {
 
 impl Runner {
     /// The output is thrown away, and nothing is compared or stored.
-    pub fn once(&self, desk: &Desk, case: usize) -> f64 {
+    pub fn once(&self, workspace: &Workspace, case: usize) -> f64 {
         millis(|| {
-            let input = File::open(desk.path(format!("{case}.in"))).unwrap();
+            let input = File::open(workspace.path(format!("{case}.in"))).unwrap();
             let status =
                 Command::new(&self.command[0]).args(&self.command[1..]).stdin(input).stdout(Stdio::null()).status();
             assert!(status.unwrap().success(), "{}", self.name);
         })
     }
 
-    pub fn per_case(&self, desk: &Desk, cases: usize, at_once: usize) -> f64 {
-        let share = |first| (first..cases).step_by(at_once).map(|case| self.once(desk, case)).sum::<f64>();
+    pub fn per_case(&self, workspace: &Workspace, cases: usize, at_once: usize) -> f64 {
+        let share = |first| (first..cases).step_by(at_once).map(|case| self.once(workspace, case)).sum::<f64>();
         let all = || std::thread::scope(|scope| (0..at_once).for_each(|first| drop(scope.spawn(move || share(first)))));
         millis(all) / cases as f64
     }

@@ -3,6 +3,8 @@
 //! Arguments choose among the parts in `PARTS`.
 
 mod baselines;
+mod languages;
+#[expect(dead_code, reason = "only the soak uses TCP")]
 #[path = "../support/mod.rs"]
 mod support;
 mod table;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use self::baselines::{Desk, source};
+use self::baselines::{Workspace, source};
 use self::support::{Connection, Daemon};
 use self::table::Bound::{Faster, Within};
 use self::table::{Table, by_turns, millis, percentile};
@@ -24,7 +26,7 @@ const REQUESTS: usize = 200;
 
 type Part = fn(&mut Bench);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 10] = [
     ("cases", cases),
     ("request", one_request),
     ("compile", new_source),
@@ -32,10 +34,13 @@ const PARTS: [(&str, Part); 7] = [
     ("dialogue", dialogue),
     ("scale", scale),
     ("kill", overrun),
+    ("go", languages::new_go_source),
+    ("languages", languages::in_turn),
+    ("packages", languages::packages),
 ];
 
 struct Bench {
-    desk: Desk,
+    workspace: Workspace,
     one_slot: Judge,
     two_slots: Judge,
     table: Table,
@@ -48,7 +53,11 @@ struct Judge {
 
 impl Judge {
     fn start(slots: usize) -> Self {
-        let daemon = Daemon::start(&format!("slots = {slots}\nclient_timeout = '1h'"));
+        Self::with_config(slots, "")
+    }
+
+    fn with_config(slots: usize, config: &str) -> Self {
+        let daemon = Daemon::start(&format!("slots = {slots}\nclient_timeout = '1h'\n{config}"));
         Self { client: daemon.connect(), daemon }
     }
 
@@ -113,17 +122,17 @@ fn sum_case(case: usize) -> (String, String) {
     (format!("{case} {}\n", case * 2), format!("{}\n", case * 3))
 }
 
-fn cases(Bench { desk, one_slot, two_slots, table }: &mut Bench) {
-    let (sum, bare, desk) = (source("SUM"), desk.bare(), &*desk);
+fn cases(Bench { workspace, one_slot, two_slots, table }: &mut Bench) {
+    let (sum, bare, workspace) = (source("SUM"), workspace.bare(), &*workspace);
     one_slot.store_sums("sums", CASES);
     two_slots.store_sums("sums", CASES);
-    let peers = desk.peers();
-    let mut of_peers: Vec<_> = peers.iter().map(|peer| move || peer.per_case(desk, CASES, 1)).collect();
+    let peers = workspace.peers();
+    let mut of_peers: Vec<_> = peers.iter().map(|peer| move || peer.per_case(workspace, CASES, 1)).collect();
     let own: [&mut dyn FnMut() -> f64; 4] = [
         &mut || one_slot.per_case("sums", ("sum.c", &sum)),
-        &mut || bare.per_case(desk, CASES, 1),
+        &mut || bare.per_case(workspace, CASES, 1),
         &mut || two_slots.per_case("sums", ("sum.c", &sum)),
-        &mut || bare.per_case(desk, CASES, 2),
+        &mut || bare.per_case(workspace, CASES, 2),
     ];
     let times = by_turns(&mut own.into_iter().chain(of_peers.iter_mut().map(|peer| peer as _)).collect::<Vec<_>>());
     table.ratio("a case at 1 slot, against a bare loop", times[0], times[1], Within(2.5));
@@ -133,20 +142,20 @@ fn cases(Bench { desk, one_slot, two_slots, table }: &mut Bench) {
     }
 }
 
-fn one_request(Bench { desk, one_slot, table, .. }: &mut Bench) {
+fn one_request(Bench { workspace, one_slot, table, .. }: &mut Bench) {
     one_slot.store_sums("sum", 1);
     let (sum, median) = (source("SUM"), |once: &mut dyn FnMut() -> f64| percentile((0..REQUESTS).map(|_| once()), 50));
-    for peer in desk.peers() {
+    for peer in workspace.peers() {
         for (language, name) in [("C", "sum.c"), ("C++", "sum.cpp")] {
             let times = by_turns(&mut [&mut || median(&mut || one_slot.per_case("sum", (name, &sum))), &mut || {
-                median(&mut || peer.once(desk, 0))
+                median(&mut || peer.once(workspace, 0))
             }]);
             table.ratio(&format!("a request in {language}, against {}", peer.name), times[0], times[1], Within(1.0));
         }
     }
 }
 
-fn new_source(Bench { desk, one_slot, table, .. }: &mut Bench) {
+fn new_source(Bench { workspace, one_slot, table, .. }: &mut Bench) {
     let text = |version: usize| {
         format!(
             "#include <bits/stdc++.h>\nusing namespace std;\nint main() {{\n  long long a, b;\n  cin >> a >> b;\n  \
@@ -161,33 +170,34 @@ fn new_source(Bench { desk, one_slot, table, .. }: &mut Bench) {
         time
     };
     let times = by_turns(&mut [&mut judged, &mut || {
-        desk.write("a.cpp", theirs.next().unwrap());
-        desk.shell("g++ -O2 a.cpp -o a; for case in $(seq 0 19); do ./a <$case.in >out; cmp out $case.ans; done")
+        workspace.write("a.cpp", theirs.next().unwrap());
+        workspace.shell("g++ -O2 a.cpp -o a; for case in $(seq 0 19); do ./a <$case.in >out; cmp out $case.ans; done")
     }]);
     table.ratio("a new C++ source on 20 cases, against `g++ -O2` and a shell loop", times[0], times[1], Faster(4.0));
 }
 
-fn large_output(Bench { desk, one_slot, table, .. }: &mut Bench) {
+fn large_output(Bench { workspace, one_slot, table, .. }: &mut Bench) {
     let text: String = (0..100u64 << 16).map(|line| format!("{line:07} {:07}\n", line * 7 % 9_999_991)).collect();
-    desk.write("large.in", &text);
-    desk.write("large.ans", &text);
-    desk.shell("sync large.in large.ans");
+    workspace.write("large.in", &text);
+    workspace.write("large.ans", &text);
+    workspace.shell("sync large.in large.ans");
     let content = json!({"digest": one_slot.upload(text.as_bytes())});
     one_slot.store("large", json!({"cases": [{"name": "1", "input": content, "answer": content}]}));
     let times = by_turns(&mut [&mut || one_slot.per_case("large", ("copy.c", &source("COPY"))), &mut || {
-        let time = desk.shell("./COPY <large.in >large.out; cmp large.out large.ans");
-        std::fs::remove_file(desk.path("large.out")).map(|()| time).unwrap()
+        let time = workspace.shell("./COPY <large.in >large.out; cmp large.out large.ans");
+        std::fs::remove_file(workspace.path("large.out")).map(|()| time).unwrap()
     }]);
     table.ratio("100 MiB in and out, against a redirection and `cmp`", times[0], times[1], Within(1.3));
 }
 
-fn dialogue(Bench { desk, one_slot, table, .. }: &mut Bench) {
+fn dialogue(Bench { workspace, one_slot, table, .. }: &mut Bench) {
     let interactor = json!({"files": {"ask.c": one_slot.upload(source("ASK").as_bytes())}, "convention": "kattis"});
     let case = json!({"name": "1", "input": {"text": ""}, "answer": {"text": ""}});
     let problem = json!({"cases": [case], "limits": {"cpu": "20s"}, "judging": {"interactor": interactor}});
     one_slot.store("dialogue", problem);
-    let times =
-        by_turns(&mut [&mut || one_slot.per_case("dialogue", ("reply.c", &source("REPLY"))), &mut || desk.dialogue()]);
+    let times = by_turns(&mut [&mut || one_slot.per_case("dialogue", ("reply.c", &source("REPLY"))), &mut || {
+        workspace.dialogue()
+    }]);
     table.ratio("100,000 round trips, against plain pipes", times[0], times[1], Within(1.3));
 }
 
@@ -217,14 +227,19 @@ fn main() -> ExitCode {
         eprintln!("{unknown:?} is none of {:?}", PARTS.map(|(name, _)| name));
         return ExitCode::from(2);
     }
-    let findings = Judge::start(1).client.call("POST /v1/doctor", Value::Null).to_string();
+    let findings =
+        Judge::with_config(1, "builtin_languages = []").client.call("POST /v1/doctor", Value::Null).to_string();
     assert!(!findings.contains("get no cgroup"), "each case must pay for a cgroup, so run this as root: {findings}");
-    let mut bench =
-        Bench { desk: Desk::new(), one_slot: Judge::start(1), two_slots: Judge::start(2), table: Table::default() };
+    let mut bench = Bench {
+        workspace: Workspace::new(),
+        one_slot: Judge::start(1),
+        two_slots: Judge::start(2),
+        table: Table::default(),
+    };
     for case in 0..CASES {
         let (input, answer) = sum_case(case);
-        bench.desk.write(&format!("{case}.in"), input);
-        bench.desk.write(&format!("{case}.ans"), answer);
+        bench.workspace.write(&format!("{case}.in"), input);
+        bench.workspace.write(&format!("{case}.ans"), answer);
     }
     let (fresh, health) = (bench.two_slots.mib("VmRSS:"), bench.two_slots.client.call("GET /v1/health", Value::Null));
     println!(

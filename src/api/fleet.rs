@@ -1,18 +1,18 @@
-//! What a coordinator says of its workers, and how an admin adopts their environments.
+//! What a coordinator reports about its workers, and how an admin adopts their environments.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Act, Enforcement, Isolation, Size, ToolchainIdentity, words};
+use crate::model::{AuditInfo, Enforcement, Isolation, Size, ToolchainIdentity, words};
 
 words! {
     HostState {
         Ready = "ready",
-        /// It takes no new work, or has stopped.
+        /// The worker takes no new work, or has stopped.
         Stopping = "stopping",
-        /// Nothing has been heard from it within the deadline.
+        /// The worker has sent nothing within the deadline.
         Silent = "silent",
     }
 }
@@ -31,10 +31,10 @@ pub struct CurrentEnvironment {
     pub toolchain: ToolchainIdentity,
     pub enforcement: Enforcement,
     pub isolation: Isolation,
-    /// The worker that it was taken from.
+    /// The worker that this environment was adopted from.
     pub host: String,
-    pub adopted: Act,
-    /// How many ready workers have it.
+    pub adopted: AuditInfo,
+    /// How many ready workers have this environment.
     pub ready_hosts: usize,
 }
 
@@ -47,9 +47,9 @@ pub struct Host {
     pub busy_slots: usize,
     pub running: usize,
     pub memory_bytes: Size,
-    /// By language.
+    /// The worker's toolchain for each language.
     pub toolchains: BTreeMap<String, ToolchainIdentity>,
-    /// For each language that it gets no work in: how it differs from the current environment.
+    /// How the worker differs from the current environment, by language. It gets no work in these languages.
     pub drift: BTreeMap<String, Vec<String>>,
     /// Whether several workers use this name.
     pub shared_name: bool,
@@ -59,13 +59,13 @@ pub struct Host {
 #[serde(deny_unknown_fields)]
 pub struct AdoptRequest {
     pub host: String,
-    /// By default, all that both it and the coordinator know.
+    /// The languages to adopt. The default is every language that both the worker and the coordinator know.
     #[serde(default)]
     pub languages: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Adopted {
-    /// By language. One that was current already is left out.
+    /// The changes for each language. A language whose environment was already current is left out.
     pub changes: BTreeMap<String, Vec<String>>,
 }

@@ -1,37 +1,70 @@
-//! What crosses the socket, beside the reports of `model` (docs/protocol.md).
+//! The types that cross the socket, apart from the reports, which are in `model` (docs/protocol.md).
 
+mod fault;
 mod fleet;
+mod languages;
 mod ledger;
+mod problems;
 mod queue;
+mod runs;
+mod scores;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use fault::*;
 pub use fleet::*;
+pub use languages::*;
 pub use ledger::*;
+pub use problems::*;
 pub use queue::*;
+pub use runs::*;
+pub use scores::*;
 use serde::{Deserialize, Deserializer, Serialize, de};
+pub use tokens::*;
 use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{Object, OneOf, RefOr, Schema};
-use utoipa::{PartialSchema, ToSchema};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use crate::model::{
     Case, CaseSettings, Comparison, Digest, Enforcement, Factors, Isolation, Judging, Limits, Priority, Problem,
     Program, Report, ShownCase, Size, StatedLimits, is_default, words,
 };
+use crate::model::{Labels, Validator};
 
 pub const DEFAULT_SOCKET: &str = "/run/judged.sock";
 /// Ask for this in `Accept` to get a run as a stream of `Event`s.
 pub const EVENT_STREAM: &str = "application/x-ndjson";
 
-pub const MOST_REQUEST: Size = Size::mib(64);
-pub const MOST_BLOB: Size = Size::mib(1024);
-pub const MOST_SOURCE: Size = Size::mib(4);
-pub const MOST_CASES: usize = 100_000;
-pub const MOST_NAME: usize = 1024;
-pub const MOST_NOTE: usize = 16 << 10;
+pub const MAX_REQUEST: Size = Size::mib(64);
+/// How many values a request's JSON may have. A short value takes many times its length in memory.
+pub const MAX_JSON_VALUES: usize = 2_000_000;
+pub const MAX_BLOB: Size = Size::mib(1024);
+pub const MAX_SOURCE: Size = Size::mib(4);
+pub const MAX_CASES: usize = 100_000;
+pub const MAX_NAME: usize = 1024;
+pub const MAX_PAGE: u32 = 1_000;
+pub const MAX_NOTE: usize = 16 << 10;
 
-/// Bytes, given in place or by the digest of a blob that the daemon has.
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The most items to list. The default is 1,000.
+    #[param(minimum = 1, maximum = 1000)]
+    #[serde(default, deserialize_with = "not_empty")]
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+}
+
+/// Reads an optional query parameter. Without this, an empty value such as `limit=` would count as no value.
+fn not_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
+}
+
+/// Some bytes, given either as text or as the digest of a blob that the daemon has.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
@@ -39,7 +72,7 @@ pub enum Content {
     Digest(Digest),
 }
 
-/// A derived schema would allow other keys beside the one.
+/// This is written by hand, because a derived schema would allow other keys next to `text` or `digest`.
 impl PartialSchema for Content {
     fn schema() -> RefOr<Schema> {
         let only = |key, value| {
@@ -57,21 +90,26 @@ impl ToSchema for Content {}
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// A file name, never opened. Its extension chooses the language, and Java runs the class that it names.
+    /// A file name. The daemon never opens it. Its extension chooses the language, and in Java it names the class to
+    /// run.
     pub name: String,
     /// Give either this or `files`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Content>,
-    /// A program of several files, by relative path. `name` is then only for people.
+    /// The files of a program that has several, by relative path. `name` is then only a label.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Content>,
-    /// The one of `files` to start from.
+    /// The file in `files` that the program starts from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<String>,
 }
 
 impl Source {
-    /// `name` is a file's or a folder's.
+    pub fn contents_mut(&mut self) -> impl Iterator<Item = &mut Content> {
+        self.content.iter_mut().chain(self.files.values_mut())
+    }
+
+    /// `name` is the name of a file or of a folder.
     pub fn new(name: String, Program { files, entry, .. }: Program) -> Self {
         match files.get(&name).filter(|_| files.len() == 1) {
             Some(&only) => Self { name, content: Some(Content::Digest(only)), files: BTreeMap::new(), entry: None },
@@ -89,7 +127,7 @@ pub struct CaseContent {
     pub name: String,
     pub input: Content,
     pub answer: Content,
-    /// In a stored problem: those who only submit may see it.
+    /// Whether callers who may only submit can see this case. This matters only in a stored problem.
     #[serde(default)]
     pub sample: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -104,19 +142,22 @@ pub struct ProblemContent {
     pub comparison: Comparison,
     #[serde(default)]
     pub limits: StatedLimits,
-    /// Example solutions by path, such as `accepted/a.py`. A run makes no use of them.
+    /// Example solutions by path, such as `accepted/a.py`. A run does not use them.
     #[serde(default)]
     pub solutions: BTreeMap<String, Content>,
-    /// Checkers, groups and the like. The files that it names must be blobs already.
+    /// Checkers, groups and other settings for judging. The files that they name must already be uploaded as blobs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub judging: Judging,
-    /// By language.
+    /// How the limits are scaled for each language.
     #[serde(default, skip_serializing_if = "is_default")]
     pub factors: BTreeMap<String, Factors>,
+    /// Programs that check each input when the problem is stored. Their files must already be uploaded as blobs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validators: Vec<Validator>,
 }
 
 impl From<Problem> for ProblemContent {
-    fn from(Problem { comparison, limits, cases, solutions, judging, factors }: Problem) -> Self {
+    fn from(Problem { comparison, limits, cases, solutions, judging, factors, validators }: Problem) -> Self {
         let case = |Case { name, input, answer, sample, settings }| CaseContent {
             name,
             input: Content::Digest(input),
@@ -125,7 +166,15 @@ impl From<Problem> for ProblemContent {
             settings,
         };
         let solutions = solutions.into_iter().map(|(path, content)| (path, Content::Digest(content))).collect();
-        Self { cases: cases.into_iter().map(case).collect(), comparison, limits, solutions, judging, factors }
+        Self {
+            cases: cases.into_iter().map(case).collect(),
+            comparison,
+            limits,
+            solutions,
+            judging,
+            factors,
+            validators,
+        }
     }
 }
 
@@ -137,7 +186,8 @@ pub enum ProblemChoice {
     Given(Box<ProblemContent>),
 }
 
-/// An untagged enum would say only that nothing matched, and not which field is wrong.
+/// This is written by hand, because an untagged enum's error would say only that nothing matched, and not which field
+/// is wrong.
 impl<'de> Deserialize<'de> for ProblemChoice {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Either;
@@ -168,19 +218,58 @@ pub struct RunRequest {
     pub problem: ProblemChoice,
     pub source: Source,
     pub language: Option<String>,
-    /// These override the problem's.
+    /// These override the problem's limits.
     #[serde(default)]
     pub limits: StatedLimits,
     /// Stop at the first case that fails.
     #[serde(default)]
     pub fail_fast: bool,
-    /// The budget to spend an attempt from. The problem must be its stored problem.
+    /// Judge only the samples of the stored `problem`. Such a run is a trial, and no submission to the problem.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub samples_only: bool,
+    /// The budget to spend an attempt from. `problem` must name the stored problem that the budget is for.
     pub budget: Option<String>,
     #[serde(default)]
     pub priority: Priority,
     /// Answer with the run's id as soon as it is admitted.
     #[serde(default)]
     pub detach: bool,
+    /// Whom the run is for, such as a student's id. Your slots and places in the queue are divided among your shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<String>,
+    /// With false, the reply has the only copy of the report. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<bool>,
+    /// Up to 16 labels by which the run can be found and erased, such as `{"student": "42"}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    /// Use the draft of the stored `problem`, and not its current version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub draft: bool,
+}
+
+impl RunRequest {
+    /// Returns a request with the defaults for all other fields.
+    pub fn new(problem: ProblemChoice, source: Source) -> Self {
+        let (language, limits, fail_fast, samples_only, budget, priority) = Default::default();
+        let (detach, share, record, labels, draft) = Default::default();
+        Self {
+            problem,
+            source,
+            language,
+            limits,
+            fail_fast,
+            samples_only,
+            budget,
+            priority,
+            detach,
+            share,
+            record,
+            labels,
+            draft,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -188,8 +277,20 @@ pub struct RunRequest {
 pub struct ExecRequest {
     pub source: Source,
     pub language: Option<String>,
-    /// Empty if left out.
+    /// A stored problem. The program is built as for that problem, and runs under its limits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problem: Option<String>,
+    /// The program's standard input. It is empty by default.
     pub stdin: Option<Content>,
+    /// The program's arguments.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    /// Files to put in the program's working directory, by relative path. The program may change them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Content>,
+    /// The relative paths of the files to return from the working directory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fetch: Vec<String>,
     #[serde(default)]
     pub limits: StatedLimits,
     #[serde(default)]
@@ -197,6 +298,19 @@ pub struct ExecRequest {
     /// Answer with the run's id as soon as it is admitted.
     #[serde(default)]
     pub detach: bool,
+    /// Whom the run is for, such as a student's id. Your slots and places in the queue are divided among your shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<String>,
+    /// With false, the reply has the only copy of the report. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<bool>,
+    /// Up to 16 labels by which the run can be found and erased, such as `{"student": "42"}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    /// Use the draft of the stored `problem`, and not its current version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub draft: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -205,11 +319,11 @@ pub struct Digests {
     pub digests: Vec<Digest>,
 }
 
-/// One line of a streamed run. The last is `finished` or `failed`.
+/// One line of a streamed run. The last line is `finished` or `failed`.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// It comes again if the run has to start over, and the cases before it are then void.
+    /// This is sent again if the run has to start over. The cases that were sent before then no longer count.
     Started {
         run: String,
         total: usize,
@@ -221,91 +335,9 @@ pub enum Event {
 }
 
 words! {
-    /// What kind of error it is. These never change meaning.
-    Code {
-        MalformedRequest = "malformed_request",
-        InvalidLimit = "invalid_limit",
-        InvalidProblem = "invalid_problem",
-        InvalidSource = "invalid_source",
-        UnknownLanguage = "unknown_language",
-        MissingBlob = "missing_blob",
-        DigestMismatch = "digest_mismatch",
-        TooLarge = "too_large",
-        NotFound = "not_found",
-        MethodNotAllowed = "method_not_allowed",
-        /// The language's toolchain is missing from the host, or cannot be used. In a fleet, no worker has the run's environment.
-        ToolchainMissing = "toolchain_missing",
-        /// The same, for the language of a checker, interactor or grader.
-        CheckerUnusable = "checker_unusable",
-        /// Of a problem, result or candidate.
-        InvalidName = "invalid_name",
-        /// The caller's roles do not allow it.
-        Forbidden = "forbidden",
-        BudgetRequired = "budget_required",
-        BudgetSpent = "budget_spent",
-        BudgetClosed = "budget_closed",
-        /// The version that a review names is not the current one.
-        VersionNotCurrent = "version_not_current",
-        DiskFull = "disk_full",
-        /// The idempotency key belongs to another request.
-        KeyReused = "key_reused",
-        /// The request's body stopped coming.
-        TooSlow = "too_slow",
-        QueueFull = "queue_full",
-        /// The caller has too many connections open.
-        Busy = "busy",
-        Stopping = "stopping",
-        /// It is stopping, and its socket stays for the next.
-        Restarting = "restarting",
-        Internal = "internal",
-        /// From `judgectl` alone: a bad command line, or a file that it cannot use.
-        BadInput = "bad_input",
-        /// From `judgectl` alone.
-        NoDaemon = "no_daemon",
-    }
-}
-
-/// An error, sent as `application/problem+json`.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema, thiserror::Error)]
-#[error("{detail}")]
-pub struct Fault {
-    pub code: Code,
-    /// The HTTP status.
-    pub status: u16,
-    pub detail: String,
-}
-
-impl Code {
-    pub fn fault(self, detail: impl ToString) -> Fault {
-        let status = match self {
-            Self::MalformedRequest | Self::BadInput => 400,
-            Self::Forbidden | Self::BudgetRequired => 403,
-            Self::NotFound => 404,
-            Self::MethodNotAllowed => 405,
-            Self::BudgetSpent | Self::BudgetClosed | Self::VersionNotCurrent | Self::KeyReused => 409,
-            Self::TooSlow => 408,
-            Self::TooLarge => 413,
-            Self::InvalidLimit
-            | Self::InvalidProblem
-            | Self::InvalidSource
-            | Self::InvalidName
-            | Self::UnknownLanguage
-            | Self::MissingBlob
-            | Self::DigestMismatch
-            | Self::CheckerUnusable
-            | Self::ToolchainMissing => 422,
-            Self::Internal => 500,
-            Self::QueueFull | Self::Busy | Self::Stopping | Self::Restarting | Self::NoDaemon => 503,
-            Self::DiskFull => 507,
-        };
-        Fault { code: self, status, detail: detail.to_string() }
-    }
-}
-
-words! {
     Health {
         Ok = "ok",
-        /// It works, but less well than it could.
+        /// The checked feature works, but less well than it could.
         Warning = "warning",
         Failed = "failed",
     }
@@ -317,9 +349,15 @@ pub struct Finding {
     pub status: Health,
     /// What was seen.
     pub detail: String,
-    /// How to mend it.
+    /// How to fix the problem.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
+}
+
+impl Finding {
+    pub fn new(name: &str, status: Health, detail: impl ToString, advice: Option<&str>) -> Self {
+        Self { name: name.to_owned(), status, detail: detail.to_string(), advice: advice.map(String::from) }
+    }
 }
 
 /// What this host enforces, as probes have just shown.

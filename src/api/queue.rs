@@ -1,15 +1,14 @@
-//! What the daemon says of its queue, its recent runs and its health.
+//! What the daemon reports about its queue and its health.
 
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use super::Health;
-use crate::model::{Admission, Cause, Enforcement, Isolation, Verdict, words};
+use crate::model::{Admission, Enforcement, Isolation, words};
 
-/// In seconds: what `Retry-After` says with every 503.
+/// The value of the `Retry-After` header in every 503 reply, in seconds.
 pub const RETRY_AFTER: u64 = 1;
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
-pub const MOST_RECENT: u32 = 1_000;
 
 words! {
     RunState {
@@ -24,7 +23,7 @@ pub struct Pending {
     #[serde(flatten)]
     pub admission: Admission,
     pub state: RunState,
-    /// While it waits: how many runs will start before it.
+    /// How many runs are before this one in its line of the queue. Null if it has started.
     pub ahead: Option<usize>,
     /// How many of its cases have ended. Null for a caller who may not see them.
     pub done: Option<usize>,
@@ -48,44 +47,33 @@ pub struct Activity {
 pub struct QueueView {
     #[serde(flatten)]
     pub activity: Activity,
-    /// Those that the caller may see: first those that have started, then the others as they will.
+    /// The unfinished runs that the caller may see. Those that have started come first, and then the others by
+    /// priority and arrival.
     pub runs: Vec<Pending>,
+    /// Send this as `after` to get the next page. It is null on the last page.
+    pub next: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Recent {
-    #[param(inline)]
-    pub verdict: Option<Verdict>,
-    /// By default 20.
-    #[param(minimum = 1, maximum = 1000)]
-    pub limit: Option<u32>,
+pub struct CancelRequest {
+    /// The id of a principal, such as `token:backend` or `uid:1000`, or the name of a user of the daemon's host.
+    pub principal: String,
+    /// Cancel only the runs of this share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct RunSummary {
-    pub run: String,
-    pub finished: String,
-    pub uid: Option<u32>,
-    pub problem: Option<String>,
-    pub source: String,
-    pub verdict: Verdict,
-    /// Of the execution that decided the verdict.
-    pub cause: Option<Cause>,
-    pub passed: usize,
-    pub total: usize,
+pub struct Cancelled {
+    /// How many runs have ended as JE.
+    pub cancelled: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Runs {
-    /// Newest first.
-    pub runs: Vec<RunSummary>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Vitals {
-    /// Always `ok`. A daemon that is not answers with an error.
+#[schema(as = Vitals)]
+pub struct HealthReport {
+    /// This is always `ok`. An unhealthy daemon answers with an error instead.
     pub status: Health,
     pub enforcement: Enforcement,
     pub isolation: Isolation,

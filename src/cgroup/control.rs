@@ -1,4 +1,4 @@
-//! The one user of cgroups-rs: limits, kill and delete, on a group that already exists.
+//! The only module that uses cgroups-rs. It sets limits on a group that already exists, kills it and deletes it.
 //!
 //! The crate's own hierarchies would pick v1 on a hybrid host and write to every ancestor, and its
 //! readers turn errors into 0. `clippy.toml` bans all of that.
@@ -11,8 +11,8 @@ use cgroups_rs::fs::memory::MemController;
 use cgroups_rs::fs::pid::PidController;
 use cgroups_rs::fs::{Cgroup, Hierarchy, MaxValue, Subsystem};
 
+use crate::error::{Context, Error, Result};
 use crate::model::Size;
-use crate::sys::{Context, Error, Result};
 
 /// A v2 hierarchy whose root is a folder that the daemon owns.
 #[derive(Debug, Clone)]
@@ -54,7 +54,7 @@ impl<'a> Control<'a> {
             (Some(parent), Some(name)) => {
                 Ok(Self { path, cgroup: Cgroup::load(Box::new(Owned(parent.to_owned())), name) })
             }
-            _ => Err(Error(format!("{} is not a cgroup of the judge's", path.display()))),
+            _ => Err(Error::new(format!("{} is not a cgroup of the judge's", path.display()))),
         }
     }
 

@@ -1,14 +1,18 @@
-//! Finds the daemon's own v2 cgroup, and whether it has been handed what `cgroup` enforcement needs.
+//! Finds the daemon's own v2 cgroup, and checks that the controllers for `cgroup` enforcement are delegated to it.
 
 use std::path::{Path, PathBuf};
 
+use procfs_core::process::MountInfo;
+
 use super::read;
-use crate::sys::{Error, Result, procfs};
+use crate::error::{Error, Result};
+use crate::model::Size;
+use crate::sys::procfs;
 
 pub fn own_cgroup() -> Result<PathBuf> {
     let text = |path| procfs::read(path).unwrap_or_default();
     locate(&text("/proc/self/mountinfo"), &text("/proc/self/cgroup"))
-        .ok_or_else(|| Error("this host has no cgroup v2 tree mounted".into()))
+        .ok_or_else(|| Error::new("this host has no cgroup v2 tree mounted"))
 }
 
 fn locate(mountinfo: &str, membership: &str) -> Option<PathBuf> {
@@ -17,14 +21,13 @@ fn locate(mountinfo: &str, membership: &str) -> Option<PathBuf> {
     if own.starts_with("/..") {
         return None;
     }
-    mountinfo.lines().filter(|line| line.contains(" - cgroup2 ")).find_map(|line| {
-        let mut fields = line.split(' ').skip(3);
-        let (root, mount_point) = (fields.next()?, fields.next()?);
-        Some(Path::new(mount_point).join(own.strip_prefix(root).ok()?).components().collect())
-    })
+    let mounts = mountinfo.lines().filter_map(|line| MountInfo::from_line(line).ok());
+    mounts
+        .filter(|mount| mount.fs_type == "cgroup2")
+        .find_map(|mount| Some(mount.mount_point.join(own.strip_prefix(mount.root).ok()?).components().collect()))
 }
 
-/// The whole CPUs that `cpu.max` leaves the daemon, if it is limited. The standard library's
+/// Returns how many whole CPUs `cpu.max` allows the daemon, or `None` if there is no limit. The standard library's
 /// `available_parallelism` would read cgroup v1 for this.
 pub fn cpu_quota() -> Option<usize> {
     let quota = |folder: &Path| {
@@ -35,14 +38,20 @@ pub fn cpu_quota() -> Option<usize> {
     own_cgroup().ok()?.ancestors().filter_map(quota).min()
 }
 
+/// The lowest `memory.max` of the daemon's cgroup and of those above it, if any has one.
+pub fn memory_quota() -> Option<Size> {
+    let quota = |folder: &Path| procfs::read(folder.join("memory.max"))?.trim().parse().ok().map(Size);
+    own_cgroup().ok()?.ancestors().filter_map(quota).min()
+}
+
 pub fn check_delegated(own: &Path) -> Result<()> {
     let offered = read(&own.join("cgroup.controllers"))?;
     let missing: Vec<_> =
         ["memory", "pids"].into_iter().filter(|&name| !offered.split_whitespace().any(|has| has == name)).collect();
     if !missing.is_empty() {
-        return Err(Error(format!("the v2 cgroup {} has no {} controller", own.display(), missing.join(" or "))));
+        return Err(Error::new(format!("the v2 cgroup {} has no {} controller", own.display(), missing.join(" or "))));
     }
-    // Root could write there all the same, but systemd would undo it at its next reload.
+    // Root can write to a unit's cgroup without delegation, but systemd would undo the changes at its next reload.
     let is_unit = own.extension().is_some_and(|kind| kind == "service" || kind == "scope" || kind == "slice");
     let marked = |folder: &Path| {
         ["trusted.delegate", "user.delegate"]
@@ -50,7 +59,7 @@ pub fn check_delegated(own: &Path) -> Result<()> {
             .any(|&name| rustix::fs::getxattr(folder, name, &mut [0; 8]).is_ok())
     };
     if is_unit && nix::unistd::geteuid().is_root() && !own.ancestors().any(marked) {
-        return Err(Error(format!("systemd has not delegated {}", own.display())));
+        return Err(Error::new(format!("systemd has not delegated {}", own.display())));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The cgroup of one execution: made fresh, limited, read and removed.
+//! Creates the cgroup of one execution, sets its limits, reads its counters and removes it.
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -11,25 +11,26 @@ use rustix::fs::{Mode, OFlags, openat};
 
 use super::control::Control;
 use super::{read, write};
+use crate::error::{Context, Error, Result};
 use crate::model::{Enforcement, Evidence, Limits, Size, Time};
-use crate::sys::{Context, Error, Result, procfs};
+use crate::sys::procfs;
 
-/// How long killed processes get to go. Only one stuck inside the kernel needs more.
+/// How long to wait for killed processes to exit. Only a process that is stuck inside the kernel needs longer.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(30);
 
 const EVENTS: &str = "cgroup.events";
 const CPU_STAT: &str = "cpu.stat";
 
-pub struct Group {
+pub struct ExecutionCgroup {
     path: PathBuf,
     folder: File,
-    /// Open from the start, since every verdict waits for them.
+    /// This file and `cpu_stat` are opened in advance, because every verdict has to wait until they are read.
     events: File,
     cpu_stat: File,
     enforcement: Enforcement,
 }
 
-impl Group {
+impl ExecutionCgroup {
     /// If this fails, the caller still has to `destroy` the path.
     pub fn create(path: &Path, enforcement: Enforcement, limits: &Limits) -> Result<Self> {
         fs::create_dir(path).on("create the cgroup", path)?;
@@ -56,7 +57,7 @@ impl Group {
     }
 
     pub fn cpu(&self) -> Result<Time> {
-        counter(&self.cpu_stat, (&self.path, CPU_STAT), "usage_usec").map(Time::from_micros)
+        counter(&self.cpu_stat, &self.path, CPU_STAT, "usage_usec").map(Time::from_micros)
     }
 
     /// How long all of the group's runnable tasks were kept off a CPU, where the kernel tracks it.
@@ -70,14 +71,14 @@ impl Group {
         Control::of(&self.path)?.kill()
     }
 
-    /// Kills what is left, waits for it to go, and writes the final counters into `evidence`.
+    /// Kills the remaining processes, waits for them to exit, and writes the final counters into `evidence`.
     pub fn finish(&self, evidence: &mut Evidence) -> Result<()> {
         empty(&self.path, &self.events)?;
         evidence.cpu = self.cpu()?;
         if self.enforcement == Enforcement::Cgroup {
             [evidence.oom, evidence.oom_kill] = self.counters("memory.events", ["oom", "oom_kill"])?.map(Some);
             [evidence.pids_max] = self.counters("pids.events", ["max"])?.map(Some);
-            // Before Linux 5.19 there is no such file, and the caller's figure stands.
+            // This file does not exist before Linux 5.19. The value that the caller measured is then kept.
             let peak = self.path.join("memory.peak");
             if peak.exists() {
                 evidence.memory = Size(read(&peak)?.trim().parse().on("parse", &peak)?);
@@ -91,19 +92,21 @@ impl Group {
         let text = read(&path)?;
         let mut values = [0; N];
         for (value, key) in values.iter_mut().zip(keys) {
-            *value = procfs::number(&text, key).ok_or_else(|| Error(format!("{} has no {key}", path.display())))?;
+            *value =
+                procfs::number(&text, key).ok_or_else(|| Error::new(format!("{} has no {key}", path.display())))?;
         }
         Ok(values)
     }
 }
 
-impl AsFd for Group {
+impl AsFd for ExecutionCgroup {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.folder.as_fd()
     }
 }
 
-/// Kills everything in and below a cgroup and removes them all. One that is gone already is no error.
+/// Kills every process in and below a cgroup, and removes the cgroups. It is not an error if the cgroup is already
+/// gone.
 pub fn destroy(path: &Path) -> Result<()> {
     let control = Control::of(path)?;
     if control.delete().is_ok() || !path.exists() {
@@ -119,24 +122,24 @@ pub fn destroy(path: &Path) -> Result<()> {
 fn empty(path: &Path, events: &File) -> Result<()> {
     let started = Instant::now();
     while started.elapsed() < DEATH_TIMEOUT {
-        if counter(events, (path, EVENTS), "populated")? == 0 {
+        if counter(events, path, EVENTS, "populated")? == 0 {
             return Ok(());
         }
         Control::of(path)?.kill()?;
-        // The kernel spaces these notifications 10 ms apart, so look again sooner than that.
+        // The kernel sends these notifications at least 10 ms apart, so use a shorter timeout and check again.
         poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLPRI)], 1u8).ok();
     }
-    Err(Error(format!("the processes of {} outlived SIGKILL by {DEATH_TIMEOUT:?}", path.display())))
+    Err(Error::new(format!("the processes of {} outlived SIGKILL by {DEATH_TIMEOUT:?}", path.display())))
 }
 
 fn open_in(folder: &File, name: &str) -> rustix::io::Result<File> {
     openat(folder, name, OFlags::CLOEXEC, Mode::empty()).map(File::from)
 }
 
-/// `file` is the group's file of this name.
-fn counter(file: &File, (group, name): (&Path, &str), key: &str) -> Result<u64> {
+/// Reads the counter `key` from the open `file`. `group` and `name` are only for error messages.
+fn counter(file: &File, group: &Path, name: &str, key: &str) -> Result<u64> {
     let text = procfs::read_again(file).step(format_args!("read {}/{name}", group.display()))?;
-    procfs::number(&text, key).ok_or_else(|| Error(format!("{}/{name} has no {key}", group.display())))
+    procfs::number(&text, key).ok_or_else(|| Error::new(format!("{}/{name} has no {key}", group.display())))
 }
 
 fn host_has_swap() -> bool {

@@ -10,11 +10,11 @@ mod tree;
 use std::fs;
 use std::path::Path;
 
-pub use delegation::cpu_quota;
-pub use group::{Group, destroy};
-pub use tree::Tree;
+pub use delegation::{cpu_quota, memory_quota};
+pub use group::{ExecutionCgroup, destroy};
+pub use tree::CgroupTree;
 
-use crate::sys::{Context, Result};
+use crate::error::{Context, Result};
 
 fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).on("read", path)

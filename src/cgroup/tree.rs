@@ -8,32 +8,33 @@ use uuid::Uuid;
 
 use super::delegation::{check_delegated, own_cgroup};
 use super::{destroy, write};
+use crate::error::{Context, Error, Result};
 use crate::model::Enforcement;
-use crate::sys::{Context, Error, Result, procfs};
+use crate::sys::procfs;
 
 const PREFIX: &str = "judged-";
 
-/// Locked for as long as its daemon lives, which is how other daemons know to leave it alone.
-pub struct Tree {
+/// The daemon's subtree. Its folder is locked while the daemon lives, so that other daemons do not remove it.
+pub struct CgroupTree {
     own: PathBuf,
     path: PathBuf,
     moved_in: bool,
     _lock: File,
 }
 
-impl Tree {
+impl CgroupTree {
     /// For `watchdog` the tree has no controllers, and serves only to count CPU time and to kill.
     pub fn claim(enforcement: Enforcement) -> Result<Self> {
         let own = own_cgroup()?;
         if enforcement == Enforcement::Cgroup {
             check_delegated(&own)?;
         }
-        // Moving a process needs this right on the common ancestor of where it is and where it goes.
+        // To move a process, the daemon needs this permission on the common ancestor of the old and the new cgroup.
         access(&own.join("cgroup.procs"), AccessFlags::W_OK).on("write to the cgroup", &own)?;
         sweep(&own);
         let mut tree = Self::create(own)?;
         if !tree.path.join("cgroup.kill").exists() {
-            return Err(Error("this kernel has no cgroup.kill, which came with Linux 5.14".into()));
+            return Err(Error::new("this kernel has no cgroup.kill, which came with Linux 5.14"));
         }
         if enforcement == Enforcement::Cgroup {
             tree.enable_controllers()?;
@@ -45,7 +46,7 @@ impl Tree {
         &self.path
     }
 
-    /// Removed cgroups below it that the kernel has yet to free.
+    /// Returns how many cgroups below this tree have been removed, but not yet freed by the kernel.
     pub fn dying_cgroups(&self) -> Option<u64> {
         procfs::number(&procfs::read(self.path.join("cgroup.stat"))?, "nr_dying_descendants")
     }
@@ -54,7 +55,7 @@ impl Tree {
         loop {
             let path = own.join(format!("{PREFIX}{}", Uuid::new_v4().simple()));
             fs::create_dir(&path).on("create the cgroup", &path)?;
-            // Until it is locked it looks dead, and another daemon may sweep it. Then make another.
+            // Until the new cgroup is locked, another daemon may remove it as abandoned. In that case, try again.
             match File::open(&path) {
                 Ok(lock) if lock.try_lock().is_ok() && path.exists() => {
                     return Ok(Self { own, path, moved_in: false, _lock: lock });
@@ -65,7 +66,7 @@ impl Tree {
         }
     }
 
-    /// A cgroup that passes controllers down may hold no process, so the daemon first moves to a leaf.
+    /// A cgroup that enables controllers for its children may hold no process, so the daemon first moves to a leaf.
     fn enable_controllers(&mut self) -> Result<()> {
         let leaf = self.path.join("daemon");
         fs::create_dir(&leaf).on("create the cgroup", &leaf)?;
@@ -73,7 +74,7 @@ impl Tree {
         self.moved_in = true;
         match fs::write(self.own.join("cgroup.subtree_control"), "+memory +pids") {
             Err(error) if error.kind() == std::io::ErrorKind::ResourceBusy => {
-                return Err(Error(format!("other processes share the cgroup {}", self.own.display())));
+                return Err(Error::new(format!("other processes share the cgroup {}", self.own.display())));
             }
             result => result.on("enable the memory and pids controllers of", &self.own)?,
         }
@@ -86,7 +87,7 @@ impl Tree {
     fn move_out(&self) -> Result<()> {
         let procs = self.own.join("cgroup.procs");
         write(&procs, "0").or_else(|_| {
-            // The kernel refuses this while another daemon below the same cgroup still uses them.
+            // The kernel refuses to disable the controllers while another daemon below the same cgroup still uses them.
             write(&self.path.join("cgroup.subtree_control"), "-memory -pids -cpu")?;
             write(&self.own.join("cgroup.subtree_control"), "-memory -pids -cpu")?;
             write(&procs, "0")
@@ -94,7 +95,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for CgroupTree {
     fn drop(&mut self) {
         let outside = if self.moved_in { self.move_out() } else { Ok(()) };
         if let Err(error) = outside.and_then(|()| destroy(&self.path)) {

@@ -17,11 +17,12 @@ words! {
 /// config/judged.toml describes each key.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Fleet {
+pub struct FleetConfig {
     pub role: FleetRole,
     pub broker: String,
     #[serde(default = "node_name")]
     pub host: String,
+    pub replicas: Option<u8>,
     pub user: Option<String>,
     pub password_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
@@ -53,7 +54,7 @@ fn blob_cache() -> Size {
     Size::mib(10 << 10)
 }
 
-impl Fleet {
+impl FleetConfig {
     pub fn deadline(&self) -> Duration {
         self.deadline.0.into()
     }
@@ -63,7 +64,8 @@ impl Fleet {
     }
 
     /// How often a host shows that it is alive.
-    pub fn beat(&self) -> Duration {
+    #[cfg(feature = "fleet")]
+    pub fn heartbeat_interval(&self) -> Duration {
         (self.deadline() / 5).min(Duration::from_secs(2))
     }
 
@@ -71,7 +73,7 @@ impl Fleet {
         self.urls().all(|url| url.starts_with("tls://"))
     }
 
-    /// Of the servers of one broker.
+    /// Returns the URLs of the broker's servers.
     pub fn urls(&self) -> impl Iterator<Item = &str> {
         self.broker.split(',').map(str::trim)
     }
@@ -101,6 +103,7 @@ impl Fleet {
             () if self.cert_file.is_some() != self.key_file.is_some() => "cert_file: it and `key_file` go together",
             () if !(Duration::from_secs(1)..=day).contains(&self.deadline()) => "deadline: must be between 1 s and 1 d",
             () if !(self.deadline()..=day).contains(&self.patience()) => "patience: must be between `deadline` and 1 d",
+            () if self.replicas.is_some_and(|count| !(1..=5).contains(&count)) => "replicas: must be between 1 and 5",
             () if self.tries == 0 => "tries: must be at least 1",
             () => return Ok(()),
         })
@@ -135,6 +138,7 @@ mod tests {
             ("fleet.key_file = 'key'", "fleet.cert_file:"),
             ("fleet.deadline = '1ms'", "fleet.deadline:"),
             ("fleet.patience = '2s'", "fleet.patience:"),
+            ("fleet.replicas = 6", "fleet.replicas:"),
             ("fleet.tries = 0", "fleet.tries:"),
         ] {
             let error = load(text).unwrap_err();

@@ -1,21 +1,27 @@
 //! The daemon's config: the compiled-in defaults, then the operator's file, then flags.
 
 mod fleet;
+mod languages;
+mod lookup;
+mod merge;
+mod network;
 mod roles;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub use fleet::{Fleet, FleetRole};
-pub use roles::{Roles, uid_of};
+pub use fleet::{FleetConfig, FleetRole};
+pub use lookup::{InvalidLimit, LanguageError};
+pub use network::{TlsFiles, looks_like_network_address};
+pub use roles::{Quotas, Roles, principal_named, user_name};
 use serde::Deserialize;
-use toml::{Table, Value};
+use toml::Table;
 
-use crate::model::{Isolation, Language, Program, Size, StatedLimits, Time, UidRange, WrittenTime, words};
+use crate::model::{Isolation, Language, Size, StatedLimits, Time, UidRange, WrittenTime, words};
 
-const DEFAULTS: [&str; 2] = [include_str!("../../config/judged.toml"), include_str!("../../config/languages.toml")];
+const DEFAULTS: &str = include_str!("../../config/judged.toml");
 
 words! {
     /// The enforcement to ask the host for.
@@ -30,6 +36,10 @@ words! {
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub socket: PathBuf,
+    pub listen: Option<String>,
+    pub tls: Option<TlsFiles>,
+    pub allow_plain_http: bool,
+    pub cors_origins: Vec<String>,
     pub state: PathBuf,
     pub enforcement: EnforcementChoice,
     pub isolation: Isolation,
@@ -41,14 +51,20 @@ pub struct Config {
     pub memory_budget: Option<Size>,
     pub build_cache: Size,
     pub retries: u8,
+    pub require_review: bool,
     pub retention: Option<WrittenTime>,
+    pub keep_unused_blobs: WrittenTime,
+    pub submitter_quota: Size,
+    pub quotas: Quotas,
     pub uids: UidRange,
     pub roles: Roles,
-    pub fleet: Option<Fleet>,
+    pub fleet: Option<FleetConfig>,
     pub limits: StatedLimits,
     pub submitter_limits: StatedLimits,
     pub compile_limits: StatedLimits,
     pub checker_limits: StatedLimits,
+    /// These come from the keys `builtin_languages` and `languages`.
+    #[serde(skip)]
     pub languages: BTreeMap<String, Language>,
 }
 
@@ -61,10 +77,10 @@ pub struct Flags {
     /// The folder for the database and blobs
     #[arg(long, value_name = "DIR", global = true)]
     pub state: Option<PathBuf>,
-    /// How many executions go at once [default: the physical cores]
+    /// How many executions run at once [default: the physical cores]
     #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub slots: Option<u16>,
-    /// Who enforces memory and process limits
+    /// What enforces the memory and process limits
     #[arg(long, value_name = "cgroup|watchdog|auto", global = true)]
     pub enforcement: Option<EnforcementChoice>,
     /// What separates programs from the host
@@ -73,7 +89,7 @@ pub struct Flags {
 }
 
 impl Config {
-    /// `defaults` is TOML that goes between the compiled-in config and the file.
+    /// Loads the config. `defaults` is TOML that overrides the compiled-in config, and that the file overrides in turn.
     pub fn load(flags: &Flags, defaults: &str) -> Result<Self, String> {
         let mut config = match &flags.config {
             Some(path) => {
@@ -91,15 +107,21 @@ impl Config {
         Ok(config)
     }
 
-    /// Takes from `old` what a running daemon cannot change, and gives the keys at which the two differed.
+    /// Copies from `old` the settings that a running daemon cannot change. Returns the keys whose values differed.
     pub fn keep_what_needs_a_restart(&mut self, old: &Self) -> Vec<&'static str> {
         fn keep<T: PartialEq + Clone>(key: &'static str, new: &mut T, old: &T) -> Option<&'static str> {
             (std::mem::replace(new, old.clone()) != *old).then_some(key)
         }
-        // A daemon's own is canonical.
+        // A running daemon's `state` is a canonical path, so the new path must be canonical too before they are
+        // compared.
         self.state = self.state.canonicalize().unwrap_or_else(|_| self.state.clone());
         let kept = [
             keep("socket", &mut self.socket, &old.socket),
+            keep("listen", &mut self.listen, &old.listen),
+            // The files may change, but a reload must not turn TLS on or off under a listener's clients.
+            (self.tls.is_some() != old.tls.is_some()).then(|| keep("tls", &mut self.tls, &old.tls)).flatten(),
+            keep("allow_plain_http", &mut self.allow_plain_http, &old.allow_plain_http),
+            keep("cors_origins", &mut self.cors_origins, &old.cors_origins),
             keep("state", &mut self.state, &old.state),
             keep("enforcement", &mut self.enforcement, &old.enforcement),
             keep("isolation", &mut self.isolation, &old.isolation),
@@ -116,46 +138,13 @@ impl Config {
         self.fleet.as_ref().map(|fleet| fleet.role)
     }
 
-    /// The language with this id, or else the one that claims the source's extension.
-    pub fn language(&self, id: Option<&str>, source: &str) -> Result<(&String, &Language), String> {
-        let known = || self.languages.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        if let Some(id) = id {
-            return self
-                .languages
-                .get_key_value(id)
-                .ok_or_else(|| format!("unknown language {id:?}: the languages are {}", known()));
-        }
-        let extension = Path::new(source).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-        let claiming = |extension: &str| {
-            self.languages.iter().find(|(_, language)| language.extensions.iter().any(|own| own == extension))
-        };
-        // The exact spelling first: .C is C++.
-        claiming(extension).or_else(|| claiming(&extension.to_lowercase())).ok_or_else(|| {
-            format!("no language claims the extension of {source:?}: name one of {} with --lang", known())
-        })
-    }
-
-    /// The one that it names, or that of its entry, or the only one that claims any of its files.
-    pub fn language_of(&self, program: &Program) -> Result<(&String, &Language), String> {
-        let only = program.files.keys().next().filter(|_| program.files.len() == 1);
-        if let Some(file) = program.entry.as_ref().or(only).or(program.language.as_ref()) {
-            return self.language(program.language.as_deref(), file);
-        }
-        let claims: BTreeMap<_, _> = program.files.keys().filter_map(|file| self.language(None, file).ok()).collect();
-        match claims.keys().map(|id| id.as_str()).collect::<Vec<_>>()[..] {
-            [id] => self.language(Some(id), ""),
-            [] => Err("no language claims the extension of any of its files: name one with --lang".into()),
-            ref several => Err(format!("its files are in {}: name one with --lang", several.join(", "))),
-        }
-    }
-
     fn layered(layers: &[&str]) -> Result<Self, String> {
         let mut merged = Table::new();
-        for text in DEFAULTS.iter().chain(layers) {
-            merge(&mut merged, text.parse().map_err(|error: toml::de::Error| error.to_string())?);
+        for text in [DEFAULTS].iter().chain(layers) {
+            merge::overlay(&mut merged, text.parse().map_err(|error: toml::de::Error| error.to_string())?);
         }
-        let config: Self = serde_path_to_error::deserialize(merged)
-            .map_err(|error| format!("{}: {}", error.path(), error.inner().message()))?;
+        let languages = languages::resolve(merged.remove("builtin_languages"), merged.remove("languages"))?;
+        let config = Self { languages, ..merge::deserialize(merged.into(), "")? };
         config.check()?;
         Ok(config)
     }
@@ -177,65 +166,22 @@ impl Config {
         if !(Time::from_secs(1)..=Time::from_secs(86_400)).contains(&self.client_timeout.0) {
             return Err("client_timeout: must be between 1 s and 1 d".into());
         }
+        if self.keep_unused_blobs.0 < Time::from_secs(1) {
+            return Err("keep_unused_blobs: must be at least 1 s".into());
+        }
         if self.memory_budget.is_some_and(|budget| budget < Size::mib(1)) {
             return Err("memory_budget: must be at least 1 MiB".into());
         }
         if self.uids.first == 0 || self.uids.count == 0 || self.uids.first.checked_add(self.uids.count).is_none() {
             return Err("uids: must hold at least one uid, and neither 0 nor 4294967295".into());
         }
+        self.cors_origins
+            .iter()
+            .try_for_each(|it| network::check_origin(it))
+            .map_err(|it| format!("cors_origins: {it}"))?;
         self.roles.check()?;
-        self.fleet.iter().try_for_each(Fleet::check).map_err(|error| format!("fleet.{error}"))?;
-        let mut claims = BTreeMap::new();
-        for (id, language) in &self.languages {
-            check_language(language).map_err(|error| format!("languages.{id}: {error}"))?;
-            for extension in &language.extensions {
-                if let Some(other) = claims.insert(extension, id) {
-                    return Err(format!("the languages {other} and {id} both claim the extension {extension:?}"));
-                }
-            }
-        }
+        self.fleet.iter().try_for_each(FleetConfig::check).map_err(|error| format!("fleet.{error}"))?;
         Ok(())
-    }
-}
-
-fn check_language(language: &Language) -> Result<(), String> {
-    if language
-        .compile
-        .iter()
-        .chain([&language.run])
-        .chain(&language.harness_step())
-        .any(|step| step.command.is_empty())
-    {
-        return Err("a command is empty".into());
-    }
-    if language.extensions.iter().any(|extension| extension.is_empty() || extension.contains('.')) {
-        return Err("write each extension without its dot, like \"py\"".into());
-    }
-    if language
-        .heap
-        .as_ref()
-        .is_some_and(|heap| !(1..=100).contains(&heap.percent) || heap.full.iter().any(String::is_empty))
-    {
-        return Err("the heap needs a percent between 1 and 100, and no empty phrase in `full`".into());
-    }
-    if language.uncaught.iter().any(String::is_empty) {
-        return Err("a phrase in `uncaught` is empty".into());
-    }
-    if let Some(header) = language.precompiled_header.as_ref().filter(|header| !header.name.is_empty()) {
-        let checked =
-            header.name.split('/').chain([header.output.as_str()]).try_for_each(crate::model::check_file_name);
-        checked.map_err(|error| format!("precompiled_header: {error}"))?;
-    }
-    StatedLimits { pids: language.pids, ..StatedLimits::default() }.resolve()?;
-    crate::model::check_file_name(&language.source)
-}
-
-fn merge(base: &mut Table, layer: Table) {
-    for (key, value) in layer {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Table(base)), Value::Table(layer)) => merge(base, layer),
-            (_, value) => drop(base.insert(key, value)),
-        }
     }
 }
 
@@ -249,17 +195,11 @@ mod tests {
     }
 
     #[test]
-    fn a_file_changes_single_keys_of_a_language() {
-        let config = Config::layered(&["\u{feff}[languages.java]\r\npids = 99\r\n"]).unwrap();
-        assert_eq!((config.languages["java"].pids, config.languages["java"].keep_name), (Some(99), true));
-    }
-
-    #[test]
     fn the_extension_chooses_the_language() {
         let config = Config::layered(&[]).unwrap();
         for (source, id) in [("a.c", "c"), ("a.C", "cpp"), ("A.CPP", "cpp"), ("a.b.PY", "python"), ("题.java", "java")]
         {
-            assert_eq!(config.language(None, source).unwrap().0, id);
+            assert_eq!(config.language_of_file(source).unwrap().0, id);
         }
     }
 
@@ -274,14 +214,21 @@ mod tests {
             ("uids.first = 0", "uids:"),
             ("[languages.c.run]\ncommand = []", "languages.c: a command is empty"),
             ("[languages.c.run]\nmount = []", "languages.c.run.mount"),
-            ("[languages.go]\nextensions = ['py']", "go and python both claim"),
+            ("languages.c.heap.full = ['/(/']", "languages.c: heap.full: regex parse error"),
+            ("languages.c.thread_crash = ['']", "languages.c: thread_crash: a phrase is empty"),
+            ("languages.go.extensions = ['py']\nlanguages.python.extensions = ['py']", "go and python both claim"),
             ("[languages.new]\nsource = 'a'", "languages.new: missing field"),
             ("slots = ", "line 1"),
+            ("cors_origins = ['*']", "cors_origins: \"*\" is no origin"),
+            ("cors_origins = ['https://a.org/']", "with no path"),
+            ("tls.cert_file = 'a'", "tls: missing field `key_file`"),
             ("cpus = []", "cpus: must list"),
             ("queue_limit = 0", "queue_limit: must be"),
             ("client_timeout = '1ms'", "client_timeout: must be"),
             ("metrics = ':9464'", "metrics: invalid socket address"),
             ("retention = 30", "retention: the time \"30\" needs its unit"),
+            ("keep_unused_blobs = '0s'", "keep_unused_blobs: must be"),
+            ("quotas.'no such' = '1GiB'", "quotas: there is no user \"no such\""),
             ("roles.author = ['no such']", "roles.author[0]: there is no user \"no such\""),
             ("roles.review = ['root', '@no such']", "roles.review[1]: there is no group \"no such\""),
             ("roles.accept = [-1]", "there is no user \"-1\""),

@@ -1,14 +1,17 @@
-//! Who holds each role (docs/roles.md).
+//! Who holds each role (docs/roles.md), and who has a disk quota of their own.
+
+use std::collections::HashMap;
 
 use nix::unistd::{Group, User};
 use serde::Deserialize;
 
-use crate::model::{Right, Role};
+use crate::model::{Principal, Right, Role, Size};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Roles {
     submit: Vec<Holder>,
+    backend: Vec<Holder>,
     author: Vec<Holder>,
     review: Vec<Holder>,
     accept: Vec<Holder>,
@@ -16,8 +19,9 @@ pub struct Roles {
     require_budget: Vec<Role>,
 }
 
-/// Names are looked up once, so that a misspelt one stops the daemon from starting.
-#[derive(Debug, Clone, Copy, Deserialize)]
+/// Who holds a role. Names are looked up once, when the config is read, so that a misspelt name stops the daemon from
+/// starting.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Value")]
 enum Holder {
     Everyone,
@@ -25,12 +29,25 @@ enum Holder {
     Group(u32),
 }
 
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "HashMap<String, Size>")]
+pub struct Quotas(pub HashMap<Principal, Size>);
+
+impl TryFrom<HashMap<String, Size>> for Quotas {
+    type Error = String;
+
+    fn try_from(by_name: HashMap<String, Size>) -> Result<Self, String> {
+        by_name.iter().map(|(name, size)| Ok((principal_named(name)?, *size))).collect::<Result<_, _>>().map(Self)
+    }
+}
+
 impl Roles {
-    /// `groups` has the primary group too.
+    /// Returns a user's roles. `groups` must include the user's primary group.
     pub fn of(&self, uid: u32, groups: &[u32]) -> Vec<Role> {
         let holds = |role| {
             let holders = match role {
                 Role::Submit => &self.submit,
+                Role::Backend => &self.backend,
                 Role::Author => &self.author,
                 Role::Review => &self.review,
                 Role::Accept => &self.accept,
@@ -46,7 +63,8 @@ impl Roles {
         Role::ALL.into_iter().filter(|&role| is_admin || holds(role)).collect()
     }
 
-    /// Any role that may run without a budget frees its holder from the need.
+    /// Returns whether a caller with these roles needs a budget. One role that may run without a budget is enough to
+    /// need none.
     pub fn need_budget(&self, held: &[Role]) -> bool {
         let mut running = held.iter().filter(|role| Right::Run.roles().contains(role)).peekable();
         !held.contains(&Role::Admin)
@@ -56,14 +74,27 @@ impl Roles {
 
     pub(super) fn check(&self) -> Result<(), String> {
         match self.require_budget.iter().find(|role| !Right::Run.roles().contains(role)) {
-            Some(role) => Err(format!("roles.require_budget: it takes submit, author and review, not {role}")),
+            Some(role) => Err(format!("roles.require_budget: it takes submit, backend, author and review, not {role}")),
             None => Ok(()),
         }
     }
 }
 
-/// A user's name or number.
-pub fn uid_of(user: &str) -> Result<u32, String> {
+/// Returns the principal for a user's name or uid on this host.
+pub fn principal_named(user: &str) -> Result<Principal, String> {
+    // A user's name cannot contain a colon, so a text with one is the id of a principal.
+    if user.contains(':') { user.parse() } else { uid_of(user).map(|uid| Principal::Unix { uid }) }
+}
+
+/// Looks the principal up in the host's user database, which can be slow.
+pub fn user_name(principal: &Principal) -> Option<String> {
+    match principal {
+        Principal::Token { name } => Some(name.clone()),
+        _ => User::from_uid(principal.uid()?.into()).ok().flatten().map(|user| user.name),
+    }
+}
+
+fn uid_of(user: &str) -> Result<u32, String> {
     id_of("user", user, |name| Ok(User::from_name(name)?.map(|user| user.uid.as_raw())))
 }
 

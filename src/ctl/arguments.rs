@@ -1,15 +1,15 @@
 //! `judgectl`'s command line.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use super::{budgets, eval, hosts, manual, problems, results, reviews, verify};
-use crate::api::{Code, Fault};
-use crate::config::Flags;
-use crate::import::Options;
-use crate::model::{Comparison, Mode, Priority, Problem, Size, StatedLimits, Verdict, WrittenTime};
+use super::exec::Exec;
+use super::flags::{GlobalFlags, PageFlags, is_path, not_empty};
+use super::runs::Run;
+use super::{budgets, eval, hosts, jobs, listing, manual, problems, results, reviews, starter, tokens, verify};
+use crate::model::{State, WrittenTime};
 
 /// Judges programs, and says why each one stopped.
 #[derive(Parser)]
@@ -19,37 +19,32 @@ use crate::model::{Comparison, Mode, Priority, Problem, Size, StatedLimits, Verd
     after_help = "Exit status: 0 passed; 1 not passed, refused or stale; 2 bad usage or input; 3 the judge failed."
 )]
 pub struct Arguments {
-    /// The daemon's socket [default: $JUDGED_SOCKET, then /run/judged.sock]
-    #[arg(long, value_name = "PATH", global = true)]
-    pub socket: Option<PathBuf>,
-    /// Start a private daemon for this command, with its state in $XDG_STATE_HOME/judged
-    #[arg(long, global = true)]
-    pub local: bool,
-    /// Print one JSON document on stdout
-    #[arg(long, global = true)]
-    pub json: bool,
-    #[command(flatten, next_help_heading = "With --local")]
-    pub daemon: Flags,
+    #[command(flatten)]
+    pub global: GlobalFlags,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CtlCommand,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CtlCommand {
     /// Judge a candidate on every case of a problem
     Run(Run),
-    /// Execute a candidate once, with no oracle, and show its output and cause
+    /// Execute a candidate once, without checking its output, and show the output and why it stopped
     Exec(Exec),
-    /// Judge the example solutions of a package, or of a bank of them, against their labels
+    /// Print the code that a candidate starts from, for a problem with a signature
+    Starter(starter::PrintStarter),
+    /// Judge the example solutions of a package or a bank, and check them against their labels
     Verify(verify::Verify),
-    /// Judge a file of generated solutions, and give pass@k
+    /// Judge a file of generated solutions, and compute pass@k
     Eval(eval::Eval),
-    /// Show a stored report, with the evidence in words
+    /// With --local: print the private daemon's socket, and keep the daemon running until stdin has a line or is closed
+    Serve,
+    /// Show a stored report, and explain its evidence
     Show {
         /// The id that `run` or `exec` printed
         #[arg(value_parser = not_empty())]
         run: String,
-        /// Print the source that it judged instead
+        /// Print the source that was judged, instead of the report
         #[arg(long)]
         source: bool,
     },
@@ -58,86 +53,125 @@ pub enum Command {
         #[arg(value_parser = not_empty())]
         run: String,
     },
-    /// Cancel a run. It ends as JE
+    /// Cancel a run, which then gets the verdict JE
     Cancel {
-        #[arg(value_parser = not_empty())]
-        run: String,
+        #[arg(value_parser = not_empty(), required_unless_present = "principal")]
+        run: Option<String>,
+        /// Cancel every unfinished run of this principal instead, such as token:backend, uid:1000 or a user's name
+        #[arg(long, value_name = "ID", conflicts_with = "run")]
+        principal: Option<String>,
+        /// With --principal: only the runs of this share
+        #[arg(long, value_name = "NAME", conflicts_with = "run")]
+        share: Option<String>,
     },
     /// List the runs that have not finished
-    Queue,
-    /// List the runs that finished last
-    Runs {
-        /// Only runs with this verdict
-        #[arg(long, value_name = "V")]
-        verdict: Option<Verdict>,
-        /// How many [default: 20]
-        #[arg(long, value_name = "N")]
-        limit: Option<u32>,
+    Queue(PageFlags),
+    /// List finished runs, newest first, and show which are stale
+    Runs(listing::ListRuns),
+    /// Print each run that finishes and each change in a run's standing, as they happen. --json prints one event per line
+    Events {
+        /// Start after the event with this id, or with 0 at the first event [default: now]
+        #[arg(long, value_name = "ID")]
+        after: Option<String>,
+        /// Stop after the events that have already happened
+        #[arg(long)]
+        no_follow: bool,
     },
     /// Execute a run's stored source and cases again, and compare the verdicts
     Replay {
         #[arg(value_parser = not_empty())]
         run: String,
     },
-    /// Store, list, show, compare and export the versions of problems
+    /// Store, publish, retire, list, show, compare and export the versions of problems
     #[command(subcommand)]
-    Problem(problems::Command),
-    /// Confirm a candidate, with a stored problem's oracle and this daemon's environment
-    Review(reviews::Review),
+    Problem(problems::ProblemCommand),
+    /// Approve a candidate for a stored problem's oracle and this daemon's environment
+    Review(reviews::ReviewArguments),
+    /// List what waits for a person: drafts, unreviewed reference solutions and stale results
+    Inbox {
+        /// A stored problem [default: all]
+        problem: Option<PathBuf>,
+        #[command(flatten)]
+        page: PageFlags,
+    },
     /// List reviews
     Reviews {
         /// A stored problem [default: all]
         problem: Option<PathBuf>,
+        #[command(flatten)]
+        page: PageFlags,
     },
-    /// Revoke a review, so that no result stands on it
+    /// Revoke a review, which makes its results stale
     Revoke {
         #[arg(value_parser = not_empty())]
         review: String,
-        /// Why, for the record
+        /// The reason, which is recorded in the history
         #[arg(long, value_name = "TEXT")]
         note: Option<String>,
     },
     /// Record a run as a result, if it matches its review and the problem as it is now
     Accept(results::Accept),
-    /// Show which results stand, which are stale, and why
-    Status(results::Results),
-    /// Execute the stale results again on the current version, and show the verdicts that flip
+    /// Show which results are valid, which are stale, and why
+    Status {
+        #[command(flatten)]
+        selection: results::ResultFilter,
+        #[command(flatten)]
+        page: PageFlags,
+    },
+    /// Run the stale results or runs again on the current version, and show which verdicts change
     Rejudge(results::Rejudge),
+    /// List, follow and cancel the jobs that rejudge runs
+    #[command(subcommand)]
+    Job(jobs::JobCommand),
     /// Open, show, list and close attempt budgets
     #[command(subcommand)]
-    Budget(budgets::Command),
+    Budget(budgets::BudgetCommand),
     /// Show the log of versions, reviews, accepts and refusals
     History {
         /// A stored problem [default: all]
         problem: Option<PathBuf>,
-        /// Only the entries after this one
+        /// Show only the entries after this entry number
         #[arg(long, value_name = "N", default_value_t = 0)]
         after: u32,
     },
-    /// Copy the daemon's state, while it works, into a tar archive
+    /// Copy the daemon's state into a tar archive, while the daemon keeps running
     Backup {
-        /// A new file
+        /// The archive to write. It must not exist yet
         file: PathBuf,
     },
     /// Verify every blob, record and reference
     Check,
-    /// Remove old runs that are no result, and old blobs that nothing refers to
+    /// Remove old runs that were not accepted as results, and old blobs that nothing refers to
     Gc {
-        /// Such as 90d [default: the config's retention]
+        /// The minimum age of what is removed, such as 90d [default: the config's retention]
         #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
         older_than: Option<WrittenTime>,
-        /// Only count them
+        /// Only count what would be removed
         #[arg(long)]
         dry_run: bool,
     },
+    /// Remove the runs that have a label, with their sources, outputs and builds. This cannot be undone
+    Erase {
+        /// Erase the runs with this label. If it is repeated, a run must have every label
+        #[arg(long = "label", value_name = "KEY=VALUE", required = true)]
+        labels: Vec<String>,
+        /// Only count what would be erased
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List the languages, with their versions, and what to install for those that are missing
+    Languages,
     /// List a fleet's workers, with their slots, load, toolchains and drift
     Hosts {
         #[command(subcommand)]
-        command: Option<hosts::Command>,
+        command: Option<hosts::HostsCommand>,
     },
+    /// Add, list and revoke the tokens of callers that come over the network
+    #[command(subcommand)]
+    Token(tokens::TokenCommand),
     /// Show the roles that the daemon gives you
     Whoami,
-    /// Trip each limit with a probe, and say what this host enforces and how to mend the rest
+    /// Test each limit with a probe, and report what this host enforces and how to fix the rest
     Doctor,
     /// Print a shell's completion script
     Completions {
@@ -150,149 +184,37 @@ pub enum Command {
     ManPages { folder: PathBuf },
 }
 
-#[derive(Args)]
-pub struct Run {
-    /// A stored problem's name, or with a slash in it a folder, zip or FPS file, such as ./sum
-    pub problem: PathBuf,
-    #[command(flatten)]
-    pub candidate: Candidate,
-    /// Stop at the first case that fails
-    #[arg(long, help_heading = None)]
-    pub fail_fast: bool,
-    /// Spend an attempt of this budget
-    #[arg(long, value_name = "ID", help_heading = None)]
-    pub budget: Option<String>,
-    #[command(flatten)]
-    pub compare: Compare,
-    #[command(flatten)]
-    pub import: Options,
-    #[command(flatten)]
-    pub queueing: Queueing,
+impl Arguments {
+    /// `--state` names the folder of a private daemon. After the commands that choose runs, it also names a standing, as
+    /// in the API. clap allows only one meaning for a flag, so that use is renamed to `--standing` first.
+    pub fn read(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
+        let find_command = |start: &usize| {
+            let matches = Self::command().ignore_errors(true).try_get_matches_from(&words[..=*start]);
+            matches.is_ok_and(|matches| matches!(matches.subcommand_name(), Some("runs" | "rejudge")))
+        };
+        let command = (0..words.len()).filter(|&at| words[at] == "runs" || words[at] == "rejudge").find(find_command);
+        let is_local = words.iter().any(|word| word == "--local");
+        for at in command.unwrap_or(words.len())..words.len() {
+            let Some(rest) = words[at].to_str().and_then(|word| word.strip_prefix("--state")) else { continue };
+            let value = rest.strip_prefix('=').or_else(|| words.get(at + 1)?.to_str().filter(|_| rest.is_empty()));
+            if value.is_some_and(|value| !is_local || value.parse::<State>().is_ok()) {
+                words[at] = format!("--standing{rest}").into();
+            }
+        }
+        Self::try_parse_from(words)
+    }
 }
 
-#[derive(Args)]
-pub struct Queueing {
-    /// A bulk run gets only the slots that no live run wants
-    #[arg(long, value_name = "live|bulk", default_value_t, help_heading = "Queue")]
-    pub priority: Priority,
-    /// Print the run's id as soon as it is admitted, and do not wait
-    #[arg(long, help_heading = "Queue")]
-    pub detach: bool,
-    /// An idempotency key: the same command with the same key is the same run, and Ctrl-C does not cancel it
-    #[arg(long, value_name = "TEXT", help_heading = "Queue")]
-    pub key: Option<String>,
-}
-
-#[derive(Args, Default, PartialEq)]
-#[group(skip)]
-pub struct Compare {
-    /// How to compare outputs, in place of the problem's own way: lines, tokens, exact, kattis, wcmp and more
-    #[arg(long, value_name = "MODE", help_heading = None)]
-    compare: Option<Mode>,
-    /// With tokens or kattis: accept numbers within this absolute or relative error
-    #[arg(long, value_name = "ERROR", allow_hyphen_values = true, help_heading = None)]
-    tolerance: Option<f64>,
-}
-
-#[derive(Args)]
-pub struct Exec {
-    #[command(flatten)]
-    pub candidate: Candidate,
-    /// The program's input, or - for this command's own [default: empty]
-    #[arg(long, value_name = "FILE", help_heading = None)]
-    pub stdin: Option<PathBuf>,
-    #[command(flatten)]
-    pub queueing: Queueing,
-}
-
-#[derive(Args)]
-pub struct Candidate {
-    /// The source file, or a folder of them
-    pub source: PathBuf,
-    /// The language [default: by the source's extension]
-    #[arg(long, value_name = "ID")]
-    pub lang: Option<String>,
-    /// The file of a folder to start from [default: the one called main]
-    #[arg(long, value_name = "FILE")]
-    pub entry: Option<String>,
-    #[command(flatten)]
-    pub limits: LimitFlags,
-}
-
-#[derive(Args)]
-pub struct LimitFlags {
-    /// CPU time of all its threads and processes, such as 300ms
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Limits")]
-    cpu: Option<WrittenTime>,
-    /// Time on the clock, such as 2.5s
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Limits")]
-    wall: Option<WrittenTime>,
-    /// Such as 128MiB
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, help_heading = "Limits")]
-    memory: Option<Size>,
-    /// Of stdout, and of each file that it writes. A bare number is bytes
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, help_heading = "Limits")]
-    output: Option<Size>,
-    /// Threads and processes
-    #[arg(long, value_name = "N", allow_hyphen_values = true, help_heading = "Limits")]
-    pids: Option<u32>,
-    /// Descriptors, counting stdin, stdout and stderr
-    #[arg(long, value_name = "N", allow_hyphen_values = true, help_heading = "Limits")]
-    open_files: Option<u32>,
-}
-
-pub fn not_empty() -> NonEmptyStringValueParser {
-    NonEmptyStringValueParser::new()
-}
-
-impl Command {
-    /// The argument that may be meant as a folder, though it has no slash.
+impl CtlCommand {
+    /// Returns the problem argument if it has no slash. It is then read as a name, but the user may have meant a
+    /// folder.
     pub fn problem(&self) -> Option<&Path> {
         let problem = match self {
             Self::Run(run) if run.budget.is_none() => &run.problem,
+            Self::Starter(starter) => &starter.problem,
             Self::Review(review) => &review.problem,
             _ => return None,
         };
         Some(problem.as_path()).filter(|problem| !is_path(problem))
-    }
-}
-
-pub fn is_path(problem: &Path) -> bool {
-    problem.as_os_str().as_encoded_bytes().contains(&b'/')
-}
-
-impl Compare {
-    pub fn apply(&self, problem: &mut Problem) -> Result<(), Fault> {
-        if *self != Self::default() && !problem.judging.compares() {
-            return Err(Code::BadInput.fault(
-                "a checker, an interactor or tests decide this problem, so --compare and --tolerance do not apply",
-            ));
-        }
-        let of_cases = problem.cases.iter_mut().filter_map(|case| case.settings.comparison.as_mut());
-        of_cases.chain([&mut problem.comparison]).try_for_each(|own| self.applied_to(*own).map(|new| *own = new))
-    }
-
-    fn applied_to(&self, own: Comparison) -> Result<Comparison, Fault> {
-        let mut comparison = match self.compare {
-            Some(mode) if mode != own.mode => Comparison { mode, ..Comparison::default() },
-            _ => own,
-        };
-        if self.tolerance.is_some() {
-            (comparison.absolute_tolerance, comparison.relative_tolerance) = (self.tolerance, self.tolerance);
-        }
-        comparison.check().map(|()| comparison).map_err(|error| Code::BadInput.fault(error))
-    }
-}
-
-impl LimitFlags {
-    pub fn stated(&self) -> StatedLimits {
-        StatedLimits {
-            cpu: self.cpu,
-            wall: self.wall,
-            memory: self.memory,
-            output: self.output,
-            pids: self.pids,
-            open_files: self.open_files,
-        }
     }
 }

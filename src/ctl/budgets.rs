@@ -4,23 +4,25 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::arguments::not_empty;
+use super::flags::PageFlags;
+use super::flags::not_empty;
+use super::layout::more;
 use super::layout::{self, Cell, Table, count, fact, line};
 use super::session::Session;
+use super::status::{CommandResult, Status};
 use super::terminal::Stream;
-use super::{Outcome, Status};
-use crate::api::{Balance, Balances, BudgetRequest, OfProblem};
+use crate::api::{Balance, Balances, BudgetRequest};
 use crate::client::route;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum BudgetCommand {
     /// Allow a number of runs on a problem's current oracle and limits
     Open {
         /// A stored problem
         problem: PathBuf,
         #[arg(long, value_name = "N")]
         attempts: u32,
-        /// The only user who may spend it [default: anyone who knows its id]
+        /// The only caller who may spend it: a user, or token:NAME [default: anyone who knows its id]
         #[arg(long = "for", value_name = "USER")]
         holder: Option<String>,
     },
@@ -33,26 +35,28 @@ pub enum Command {
     List {
         /// A stored problem [default: all]
         problem: Option<PathBuf>,
+        #[command(flatten)]
+        page: PageFlags,
     },
-    /// Close a budget for good
+    /// Close a budget permanently
     Close {
         #[arg(value_parser = not_empty())]
         budget: String,
     },
 }
 
-pub async fn perform(session: &Session, command: &Command) -> Outcome {
+pub async fn perform(session: &Session, command: &BudgetCommand) -> CommandResult {
     let client = &session.client;
     let balance: Balance = match command {
-        Command::Open { problem, attempts, holder } => {
+        BudgetCommand::Open { problem, attempts, holder } => {
             let (problem, _) = session.stored(problem).await?;
             client.post("/v1/budgets", &BudgetRequest { problem, attempts: *attempts, holder: holder.clone() }).await?
         }
-        Command::Show { budget } => client.get(&route("/v1/budgets/{}", budget), &()).await?,
-        Command::Close { budget } => client.post(&route("/v1/budgets/{}/close", budget), &()).await?,
-        Command::List { problem } => {
-            let query = OfProblem { problem: session.maybe_stored(problem).await? };
-            session.present(&client.get("/v1/budgets", &query).await?, table);
+        BudgetCommand::Show { budget } => client.get(&route("/v1/budgets/{}", budget), &()).await?,
+        BudgetCommand::Close { budget } => client.post(&route("/v1/budgets/{}/close", budget), &()).await?,
+        BudgetCommand::List { problem, page } => {
+            let query = page.of_problem(session.maybe_stored(problem).await?);
+            session.present(&client.list("/v1/budgets", &query).await?, table);
             return Ok(Status::Passed);
         }
     };
@@ -65,7 +69,7 @@ fn table(balances: &Balances) -> String {
     for balance in &balances.budgets {
         table.row([&balance.budget.budget, &balance.budget.problem, &summary(balance)].map(Into::into), &[]);
     }
-    table.or("there are no budgets")
+    table.or("there are no budgets") + &more(&balances.next)
 }
 
 fn detail(balance: &Balance) -> String {
@@ -77,7 +81,11 @@ fn detail(balance: &Balance) -> String {
         + &fact("budget", &budget.budget, stream)
         + &fact("oracle", &budget.oracle.to_string(), stream)
         + &fact("limits", &layout::limits(&budget.limits).unwrap_or_default(), stream)
-        + &fact("for", &budget.holder.map_or("anyone who knows its id".to_owned(), |uid| format!("uid {uid}")), stream)
+        + &fact(
+            "for",
+            &budget.holder.as_ref().map_or("anyone who knows its id".to_owned(), ToString::to_string),
+            stream,
+        )
         + &fact("opened", &format!("by {}", budget.opened), stream)
         + &attempts.or("no attempt has been made")
 }

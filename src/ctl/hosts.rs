@@ -2,23 +2,23 @@
 
 use super::layout::{Cell, Table, count, line, list};
 use super::session::Session;
+use super::status::{CommandResult, Status};
 use super::terminal::Stream;
-use super::{Outcome, Status};
 use crate::api::{AdoptRequest, Adopted, Host, HostState, Hosts};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
-    /// Make a worker's environments the current ones. Results from other environments go stale
+pub enum HostsCommand {
+    /// Make a worker's environments the current ones. Results from other environments become stale
     Adopt {
         host: String,
-        /// [default: all that both it and the coordinator know]
+        /// The languages to adopt [default: all that both the worker and the coordinator know]
         #[arg(value_name = "LANGUAGE")]
         languages: Vec<String>,
     },
 }
 
-pub async fn perform(session: &Session, command: Option<&Command>) -> Outcome {
-    if let Some(Command::Adopt { host, languages }) = command {
+pub async fn perform(session: &Session, command: Option<&HostsCommand>) -> CommandResult {
+    if let Some(HostsCommand::Adopt { host, languages }) = command {
         let request = AdoptRequest { host: host.clone(), languages: languages.clone() };
         session.present(&session.client.post("/v1/adopt", &request).await?, |Adopted { changes }| {
             let changes: Vec<_> = changes.iter().map(by_language).collect();
@@ -28,11 +28,11 @@ pub async fn perform(session: &Session, command: Option<&Command>) -> Outcome {
     }
     let fleet: Hosts = session.client.get("/v1/hosts", &()).await?;
     session.present(&fleet, for_people);
-    let is_sound = |host: &Host| host.state == HostState::Ready && host.drift.is_empty() && !host.shared_name;
+    let is_healthy = |host: &Host| host.state == HostState::Ready && host.drift.is_empty() && !host.shared_name;
     Ok(match fleet.broker_error {
         Some(_) => Status::JudgeFailed,
         None => Status::passed_if(
-            !fleet.environments.is_empty() && !fleet.hosts.is_empty() && fleet.hosts.iter().all(is_sound),
+            !fleet.environments.is_empty() && !fleet.hosts.is_empty() && fleet.hosts.iter().all(is_healthy),
         ),
     })
 }

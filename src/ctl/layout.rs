@@ -1,11 +1,13 @@
-//! The shapes that output for people comes in. Each escapes the text that it is given.
+//! Tables, lists and other building blocks of human-readable output. Each of them escapes the text that it is given.
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str};
 
 use super::terminal::{Stream, escape, escape_lines};
-use crate::model::{Binding, Comparison, StatedLimits, Verdict, points};
+use crate::api::{ShownFile, ShownFiles};
+use crate::model::State;
+use crate::model::{Binding, Comparison, Problem, StatedLimits, Verdict, points};
 
-/// Columns as wide as their widest cells, with room below each row for lines about it.
+/// A table whose columns are as wide as their widest cells. Each row can have lines of detail below it.
 pub struct Table {
     rows: Vec<(Vec<String>, String)>,
 }
@@ -20,9 +22,14 @@ impl<T: AsRef<str>> From<T> for Cell {
 }
 
 impl Cell {
-    /// For the judge's own words alone.
+    /// This does not escape the text, so use it only for words that the judge itself produced.
     pub fn styled(word: StyledObject<impl std::fmt::Display>) -> Self {
         Self(word.to_string())
+    }
+
+    pub fn state(state: State) -> Self {
+        let style = if state == State::Valid { Stream::Out.style().green() } else { Stream::Out.style().red().bold() };
+        Self::styled(style.apply_to(state))
     }
 
     pub fn verdict(it: Verdict) -> Self {
@@ -31,7 +38,7 @@ impl Cell {
 }
 
 impl Table {
-    /// The headings are one to a word.
+    /// Starts a table. `headings` has one word for each column, separated by spaces.
     pub fn new(headings: &str) -> Self {
         let headings = headings.split(' ').map(|word| Stream::Out.style().dim().apply_to(word).to_string());
         Self { rows: vec![(headings.collect(), String::new())] }
@@ -41,7 +48,7 @@ impl Table {
         self.rows.push((cells.map(|cell| cell.0).into(), list(below)));
     }
 
-    /// `empty` stands for a table with no rows.
+    /// Renders the table, or the text `empty` if the table has no rows.
     pub fn or(self, empty: &str) -> String {
         if self.rows.len() == 1 {
             return format!("{empty}\n");
@@ -58,6 +65,29 @@ impl Table {
 
 pub fn line(text: &str) -> String {
     escape(text) + "\n"
+}
+
+/// Says how to get the next page, if there is one.
+pub fn more(next: &Option<String>) -> String {
+    next.iter().map(|cursor| line(&format!("there are more: add --after {cursor}"))).collect()
+}
+
+pub fn or_dash(value: &Option<impl ToString>) -> String {
+    value.as_ref().map_or("-".to_owned(), ToString::to_string)
+}
+
+pub fn joined(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// Formats the contents of files, or their diffs, each under its name.
+pub fn files(ShownFiles { files, omitted_files }: &ShownFiles) -> String {
+    let file = |ShownFile { name, change, text, truncated }: &ShownFile| {
+        let part = if *truncated { ", shown in part" } else { "" };
+        line(&format!("{name} ({change}{part})")) + &indent(text, "    | ")
+    };
+    let rest = format!("and {} more: `judgectl problem export` writes them all", count(*omitted_files, "file"));
+    files.iter().map(file).chain((*omitted_files > 0).then(|| line(&rest))).collect()
 }
 
 pub fn list(items: &[String]) -> String {
@@ -96,12 +126,12 @@ pub fn comparison(comparison: &Comparison) -> String {
         + &tolerances.chain(comparison.flags().map(|flag| format!(", {flag}"))).collect::<String>()
 }
 
-/// Such as `40 of 100`.
+/// Formats a score, such as `40 of 100`.
 pub fn score(score: f64, full: Option<f64>) -> String {
     points(score) + &full.map(|full| format!(" of {}", points(full))).unwrap_or_default()
 }
 
-/// `None` if it states none.
+/// Formats the stated limits. Returns `None` if no limit is stated.
 pub fn limits(limits: &StatedLimits) -> Option<String> {
     let stated: Vec<_> =
         limits.written().into_iter().filter_map(|(key, value)| Some(format!("{key} {}", value?))).collect();
@@ -110,4 +140,9 @@ pub fn limits(limits: &StatedLimits) -> Option<String> {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn problem_contents(problem: &Problem) -> String {
+    let (cases, solutions) = (count(problem.cases.len(), "case"), count(problem.solutions.len(), "example solution"));
+    format!("{cases} ({} hidden) and {solutions}", problem.cases.iter().filter(|case| !case.sample).count())
 }

@@ -1,4 +1,4 @@
-//! Man pages and shell completions, made from the command lines themselves.
+//! Generates man pages and shell completions from the definitions of the command lines.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -6,9 +6,8 @@ use std::path::Path;
 use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
 
-use super::arguments::Arguments;
+use super::status::{CommandResult, Status};
 use super::terminal::Stream;
-use super::{Outcome, Status};
 use crate::api::Code;
 use crate::daemon;
 
@@ -18,10 +17,10 @@ pub enum Binary {
     Judged,
 }
 
-pub fn completions(shell: Shell, binary: Binary) -> Outcome {
+pub fn completions(judgectl: clap::Command, shell: Shell, binary: Binary) -> CommandResult {
     let (mut command, name) = match binary {
-        Binary::Judgectl => (Arguments::command(), "judgectl"),
-        Binary::Judged => (daemon::Arguments::command(), "judged"),
+        Binary::Judgectl => (judgectl, "judgectl"),
+        Binary::Judged => (daemon::DaemonArguments::command(), "judged"),
     };
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, name, &mut script);
@@ -29,12 +28,12 @@ pub fn completions(shell: Shell, binary: Binary) -> Outcome {
     Ok(Status::Passed)
 }
 
-pub fn man_pages(folder: &Path) -> Outcome {
+pub fn man_pages(judgectl: clap::Command, folder: &Path) -> CommandResult {
     let write = || {
         let [commands, daemons] = ["man1", "man8"].map(|section| folder.join(section));
         [&commands, &daemons].into_iter().try_for_each(fs::create_dir_all)?;
-        clap_mangen::generate_to(Arguments::command(), commands)?;
-        clap_mangen::Man::new(daemon::Arguments::command())
+        clap_mangen::generate_to(judgectl, commands)?;
+        clap_mangen::Man::new(daemon::DaemonArguments::command())
             .section("8")
             .render(&mut File::create(daemons.join("judged.8"))?)
     };

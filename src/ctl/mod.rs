@@ -1,64 +1,49 @@
-//! `judgectl`: its commands, and its exit status.
+//! `judgectl`: its commands and their output.
 
 mod add;
 mod arguments;
 mod budgets;
-mod cache;
 mod eval;
+mod exec;
+mod export;
+mod flags;
 mod hosts;
+mod inbox;
+mod jobs;
+mod languages;
 mod layout;
+mod listing;
 mod local;
 mod manual;
 mod pins;
 mod problems;
 mod queue;
-mod reference;
 mod report;
 mod requests;
 mod results;
 mod reviews;
 mod runs;
 mod session;
+mod starter;
+mod status;
+mod stored;
 mod terminal;
+mod tokens;
 mod upkeep;
 mod verify;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::CommandFactory;
 
-use self::arguments::{Arguments, Command};
+use self::arguments::{Arguments, CtlCommand};
 use self::session::{Session, print_json};
+use self::status::{CommandResult, Status};
 use self::terminal::notice;
-use crate::api::{Code, CollectRequest, Fault, Recent};
-
-type Outcome = Result<Status, Fault>;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
-    Passed = 0,
-    NotPassed = 1,
-    BadInput = 2,
-    JudgeFailed = 3,
-}
-
-impl Status {
-    fn of(fault: &Fault) -> Self {
-        match fault.code {
-            Code::BudgetSpent | Code::BudgetClosed | Code::BudgetRequired => Self::NotPassed,
-            Code::ToolchainMissing | Code::CheckerUnusable => Self::JudgeFailed,
-            _ if fault.status >= 500 => Self::JudgeFailed,
-            _ => Self::BadInput,
-        }
-    }
-
-    fn passed_if(passed: bool) -> Self {
-        if passed { Self::Passed } else { Self::NotPassed }
-    }
-}
+use crate::api::{CancelRequest, Code, CollectRequest, EraseRequest, Fault, RequestField};
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+    let arguments = Arguments::read(std::env::args_os().collect()).unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             print_json(&Code::BadInput.fault(error.to_string().split("\n\n").next().unwrap_or_default()));
         }
@@ -73,8 +58,9 @@ pub fn main() -> ExitCode {
             }
             _ => fault,
         };
+        let fault = with_flag_advice(fault);
         notice(&fault.detail);
-        if arguments.json {
+        if arguments.global.json {
             print_json(&fault);
         }
         Status::of(&fault)
@@ -82,38 +68,71 @@ pub fn main() -> ExitCode {
     ExitCode::from(if terminal::output_was_lost() { Status::JudgeFailed } else { status } as u8)
 }
 
-async fn perform(arguments: &Arguments) -> Outcome {
-    let open = || Session::open(arguments);
+/// Moves the daemon's advice into the message, and names the flag with which the user can follow that advice.
+fn with_flag_advice(fault: Fault) -> Fault {
+    if fault.code == Code::ValidationFailed {
+        return Fault {
+            detail: format!("{}\nTo store the problem anyway, pass --skip-validators", fault.detail.trim_end()),
+            ..fault
+        };
+    }
+    let flag = match fault.field.filter(|_| fault.advice.is_some()) {
+        Some(RequestField::Language) => " with --lang",
+        Some(RequestField::SourceEntry) => " with --entry",
+        Some(RequestField::Budget) => " with --budget",
+        Some(RequestField::OlderThan) => " with --older-than",
+        Some(RequestField::Source) | None => "",
+    };
+    Fault { detail: format!("{fault}{flag}"), advice: None, ..fault }
+}
+
+async fn perform(arguments: &Arguments) -> CommandResult {
+    let global = &arguments.global;
+    let open = || Session::open(global);
     match &arguments.command {
-        Command::Run(run) => runs::run(arguments, run).await,
-        Command::Exec(exec) => runs::exec(arguments, exec).await,
-        Command::Verify(verify) => verify::perform(arguments, verify).await,
-        Command::Eval(eval) => eval::perform(arguments, eval).await,
-        Command::Show { run, source: false } => runs::show(&open()?, run).await,
-        Command::Show { run, source: true } => runs::source(&open()?, run).await,
-        Command::Wait { run } => runs::wait(&open()?, run).await,
-        Command::Cancel { run } => runs::cancel(&open()?, run).await,
-        Command::Queue => queue::queue(&open()?).await,
-        &Command::Runs { verdict, limit } => queue::recent(&open()?, &Recent { verdict, limit }).await,
-        Command::Completions { shell, binary } => manual::completions(*shell, *binary),
-        Command::ManPages { folder } => manual::man_pages(folder),
-        Command::Replay { run } => runs::replay(&open()?, run).await,
-        Command::Problem(command) => problems::perform(arguments, command).await,
-        Command::Review(review) => reviews::review(&open()?, review).await,
-        Command::Reviews { problem } => reviews::reviews(&open()?, problem).await,
-        Command::Revoke { review, note } => reviews::revoke(&open()?, review, note.clone()).await,
-        Command::Accept(accept) => results::accept(&open()?, accept).await,
-        Command::Status(selection) => results::status(&open()?, selection).await,
-        Command::Rejudge(rejudge) => results::rejudge(&open()?, rejudge).await,
-        Command::Budget(command) => budgets::perform(&open()?, command).await,
-        Command::History { problem, after } => upkeep::history(&open()?, problem, *after).await,
-        Command::Backup { file } => upkeep::backup(&open()?, file).await,
-        Command::Check => upkeep::check(&open()?).await,
-        &Command::Gc { older_than, dry_run } => {
+        CtlCommand::Run(run) => runs::run(global, run).await,
+        CtlCommand::Exec(exec) => exec::exec(global, exec).await,
+        CtlCommand::Starter(command) => starter::perform(global, command).await,
+        CtlCommand::Serve => local::serve(global),
+        CtlCommand::Verify(verify) => verify::perform(global, verify).await,
+        CtlCommand::Eval(eval) => eval::perform(global, eval).await,
+        CtlCommand::Show { run, source: false } => runs::show(&open()?, run).await,
+        CtlCommand::Show { run, source: true } => runs::source(&open()?, run).await,
+        CtlCommand::Wait { run } => runs::wait(&open()?, run).await,
+        CtlCommand::Cancel { run: Some(run), .. } => runs::cancel(&open()?, run).await,
+        CtlCommand::Cancel { run: None, principal, share } => {
+            let request = CancelRequest { principal: principal.clone().unwrap_or_default(), share: share.clone() };
+            runs::cancel_all(&open()?, &request).await
+        }
+        CtlCommand::Queue(page) => queue::queue(&open()?, page).await,
+        CtlCommand::Runs(flags) => listing::runs(&open()?, flags).await,
+        CtlCommand::Events { after, no_follow } => listing::events(&open()?, after.clone(), !no_follow).await,
+        CtlCommand::Completions { shell, binary } => manual::completions(Arguments::command(), *shell, *binary),
+        CtlCommand::ManPages { folder } => manual::man_pages(Arguments::command(), folder),
+        CtlCommand::Replay { run } => runs::replay(&open()?, run).await,
+        CtlCommand::Problem(command) => problems::perform(global, command).await,
+        CtlCommand::Review(review) => reviews::review(&open()?, review).await,
+        CtlCommand::Inbox { problem, page } => inbox::inbox(&open()?, problem, page).await,
+        CtlCommand::Reviews { problem, page } => reviews::reviews(&open()?, problem, page).await,
+        CtlCommand::Revoke { review, note } => reviews::revoke(&open()?, review, note.clone()).await,
+        CtlCommand::Accept(accept) => results::accept(&open()?, accept).await,
+        CtlCommand::Status { selection, page } => results::status(&open()?, selection, page).await,
+        CtlCommand::Job(command) => jobs::perform(&open()?, command).await,
+        CtlCommand::Rejudge(rejudge) => results::rejudge(&open()?, rejudge).await,
+        CtlCommand::Budget(command) => budgets::perform(&open()?, command).await,
+        CtlCommand::History { problem, after } => upkeep::history(&open()?, problem, *after).await,
+        CtlCommand::Backup { file } => upkeep::backup(&open()?, file).await,
+        CtlCommand::Check => upkeep::check(&open()?).await,
+        &CtlCommand::Gc { older_than, dry_run } => {
             upkeep::collect(&open()?, &CollectRequest { older_than, dry_run }).await
         }
-        Command::Hosts { command } => hosts::perform(&open()?, command.as_ref()).await,
-        Command::Whoami => upkeep::whoami(&open()?).await,
-        Command::Doctor => upkeep::doctor(&open()?).await,
+        CtlCommand::Erase { labels, dry_run } => {
+            upkeep::erase(&open()?, &EraseRequest { labels: flags::labels(labels)?, dry_run: *dry_run }).await
+        }
+        CtlCommand::Hosts { command } => hosts::perform(&open()?, command.as_ref()).await,
+        CtlCommand::Token(command) => tokens::perform(&open()?, command).await,
+        CtlCommand::Languages => languages::languages(&open()?).await,
+        CtlCommand::Whoami => upkeep::whoami(&open()?).await,
+        CtlCommand::Doctor => upkeep::doctor(&open()?).await,
     }
 }

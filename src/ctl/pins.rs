@@ -1,13 +1,13 @@
-//! Time limits that were inferred once, and are never inferred again while judging (docs/formats.md).
+//! Two facts about a package that are measured once and then kept: its inferred time limit (docs/formats.md), and
+//! whether a function task works by value (docs/functions.md).
 
 use indicatif::ProgressBar;
 
-use super::cache;
 use super::session::Session;
 use super::terminal::{escape, notice};
 use crate::api::{AtVersion, Code, Fault, ProblemDetail};
-use crate::client::route;
-use crate::import::Package;
+use crate::client::{cache, reference, route};
+use crate::import::{self, Package, SampleProgram};
 use crate::model::{Digest, Encoding, Priority, Problem, StatedLimits, WrittenTime};
 use crate::verify::Verifier;
 
@@ -18,7 +18,29 @@ pub fn needs_a_limit(package: &Package, flags: StatedLimits) -> bool {
 }
 
 impl Session {
-    /// For a run of a path, whose limit is kept in the user's cache.
+    /// Runs the package's reference solution to decide whether the task works by value. This does nothing if the
+    /// package has no reference solution.
+    pub async fn settle(&self, package: &mut Package, flags: StatedLimits, priority: Priority) -> Result<(), Fault> {
+        let Some(own) = &package.reference else { return Ok(()) };
+        let (limits, files) = (
+            import::reference::limits(&package.problem, flags),
+            package.contents.only(package.problem.oracle().blobs()),
+        );
+        let judge = async |problem: &Problem, program: &SampleProgram| {
+            let request = reference::request(reference::given(problem), program, limits, priority);
+            self.client
+                .with_files(files.pieces(), async || self.client.judge("/v1/runs", &request, None, drop).await)
+                .await
+        };
+        let report = reference::settle(&mut package.problem, &package.path, own, limits, judge).await?;
+        report
+            .and_then(|report| import::reference::remark(&report, false))
+            .inspect(|remark| notice(&format!("{}: {remark}", package.path)));
+        Ok(())
+    }
+
+    /// Returns the inferred time limit for a problem that is given as a path. The limit is measured only if it is not
+    /// in the user's cache.
     pub async fn cached_limit(&self, package: &Package, priority: Priority) -> Result<Option<WrittenTime>, Fault> {
         match cache::read(LIMITS, key(package)).and_then(|limit| limit.parse().ok()) {
             None => self.measured_limit(package, StatedLimits::default(), priority).await,
@@ -26,7 +48,7 @@ impl Session {
         }
     }
 
-    /// `None` if there is nothing to infer it from.
+    /// Infers the time limit and caches it. Returns `None` if there is no solution to infer it from.
     pub async fn measured_limit(
         &self,
         package: &Package,
@@ -48,16 +70,24 @@ impl Session {
         Ok(Some(inferred.limit))
     }
 
-    /// The current version of `name`, if all that sets it apart from `problem` is that it has a CPU limit.
+    /// Returns the current version or the draft of `name`, if it differs from `problem` only in having a CPU limit and in
+    /// its validators.
     pub async fn pinned_version(&self, name: &str, problem: &Problem) -> Result<Option<ProblemDetail>, Fault> {
-        let stored: ProblemDetail =
-            match self.client.get(&route("/v1/problems/{}", name), &AtVersion { version: None }).await {
-                Err(fault) if fault.code == Code::NotFound => return Ok(None),
-                stored => stored?,
-            };
-        let limits = StatedLimits { cpu: stored.holds.limits.cpu, ..problem.limits };
-        let is_same = limits.cpu.is_some() && Problem { limits, ..problem.clone() }.digest() == stored.version.content;
-        Ok(is_same.then_some(stored))
+        for draft in [false, true] {
+            let stored: ProblemDetail =
+                match self.client.get(&route("/v1/problems/{}", name), &AtVersion { version: None, draft }).await {
+                    Err(fault) if fault.code == Code::NotFound => return Ok(None),
+                    stored => stored?,
+                };
+            let (limits, validators) =
+                (StatedLimits { cpu: stored.holds.limits.cpu, ..problem.limits }, stored.holds.validators.clone());
+            if limits.cpu.is_some()
+                && (Problem { limits, validators, ..problem.clone() }).digest() == stored.version.content
+            {
+                return Ok(Some(stored));
+            }
+        }
+        Ok(None)
     }
 }
 

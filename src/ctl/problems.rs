@@ -1,41 +1,66 @@
-//! `judgectl problem`: lists, shows, compares and exports versions.
+//! `judgectl problem`: lists, shows, compares, publishes and retires.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
 
-use super::arguments::{Arguments, not_empty};
-use super::layout::{self, Table, count, fact, line, list};
+use super::export::export;
+use super::flags::{GlobalFlags, PageFlags, not_empty};
+use super::layout::{self, Table, count, fact, line, list, more};
 use super::session::Session;
-use super::terminal::{Stream, notice};
-use super::{Outcome, Status, add};
-use crate::api::{AtVersion, Between, Code, Fault, ProblemDetail, ProblemDiff, Problems};
+use super::status::{CommandResult, Status};
+use super::terminal::Stream;
+use super::{add, jobs};
+use crate::api::{
+    AtVersion, Between, Fault, JobRequest, ListedProblem, ProblemDetail, ProblemDiff, Problems, PublishRequest,
+    Published,
+};
 use crate::client::route;
-use crate::import;
-use crate::model::{Digest, Problem, Version};
+use crate::model::{Problem, ProblemState, RunFilter, Version};
 
 #[derive(Subcommand)]
-pub enum Command {
-    /// Store a package as the problem's current version, or each problem of a bank
+pub enum ProblemCommand {
+    /// Store a package as the problem's current version or its draft, or each problem of a bank
     Add(add::Add),
+    /// Make the draft the current version, or open a retired problem again
+    Publish {
+        #[arg(value_parser = not_empty())]
+        name: String,
+        /// Publish nothing unless the draft is this version
+        #[arg(long, value_name = "N")]
+        version: Option<u32>,
+        /// Publish nothing, but judge the problem's submissions on the draft, and list those that would flip
+        #[arg(long, conflicts_with = "version")]
+        dry_run: bool,
+    },
+    /// Withdraw the draft
+    Discard {
+        #[arg(value_parser = not_empty())]
+        name: String,
+    },
+    /// Stop new submissions to a problem, and keep its records
+    Retire {
+        #[arg(value_parser = not_empty())]
+        name: String,
+    },
     /// List the stored problems
-    List,
-    /// Show what a version holds, and list the others
+    List(PageFlags),
+    /// Show the content of a version, and list the other versions
     Show(Chosen),
-    /// Say in words what differs between two versions
+    /// Describe the differences between two versions
     Diff {
         #[arg(value_parser = not_empty())]
         name: String,
-        /// [default: the version that was current before]
+        /// The version to compare from [default: the version that was current before]
         from: Option<u32>,
-        /// [default: the current version]
+        /// The version to compare to [default: the current version]
         to: Option<u32>,
+        /// Compare the current version to the draft
+        #[arg(long, conflicts_with = "to")]
+        draft: bool,
     },
-    /// Write a version out as a problem folder
+    /// Export a version as a problem folder
     Export {
         #[command(flatten)]
         chosen: Chosen,
@@ -48,33 +73,66 @@ pub enum Command {
 pub struct Chosen {
     #[arg(value_parser = not_empty())]
     name: String,
-    /// [default: the current one]
+    /// The version's number [default: the current version]
     #[arg(long, value_name = "N")]
     version: Option<u32>,
+    /// The problem's draft
+    #[arg(long, conflicts_with = "version")]
+    draft: bool,
 }
 
-pub async fn perform(arguments: &Arguments, command: &Command) -> Outcome {
-    let open = || Session::open(arguments);
+pub async fn perform(global: &GlobalFlags, command: &ProblemCommand) -> CommandResult {
+    let open = || Session::open(global);
     match command {
-        Command::Add(new) => return add::perform(arguments, new).await,
-        Command::List => {
-            let session = open()?;
-            let problems: Problems = session.client.get("/v1/problems", &()).await?;
-            session.present(&problems, |problems| versions(&problems.problems));
+        ProblemCommand::Add(new) => return add::perform(global, new).await,
+        ProblemCommand::Publish { name, dry_run: true, .. } => {
+            let filter = RunFilter { problem: Some(name.clone()), ..RunFilter::default() };
+            return jobs::start(&open()?, &JobRequest { filter, all: true, preview: true }, false).await;
         }
-        Command::Show(chosen) => {
+        &ProblemCommand::Publish { ref name, version, .. } => {
+            let (session, route) = (open()?, route("/v1/problems/{}/publish", name));
+            session.present(&session.client.post(&route, &PublishRequest { version }).await?, publication);
+        }
+        ProblemCommand::Discard { name } => {
+            let session = open()?;
+            let now: ListedProblem = session.client.post(&route("/v1/problems/{}/discard", name), &()).await?;
+            session.present(&now, |now| {
+                line(&format!("{name}: discarded the draft; version {} stays current", now.version.version))
+            });
+        }
+        ProblemCommand::Retire { name } => {
+            let session = open()?;
+            let now: ListedProblem = session.client.post(&route("/v1/problems/{}/retire", name), &()).await?;
+            session.present(&now, |_| {
+                line(&format!("{name} is retired: it takes no new submissions until it is published again"))
+            });
+        }
+        ProblemCommand::List(page) => {
+            let session = open()?;
+            let problems = session.client.list("/v1/problems", &page.paging()).await?;
+            session.present(&problems, |Problems { problems, next }| {
+                versions(
+                    problems.iter().map(|it| {
+                        (&it.version, state(it.state, it.draft.filter(|&draft| draft != it.version.version)))
+                    }),
+                ) + &more(next)
+            });
+        }
+        ProblemCommand::Show(chosen) => {
             let session = open()?;
             session.present(&fetch(&session, chosen).await?, detail);
         }
-        Command::Diff { name, from, to } => {
-            let (session, between) = (open()?, Between { from: *from, to: *to });
+        ProblemCommand::Diff { name, from, to, draft } => {
+            let (session, between) = (open()?, Between { from: *from, to: *to, draft: *draft });
             let diff: ProblemDiff = session.client.get(&route("/v1/problems/{}/diff", name), &between).await?;
-            session.present(&diff, |ProblemDiff { problem, from, to, changes }| {
+            session.present(&diff, |ProblemDiff { problem, from, to, changes, contents }| {
                 let summary = count(changes.len(), "change");
-                line(&format!("{problem}, from version {from} to {to}: {summary}")) + &list(changes)
+                line(&format!("{problem}, from version {from} to {to}: {summary}"))
+                    + &list(changes)
+                    + &layout::files(contents)
             });
         }
-        Command::Export { chosen, folder } => {
+        ProblemCommand::Export { chosen, folder } => {
             let session = open()?;
             let ProblemDetail { version: Version { problem, version, oracle, .. }, holds, .. } =
                 fetch(&session, chosen).await?;
@@ -88,53 +146,41 @@ pub async fn perform(arguments: &Arguments, command: &Command) -> Outcome {
 }
 
 async fn fetch(session: &Session, chosen: &Chosen) -> Result<ProblemDetail, Fault> {
-    session.client.get(&route("/v1/problems/{}", &chosen.name), &AtVersion { version: chosen.version }).await
+    session
+        .client
+        .get(&route("/v1/problems/{}", &chosen.name), &AtVersion { version: chosen.version, draft: chosen.draft })
+        .await
 }
 
-/// The folder appears whole or not at all. It holds hidden cases, so only its owner can enter it.
-async fn export(session: &Session, problem: &Problem, folder: &Path) -> Result<(), Fault> {
-    let unwritable = |error: io::Error| Code::BadInput.fault(format!("cannot export to {}: {error}", folder.display()));
-    if fs::read_dir(folder).map_or(folder.exists(), |mut entries| entries.next().is_some()) {
-        return Err(unwritable(io::Error::other("it exists, and is not an empty folder")));
-    }
-    let layout = import::layout(problem).map_err(|error| Code::InvalidProblem.fault(error))?;
-    if layout.numbered {
-        notice("the cases are numbered, since files could not keep both their names and their order");
-    }
-    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(unwritable)?;
-    let parent = folder.parent().unwrap_or(&folder);
-    let draft = fs::create_dir_all(parent)
-        .and_then(|()| tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent))
-        .map_err(unwritable)?;
-    fs::write(draft.path().join(layout.settings.0), layout.settings.1).map_err(unwritable)?;
-    for (path, digest) in layout.blobs {
-        let path = draft.path().join(path);
-        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&path));
-        session.client.download(&format!("/v1/blobs/{digest}"), &file.map_err(unwritable)?, unwritable).await?;
-        if File::open(&path).and_then(Digest::of_reader).map_err(unwritable)? != digest {
-            return Err(Code::Internal.fault(format!("the blob {digest} arrived damaged: run `judgectl check`")));
-        }
-    }
-    fs::rename(draft.path(), &folder).map_err(unwritable)
+fn publication(
+    Published { version: Version { problem, version, .. }, published, changes, closed_budgets }: &Published,
+) -> String {
+    let outcome = if *published { "is published" } else { "is already published, and there is no draft" };
+    line(&format!("{problem}: version {version} {outcome}")) + &list(changes) + &add::closed(closed_budgets)
 }
 
-pub fn contents(problem: &Problem) -> String {
-    let (cases, solutions) = (count(problem.cases.len(), "case"), count(problem.solutions.len(), "example solution"));
-    format!("{cases} ({} hidden) and {solutions}", problem.cases.iter().filter(|case| !case.sample).count())
+fn state(state: ProblemState, waiting_draft: Option<u32>) -> String {
+    state.to_string() + &waiting_draft.map(|draft| format!(", with the draft {draft}")).unwrap_or_default()
 }
 
-fn versions(versions: &[Version]) -> String {
-    let mut table = Table::new("PROBLEM VERSION CASES ORACLE ADDED");
-    for Version { problem, version, oracle, total, added, .. } in versions {
-        let cells = [problem.clone(), version.to_string(), total.to_string(), short(oracle), format!("by {added}")];
+fn versions<'a>(versions: impl Iterator<Item = (&'a Version, String)>) -> String {
+    let mut table = Table::new("PROBLEM VERSION STATE CASES ORACLE ADDED");
+    for (Version { problem, version, oracle, total, added, .. }, state) in versions {
+        let cells =
+            [problem.clone(), version.to_string(), state, total.to_string(), short(oracle), format!("by {added}")];
         table.row(cells.map(Into::into), &[]);
     }
     table.or("there are no stored problems")
 }
 
 fn detail(detail: &ProblemDetail) -> String {
-    let (ProblemDetail { version, holds, current, .. }, stream) = (detail, Stream::Out);
-    let standing = if version.version == *current { "current".to_owned() } else { format!("{current} is current") };
+    let (ProblemDetail { version, holds, current, draft, .. }, stream) = (detail, Stream::Out);
+    let role = |it: &Version| match it.version {
+        number if Some(number) == *draft => Some("draft"),
+        number if number == *current => Some(if detail.state == ProblemState::Retired { "retired" } else { "current" }),
+        _ => None,
+    };
+    let standing = role(version).map_or(format!("{current} is current"), String::from);
     let mut files = Table::new("KIND NAME CONTENT ANSWER");
     for case in &holds.cases {
         let kind = if case.sample { "sample" } else { "hidden" };
@@ -143,14 +189,18 @@ fn detail(detail: &ProblemDetail) -> String {
     for (path, content) in &holds.solutions {
         files.row(["solution", path, &short(content), ""].map(Into::into), &[]);
     }
-    line(&format!("{}, version {} ({standing}): {}", version.problem, version.version, contents(holds)))
+    line(&format!("{}, version {} ({standing}): {}", version.problem, version.version, layout::problem_contents(holds)))
         + &fact("oracle", &version.oracle.to_string(), stream)
         + &judging(holds).iter().map(|(label, value)| fact(label, value, stream)).collect::<String>()
         + &fact("limits", &layout::limits(&holds.limits).unwrap_or("the daemon's defaults".to_owned()), stream)
-        + &format!("\n{}\n{}", files.or(""), versions(&detail.versions))
+        + &format!(
+            "\n{}\n{}",
+            files.or(""),
+            versions(detail.versions.iter().map(|it| (it, role(it).unwrap_or("-").to_owned())))
+        )
 }
 
-/// What decides, and what else sets it apart from a plain problem.
+/// Lists how the problem's outputs are checked, and the other ways in which it differs from a plain problem.
 fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
     let judging = &problem.judging;
     let mut facts = Vec::from_iter(judging.compares().then(|| ("comparison", layout::comparison(&problem.comparison))));
@@ -161,6 +211,9 @@ fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
     let factors =
         problem.factors.iter().map(|(language, by)| format!("{language}: time ×{}, memory ×{}", by.time, by.memory));
     let function = judging.function.as_ref().map(|it| {
+        if it.has_signature() {
+            return [&it.signature].into_iter().chain(&it.methods).cloned().collect::<Vec<_>>().join("; ");
+        }
         let weaker = if it.weaker { "weaker: in one process" } else { "by value" };
         format!("{} ({}, seed {}, {weaker})", it.names.join(", "), it.style, it.seed)
     });
@@ -170,6 +223,7 @@ fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
         ("groups", names(judging.groups.iter().map(|group| &group.name).filter(|name| !name.is_empty()).collect())),
         ("files", names(judging.input_file.iter().chain(&judging.output_file).collect())),
         ("languages", names(judging.languages.iter().collect())),
+        ("validators", names(problem.validators.iter().map(|it| &it.name).collect())),
         ("factors", factors.collect::<Vec<_>>().join("; ")),
     ];
     facts.into_iter().chain(others.into_iter().filter(|(_, value)| !value.is_empty())).collect()

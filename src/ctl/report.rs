@@ -1,4 +1,4 @@
-//! Reports, for a person.
+//! Formats reports for people to read.
 
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -7,20 +7,21 @@ use super::layout::{self, fact, indent, verdict};
 use super::terminal::{Stream, escape, escape_lines, notice};
 use crate::api::Event;
 use crate::model::{CaseReport, Cause, Difference, Execution, GroupReport, Limits, Report, ShownCase, Verdict};
+use crate::model::{RunStanding, State, Trial, written_labels};
 
-/// How much of stderr a failed case shows during a run. `show` has all that was kept.
+/// How many lines of stderr are shown for a failed case during a run. `show` prints all that was stored.
 const STDERR_LINES: usize = 8;
-const WIDEST_NAME: usize = 40;
+const MAX_NAME_WIDTH: usize = 40;
 
 /// Prints each case as it finishes, above a bar that is drawn only on a terminal.
-pub struct Progress {
+pub struct RunProgress {
     bar: ProgressBar,
     width: usize,
     print_cases: bool,
     limits: Option<Limits>,
 }
 
-impl Progress {
+impl RunProgress {
     pub fn new<'a>(names: impl Iterator<Item = &'a str>, print_cases: bool) -> Self {
         let style =
             ProgressStyle::with_template("{bar:30} {pos}/{len} cases, {elapsed}").expect("the template is valid");
@@ -39,7 +40,7 @@ impl Progress {
                 self.bar.set_position(0);
             }
             Event::Case(shown) => {
-                // A stored problem's names are not known beforehand.
+                // The names of a stored problem's cases are not known in advance.
                 self.width = self.width.max(name_width([shown.name()].into_iter()));
                 if let Some(limits) = self.limits.filter(|_| self.print_cases) {
                     self.bar.suspend(|| Stream::Out.print(&case(&shown, &limits, self.width, Some(STDERR_LINES))));
@@ -51,13 +52,13 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for RunProgress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
 }
 
-/// What follows the cases: the verdict, and what it is valid for.
+/// Formats the end of a report, which follows the cases: the verdict, and the binding that it is valid for.
 pub fn conclusion(report: &Report, stream: Stream) -> String {
     let mut text = groups(report, stream);
     let summary = match (&report.compile, &report.error) {
@@ -79,19 +80,44 @@ pub fn conclusion(report: &Report, stream: Stream) -> String {
     };
     let summary = summary
         + &report.score.map(|own| format!(", score {}", layout::score(own, report.max_score))).unwrap_or_default();
-    // With no oracle nothing was accepted, so a clean exit is shown as just that.
+    // Without an oracle the output was not checked, so a clean exit is not shown as AC.
     let unjudged = report.binding.oracle.is_none() && report.verdict == Verdict::Accepted;
     text +=
         &if unjudged { format!("{summary}\n") } else { format!("{}  {summary}\n", verdict(report.verdict, stream)) };
 
-    text += &fact("run", &report.run, stream);
+    text += &fact("run", &(report.run.clone() + if report.unrecorded { " (not recorded)" } else { "" }), stream);
     let stored = report.problem.as_ref().zip(report.version);
-    text.extend(stored.map(|(problem, version)| fact("problem", &format!("{problem}, version {version}"), stream)));
+    let draft = if report.draft { " (a draft)" } else { "" };
+    text.extend(
+        stored.map(|(problem, version)| fact("problem", &format!("{problem}, version {version}{draft}"), stream)),
+    );
+    text.extend(report.trial.iter().map(|Trial { kind, problem, version }| {
+        fact("trial", &format!("{kind} only, with {problem}, version {version}{draft}; this is no submission"), stream)
+    }));
+    text.extend(report.standing.iter().map(|standing| self::standing(standing, stream)));
+    let labels = (!report.labels.is_empty()).then(|| written_labels(&report.labels).join(" "));
+    let links = [
+        ("labels", &labels),
+        ("replaces", &report.replaces),
+        ("replaced by", &report.replaced_by),
+        ("replay of", &report.replay_of),
+    ];
+    text.extend(links.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?, stream))));
     text.extend(report.budget.as_ref().map(|budget| fact("budget", budget, stream)));
     text.extend(report.weaker.then(|| fact("weaker", "the tests ran in the candidate's own process", stream)));
     let setting =
         format!("{}, enforcement {}, isolation {}", report.toolchain.version, report.enforcement, report.isolation);
     text + &layout::binding(&report.binding, stream) + &fact("", setting.trim_start_matches(", "), stream)
+}
+
+fn standing(RunStanding { state, reasons, details }: &RunStanding, stream: Stream) -> String {
+    match state {
+        State::Valid => fact("standing", "valid", stream),
+        State::Stale => {
+            let words = stream.style().red().bold().apply_to(format!("stale: {}", layout::joined(reasons)));
+            format!("{:12} {words}\n", "standing") + &details.iter().map(|it| fact("", it, stream)).collect::<String>()
+        }
+    }
 }
 
 fn groups(report: &Report, stream: Stream) -> String {
@@ -109,7 +135,7 @@ fn groups(report: &Report, stream: Stream) -> String {
     report.groups.iter().map(group).collect()
 }
 
-/// What follows a lone execution's own output.
+/// Formats the report of `exec`, which is printed after the program's own output.
 pub fn lone_execution(report: &Report, stream: Stream) -> String {
     let cases = report.cases.iter().filter_map(ShownCase::whole).map(|case| {
         indent(case.stderr.as_deref().unwrap_or_default(), "") + &usage(&case.execution, &report.limits) + "\n"
@@ -117,7 +143,7 @@ pub fn lone_execution(report: &Report, stream: Stream) -> String {
     cases.collect::<String>() + &conclusion(report, stream)
 }
 
-/// A whole report, with the evidence of every execution.
+/// Formats a whole report, with the evidence of every execution.
 pub fn stored(report: &Report) -> String {
     let mut text = String::new();
     if let Some(compile) = &report.compile {
@@ -132,6 +158,9 @@ pub fn stored(report: &Report) -> String {
         text += &case(shown, &report.limits, width, None);
         if let Some(case) = shown.whole() {
             text += &(evidence(&case.execution) + &indent(case.stdout.as_deref().unwrap_or_default(), "    stdout | "));
+            text.extend(
+                case.files.iter().flatten().map(|(path, it)| format!("    fetched {}, {}\n", escape(path), it.bytes)),
+            );
         }
     }
     let Limits { cpu, wall, memory, output, pids, open_files } = report.limits;
@@ -144,6 +173,8 @@ pub fn stored(report: &Report) -> String {
         stream,
     );
     text.extend(report.comparison.map(|comparison| fact("comparison", &layout::comparison(&comparison), stream)));
+    let times = [("admitted", &origin.admitted), ("started", &origin.started)];
+    text.extend(times.into_iter().filter_map(|(label, time)| Some(fact(label, time.as_ref()?, stream))));
     text + &fact(
         "finished",
         &format!("{} on {}, Linux {}, judged {}", origin.finished, origin.host, origin.kernel, origin.judged),
@@ -151,7 +182,7 @@ pub fn stored(report: &Report) -> String {
     )
 }
 
-/// One line, and what `case_details` makes of it.
+/// Formats one case: a line of summary, followed by its `case_details`.
 fn case(case: &ShownCase, limits: &Limits, width: usize, brief: Option<usize>) -> String {
     let name = escape(case.name());
     let start = format!("{}  {}", pad_str(&name, width, Alignment::Left, None), verdict(case.verdict(), Stream::Out));
@@ -167,6 +198,9 @@ fn case(case: &ShownCase, limits: &Limits, width: usize, brief: Option<usize>) -
                 case_details(case, brief)
             )
         }
+        ShownCase::Withheld { cause, cpu_ms: Some(cpu), wall_ms: Some(wall), memory_bytes: Some(memory), .. } => {
+            format!("{start}  cpu {cpu:>8}   wall {wall:>8}   memory {memory:>9}   hidden; cause {cause}\n")
+        }
         ShownCase::Withheld { cause, .. } => format!("{start}  hidden; cause {cause}\n"),
     }
 }
@@ -179,7 +213,8 @@ fn usage(execution: &Execution, limits: &Limits) -> String {
     )
 }
 
-/// `brief` is the most lines of stderr to show, and then only where they may explain the verdict.
+/// Formats the details of a case. If `brief` is set, it limits the lines of each message and of stderr, and details are
+/// shown only where they may explain the verdict.
 fn case_details(case: &CaseReport, brief: Option<usize>) -> String {
     let mut text = String::new();
     if brief.is_none() || !matches!(case.verdict, Verdict::Accepted | Verdict::WrongAnswer) && case.error.is_none() {
@@ -192,13 +227,16 @@ fn case_details(case: &CaseReport, brief: Option<usize>) -> String {
             text += &indent(&lines.join("\n"), prefix);
         }
     }
+    if case.details_omitted && (brief.is_none() || case.verdict != Verdict::Accepted) {
+        text += "    its details were left out, because the report had no more room for them\n";
+    }
     if let Some(Difference { line, expected, found }) = &case.difference {
         let [expected, found] = [expected, found].map(|side| {
             side.as_ref().map_or("the end of the output".to_owned(), |text| format!("\"{}\"", escape(text)))
         });
         text += &format!("    line {line}: expected {expected}, found {found}\n");
     }
-    if brief.is_none() || case.verdict == Verdict::RuntimeError {
+    if brief.is_none() || case.verdict == Verdict::RuntimeError || case.sample {
         let lines: Vec<_> = case.stderr.as_deref().unwrap_or_default().trim_end().lines().collect();
         text += &indent(&lines[lines.len().saturating_sub(brief.unwrap_or(usize::MAX))..].join("\n"), "    stderr | ");
     }
@@ -227,5 +265,5 @@ fn evidence(execution: &Execution) -> String {
 }
 
 fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
-    names.map(|name| measure_text_width(&escape(name))).max().unwrap_or(0).min(WIDEST_NAME)
+    names.map(|name| measure_text_width(&escape(name))).max().unwrap_or(0).min(MAX_NAME_WIDTH)
 }

@@ -6,13 +6,17 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::arguments::not_empty;
-use super::layout::{self, Cell, Table, count, line, list};
+use super::flags::{PageFlags, RunFilterFlags, not_empty};
+use super::jobs;
+use super::layout::{self, Cell, Table, count, joined, line, list, more};
 use super::session::Session;
-use super::terminal::{Stream, notice};
-use super::{Outcome, Status};
-use crate::api::{AcceptOutcome, Acceptance, Fault, RejudgeRequest, Rejudged, Selection, Standing, Standings, State};
-use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, Verdict, points};
+use super::status::{CommandResult, Status};
+use super::terminal::notice;
+use crate::api::{
+    AcceptOutcome, Acceptance, Code, Fault, JobRequest, Paging, RejudgeRequest, Rejudged, Selection, Standing,
+    Standings,
+};
+use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, State, Verdict, points};
 use crate::rules::accept::{Claim, StatedBinding};
 
 #[derive(clap::Args)]
@@ -29,49 +33,58 @@ pub struct Accept {
     /// Refuse unless this is the digest of the run's candidate
     #[arg(long, value_name = "DIGEST")]
     candidate: Option<CandidateDigest>,
-    /// Likewise, of its oracle
+    /// Refuse unless this is the digest of the run's oracle
     #[arg(long, value_name = "DIGEST")]
     oracle: Option<OracleDigest>,
-    /// Likewise, of its environment
+    /// Refuse unless this is the digest of the run's environment
     #[arg(long, value_name = "DIGEST")]
     environment: Option<EnvironmentDigest>,
 }
 
 #[derive(clap::Args)]
-pub struct Results {
+pub struct ResultFilter {
     /// A stored problem [default: all]
     pub problem: Option<PathBuf>,
-    /// Only this result. It may be repeated
+    /// Select only this result. The flag may be repeated
     #[arg(long = "result", value_name = "ID")]
     results: Vec<String>,
-    /// Only one result of each name or unnamed candidate: the newest valid one, or else the newest
+    /// Select one result for each name or unnamed candidate: the newest valid result, or the newest if none is valid
     #[arg(long, conflicts_with = "results")]
     latest: bool,
 }
 
 #[derive(clap::Args)]
+#[command(mut_group("run_filter", |group| group.requires("runs")))]
 pub struct Rejudge {
     #[command(flatten)]
-    pub selection: Results,
-    /// The valid results too, as with --result
+    pub selection: ResultFilter,
+    /// Rejudge the stale runs instead of results, as one job in the daemon. Each new run replaces its old one
+    #[arg(long, conflicts_with_all = ["results", "latest", "reuse"])]
+    runs: bool,
+    /// Also rejudge valid results or runs. Results named with --result are rejudged even without this flag
     #[arg(long)]
     all: bool,
-    /// Only results with this verdict
+    /// Only results or runs with this verdict
     #[arg(long, value_name = "V")]
     verdict: Option<Verdict>,
-    /// Carry over the cases whose whole binding is unchanged, and mark them
+    /// Copy the cases whose whole binding is unchanged instead of executing them, and mark them as reused
     #[arg(long)]
     reuse: bool,
-    /// List what would be executed
+    /// Only list what would be executed
     #[arg(long)]
     dry_run: bool,
+    /// Print the job's id, and do not wait for the job
+    #[arg(long, requires = "runs", conflicts_with = "dry_run", help_heading = "With --runs")]
+    detach: bool,
+    #[command(flatten, next_help_heading = "With --runs")]
+    filter: RunFilterFlags,
 }
 
 #[derive(Serialize)]
 struct Rejudgement {
     dry_run: bool,
     results: Vec<Rejudged>,
-    /// Those that could not be rejudged. They stop none of the others.
+    /// The results that could not be rejudged. Such a failure does not stop the other results.
     errors: Vec<Failure>,
 }
 
@@ -82,13 +95,13 @@ struct Failure {
     fault: Fault,
 }
 
-pub async fn accept(session: &Session, accept: &Accept) -> Outcome {
+pub async fn accept(session: &Session, accept: &Accept) -> CommandResult {
     let Accept { result, review, run, verdict, candidate, oracle, environment } = accept;
     let binding = StatedBinding { candidate: *candidate, oracle: *oracle, environment: *environment };
     let claim = Claim { result: result.clone(), review: review.clone(), run: run.clone(), verdict: *verdict, binding };
     let acceptance: Acceptance = session.client.post("/v1/accept", &claim).await?;
     session.present(&acceptance, |Acceptance { outcome, why, state, kept }| {
-        let reasons = why.reasons.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let reasons = joined(&why.reasons);
         let summary = match kept.as_ref().zip(*state) {
             None => format!("{result}: {reasons}"),
             Some((kept, _)) if *outcome == AcceptOutcome::Accepted => {
@@ -103,30 +116,39 @@ pub async fn accept(session: &Session, accept: &Accept) -> Outcome {
     Ok(Status::passed_if(acceptance.state == Some(State::Valid)))
 }
 
-pub async fn status(session: &Session, selection: &Results) -> Outcome {
-    let standings = Standings { results: select(session, selection).await? };
+pub async fn status(session: &Session, selection: &ResultFilter, page: &PageFlags) -> CommandResult {
+    let standings = select(session, selection, page.paging()).await?;
     let stale = standings.results.iter().filter(|standing| standing.state == State::Stale).count();
-    session.present(&standings, |Standings { results }| {
+    session.present(&standings, |Standings { results, next }| {
         let mut table = Table::new("RESULT STATE VERDICT PROBLEM CANDIDATE");
         for Standing { result, state, why, limits } in results {
-            let style =
-                if *state == State::Valid { Stream::Out.style().green() } else { Stream::Out.style().red().bold() };
             let own_limits = layout::limits(limits).map(|limits| format!(", with {limits}")).unwrap_or_default();
-            let (state, verdict) = (Cell::styled(style.apply_to(state)), Cell::verdict(result.verdict));
+            let (state, verdict) = (Cell::state(*state), Cell::verdict(result.verdict));
             let candidate = name(result) + &own_limits;
             table.row(
                 [(&result.result).into(), state, verdict, (&result.problem).into(), candidate.into()],
                 &why.details,
             );
         }
-        table.or("there are no results") + &line(&format!("{} valid, {stale} stale", results.len() - stale))
+        table.or("there are no results")
+            + &more(next)
+            + &line(&format!("{} valid, {stale} stale", results.len() - stale))
     });
     Ok(Status::passed_if(stale == 0))
 }
 
-pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> Outcome {
-    let &Rejudge { ref selection, all, verdict, reuse, dry_run } = rejudge;
-    let mut chosen = select(session, selection).await?;
+pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> CommandResult {
+    let &Rejudge { ref selection, runs, all, verdict, reuse, dry_run, detach, ref filter } = rejudge;
+    if runs {
+        let filter = filter.filter(session.maybe_stored(&selection.problem).await?, verdict)?;
+        let request = JobRequest { filter, all, preview: false };
+        return if dry_run {
+            jobs::dry_run(session, request).await
+        } else {
+            jobs::start(session, &request, detach).await
+        };
+    }
+    let mut chosen = select(session, selection, Paging::default()).await?.results;
     chosen.retain(|standing| all || !selection.results.is_empty() || standing.state == State::Stale);
     chosen.retain(|standing| verdict.is_none_or(|verdict| verdict == standing.result.verdict));
 
@@ -142,8 +164,10 @@ pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> Outcome {
     while let Some(reply) = replies.next().await {
         match reply {
             Ok(rejudged) => done.results.push(rejudged),
-            // It would be the same for every other.
-            Err(Failure { fault, .. }) if fault.code == crate::api::Code::Forbidden => return Err(fault),
+            // Every other request would be forbidden too.
+            Err(Failure { fault, .. }) if matches!(fault.code, Code::Unauthorized | Code::Forbidden) => {
+                return Err(fault);
+            }
             Err(failure) => {
                 bar.suspend(|| notice(&format!("cannot rejudge {}: {}", failure.result, failure.fault)));
                 done.errors.push(failure);
@@ -157,15 +181,18 @@ pub async fn rejudge(session: &Session, rejudge: &Rejudge) -> Outcome {
     Ok(if failed { Status::JudgeFailed } else { Status::passed_if(!done.results.iter().any(|it| it.flipped)) })
 }
 
-async fn select(session: &Session, selection: &Results) -> Result<Vec<Standing>, Fault> {
+async fn select(session: &Session, selection: &ResultFilter, paging: Paging) -> Result<Standings, Fault> {
     let problem = session.maybe_stored(&selection.problem).await?;
     let ids = selection.results.iter().cloned().map(Some).chain(selection.results.is_empty().then_some(None));
-    let mut results = Vec::new();
+    let mut all = Standings { results: Vec::new(), next: None };
     for result in ids {
-        let query = Selection { problem: problem.clone(), result, latest: selection.latest };
-        results.extend(session.client.get::<Standings>("/v1/results", &query).await?.results);
+        let (latest, limit, after) = (selection.latest, paging.limit, paging.after.clone());
+        let query = Selection { problem: problem.clone(), result, latest, limit, after };
+        let Standings { results, next } = session.client.list("/v1/results", &query).await?;
+        all.results.extend(results);
+        all.next = next;
     }
-    Ok(results)
+    Ok(all)
 }
 
 fn planned(done: &Rejudgement) -> String {
@@ -178,7 +205,7 @@ fn planned(done: &Rejudgement) -> String {
         + &line(&format!("a dry run: would rejudge {}", count(done.results.len(), "result")))
 }
 
-/// Those that flipped come last, where they are seen.
+/// Formats the rejudged results. The results whose verdicts changed come last, where the user will see them.
 fn rejudged(done: &Rejudgement) -> String {
     let table = |flipped: bool| {
         let mut table = Table::new("RESULT WAS NOW PROBLEM CANDIDATE CASES RUN");
@@ -218,6 +245,6 @@ fn cases(rejudged: &Rejudged) -> String {
     }
 }
 
-fn name(result: &Accepted) -> String {
+pub fn name(result: &Accepted) -> String {
     result.name.clone().unwrap_or_else(|| format!("unnamed {:.19}…", result.binding.candidate.to_string()))
 }

@@ -2,44 +2,56 @@
 
 use std::path::PathBuf;
 
-use super::arguments::Candidate;
-use super::layout::{self, Table, fact, indent, line, list};
+use super::flags::{CandidateFlags, PageFlags};
+use super::layout::{self, Table, fact, indent, line, list, more};
 use super::requests;
 use super::session::Session;
+use super::status::{CommandResult, Status};
 use super::terminal::{Stream, notice};
-use super::{Outcome, Status};
-use crate::api::{Note, OfProblem, ReviewRequest, Reviewed, Reviews};
+use crate::api::{AtVersion, Note, ReviewRequest, Reviewed, Reviews};
 use crate::client::route;
 use crate::import::Contents;
 use crate::model::{self, Revocation};
 
 #[derive(clap::Args)]
-pub struct Review {
-    /// A stored problem's name, or a folder that holds its current version
+pub struct ReviewArguments {
+    /// A stored problem's name, or a folder with the same content as its current version
     pub problem: PathBuf,
     #[command(flatten)]
-    candidate: Candidate,
-    /// Name the candidate, so that its results go stale when the name gets other content
+    candidate: CandidateFlags,
+    /// Name the candidate, so that its results become stale when the name gets different content
     #[arg(long, help_heading = None)]
     name: Option<String>,
-    /// Why, for the record
+    /// The reason, which is recorded in the history
     #[arg(long, value_name = "TEXT", help_heading = None)]
     note: Option<String>,
-    /// The version that you looked at: confirm nothing unless it is still the current one
+    /// The version that you reviewed. Nothing is confirmed unless it is still the current version or the draft
     #[arg(long, value_name = "N", help_heading = None)]
     version: Option<u32>,
-    /// Show what has changed, and confirm nothing
+    /// Review the problem's draft, and not its current version
+    #[arg(long, help_heading = None)]
+    draft: bool,
+    /// Show the content or what has changed, and confirm nothing
     #[arg(long, help_heading = None)]
     dry_run: bool,
 }
 
-pub async fn review(session: &Session, review: &Review) -> Outcome {
+pub async fn review(session: &Session, review: &ReviewArguments) -> CommandResult {
     let mut files = Contents::default();
-    let source = requests::source(&review.candidate, &mut files)?;
+    let local =
+        (!review.candidate.may_be_stored()).then(|| requests::source(&review.candidate, &mut files)).transpose()?;
     let (problem, version) = session.stored(&review.problem).await?;
+    let at = AtVersion { version: review.version.or(version), draft: review.draft };
+    let (source, version) = match local {
+        Some(source) => (source, at.version),
+        None => {
+            session.stored_solution(&problem, &at, &review.candidate).await.map(|(it, version)| (it, Some(version)))?
+        }
+    };
     let request = ReviewRequest {
         problem,
-        version: review.version.or(version),
+        version,
+        draft: review.draft,
         source,
         language: review.candidate.lang.clone(),
         limits: review.candidate.limits.stated(),
@@ -56,20 +68,21 @@ pub async fn review(session: &Session, review: &Review) -> Outcome {
     Ok(Status::Passed)
 }
 
-pub async fn reviews(session: &Session, problem: &Option<PathBuf>) -> Outcome {
-    let query = OfProblem { problem: session.maybe_stored(problem).await? };
-    let reviews: Reviews = session.client.get("/v1/reviews", &query).await?;
-    session.present(&reviews, |reviews| table(&reviews.reviews));
+pub async fn reviews(session: &Session, problem: &Option<PathBuf>, page: &PageFlags) -> CommandResult {
+    let query = page.of_problem(session.maybe_stored(problem).await?);
+    session.present(&session.client.list("/v1/reviews", &query).await?, |Reviews { reviews, next }| {
+        table(reviews) + &more(next)
+    });
     Ok(Status::Passed)
 }
 
-pub async fn revoke(session: &Session, review: &str, note: Option<String>) -> Outcome {
+pub async fn revoke(session: &Session, review: &str, note: Option<String>) -> CommandResult {
     let review: model::Review = session.client.post(&route("/v1/reviews/{}/revoke", review), &Note { note }).await?;
     session.present(&review, |review| table(std::slice::from_ref(review)));
     Ok(Status::Passed)
 }
 
-fn confirmation(Reviewed { review, previous, changes, source_diff }: &Reviewed) -> String {
+fn confirmation(Reviewed { review, previous, changes, source_diff, contents }: &Reviewed) -> String {
     let mut text = line(&match previous {
         None => "this is its first review".to_owned(),
         Some(previous) if changes.is_empty() => {
@@ -77,8 +90,8 @@ fn confirmation(Reviewed { review, previous, changes, source_diff }: &Reviewed) 
         }
         Some(previous) => format!("since the review by {}:", previous.reviewed),
     });
-    text += &(list(changes) + &indent(source_diff.as_deref().unwrap_or_default(), "    | "));
-    let subject = format!("{} on {}, version {}", candidate(review), review.problem, review.version);
+    text += &(list(changes) + &indent(source_diff.as_deref().unwrap_or_default(), "    | ") + &layout::files(contents));
+    let subject = format!("{} on {}, version {}", candidate(review), review.problem, version(review));
     text += &if review.review.is_empty() {
         line(&format!("a dry run: would confirm {subject}"))
     } else {
@@ -95,10 +108,14 @@ fn table(reviews: &[model::Review]) -> String {
             format!("revoked by {act}{}", note.as_ref().map(|note| format!(": {note}")).unwrap_or_default())
         });
         let below: Vec<_> = [review.note.clone(), revoked].into_iter().flatten().collect();
-        let (version, by) = (review.version.to_string(), format!("by {}", review.reviewed));
+        let (version, by) = (version(review), format!("by {}", review.reviewed));
         table.row([&review.review, &review.problem, &version, &candidate(review), &by].map(Into::into), &below);
     }
     table.or("there are no reviews")
+}
+
+fn version(review: &model::Review) -> String {
+    review.version.to_string() + if review.draft { " (draft)" } else { "" }
 }
 
 fn candidate(review: &model::Review) -> String {

@@ -1,86 +1,92 @@
-//! A command's link to its daemon, and how it prints what comes back.
+//! A command's connection to its daemon, and how the command prints the replies.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::arguments::{Arguments, Compare};
+use super::flags::GlobalFlags;
 use super::local::PrivateDaemon;
 use super::terminal::{Stream, escape_in_json};
-use super::{pins, requests};
-use crate::api::{Code, DEFAULT_SOCKET, Fault, Problems, WithContent};
-use crate::client::Client;
-use crate::config::Flags;
-use crate::import::Options;
-use crate::model::{Priority, StatedLimits};
+use crate::api::{Code, DEFAULT_SOCKET, Fault};
+use crate::client::{Client, DaemonUrl, Transport};
+use crate::config::{Flags, looks_like_network_address};
+use crate::text::decode;
 
 pub struct Session {
     pub client: Client,
     pub json: bool,
-    /// It stops when it is dropped.
-    _daemon: Option<PrivateDaemon>,
+    /// The private daemon of `--local`, which stops when it is dropped.
+    daemon: Option<PrivateDaemon>,
 }
 
 impl Session {
-    pub fn open(arguments: &Arguments) -> Result<Self, Fault> {
-        let (daemon, socket) = match (arguments.local, &arguments.socket) {
-            (true, Some(_)) => return Err(Code::BadInput.fault("pass either --socket or --local, not both")),
-            (true, None) => PrivateDaemon::start(&arguments.daemon).map(|(daemon, socket)| (Some(daemon), socket))?,
-            (false, _) if arguments.daemon != Flags::default() => {
-                return Err(Code::BadInput.fault(
-                    "--config, --state, --slots, --enforcement and --isolation set up a private daemon, so they need --local",
-                ));
+    pub fn open(global: &GlobalFlags) -> Result<Self, Fault> {
+        let places =
+            [("--socket", global.socket.is_some()), ("--url", global.url.is_some()), ("--local", global.local)];
+        let given: Vec<_> = places.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag).collect();
+        if let [first, second, ..] = given[..] {
+            return Err(Code::BadInput.fault(format!("pass either {first} or {second}, not both")));
+        }
+        if !global.local && global.daemon != Flags::default() {
+            return Err(Code::BadInput.fault(
+                "--config, --state, --slots, --enforcement and --isolation set up a private daemon, so they need --local",
+            ));
+        }
+        let url =
+            global.url.clone().or_else(|| variable("JUDGED_URL").filter(|_| given.is_empty())?.into_string().ok());
+        let (daemon, transport) = match url {
+            Some(url) => (None, over_tcp(&url, global)?),
+            None if global.token_file.is_some() || global.ca_file.is_some() => {
+                return Err(Code::BadInput.fault("--token-file and --ca-file need --url or JUDGED_URL"));
             }
-            (false, socket) => {
-                let from_env = || std::env::var_os("JUDGED_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from);
-                (None, socket.clone().or_else(from_env).unwrap_or_else(|| DEFAULT_SOCKET.into()))
-            }
+            None if global.local => PrivateDaemon::start(&global.daemon)
+                .map(|(daemon, socket)| (Some(daemon), Transport::Socket(socket)))?,
+            None => (None, over_socket(global)?),
         };
-        Ok(Self { client: Client::new(socket), json: arguments.json, _daemon: daemon })
+        Ok(Self { client: Client::new(transport), json: global.json, daemon })
     }
 
-    /// Prints the document with `--json`, and otherwise what `for_people` makes of it.
+    pub fn is_local(&self) -> bool {
+        self.daemon.is_some()
+    }
+
+    /// Prints the document as JSON if `--json` is given, and otherwise prints the text that `for_people` returns.
     pub fn present<T: Serialize>(&self, document: &T, for_people: impl FnOnce(&T) -> String) {
         if self.json { print_json(document) } else { Stream::Out.print(&for_people(document)) }
     }
+}
 
-    /// The name of a stored problem. A folder stands for the one whose current version holds just
-    /// what the folder does, and gives that version's number too.
-    pub async fn stored(&self, problem: &Path) -> Result<(String, Option<u32>), Fault> {
-        if let Some(name) = requests::name(problem)? {
-            return Ok((name, None));
-        }
-        let options = Options { format: None, testlib: std::env::var_os("JUDGED_TESTLIB").map(PathBuf::from) };
-        let mut package = requests::package(problem, &options, &Compare::default(), StatedLimits::default())?;
-        self.settle(&mut package, StatedLimits::default(), Priority::Live).await?;
-        let mut found: Problems =
-            self.client.get("/v1/problems", &WithContent { content: Some(package.problem.digest()) }).await?;
-        if pins::needs_a_limit(&package, StatedLimits::default()) {
-            let (all, oracle): (Problems, _) =
-                (self.client.get("/v1/problems", &()).await?, package.problem.oracle().digest());
-            for version in all.problems.iter().filter(|version| version.oracle == oracle) {
-                found
-                    .problems
-                    .extend(self.pinned_version(&version.problem, &package.problem).await?.map(|it| it.version));
-            }
-        }
-        let names = found.problems.iter().map(|version| version.problem.as_str()).collect::<Vec<_>>().join(", ");
-        match &found.problems[..] {
-            [version] => Ok((version.problem.clone(), Some(version.version))),
-            [] => Err(Code::BadInput.fault(format!(
-                "{0} is not the current version of any stored problem: give the problem's name, or store it with `judgectl problem add NAME {0}`",
-                problem.display()
-            ))),
-            _ => Err(Code::BadInput.fault(format!("{} is stored as each of {names}: name one", problem.display()))),
-        }
+fn over_socket(global: &GlobalFlags) -> Result<Transport, Fault> {
+    let socket = global.socket.clone().or_else(|| variable("JUDGED_SOCKET").map(PathBuf::from));
+    match socket.unwrap_or_else(|| DEFAULT_SOCKET.into()) {
+        // The message does not quote it, because a URL may contain a token.
+        socket if looks_like_network_address(&socket) => Err(Code::BadInput
+            .fault("a socket is a file, but this looks like a network address: pass --url http://HOST:PORT instead")),
+        socket => Ok(Transport::Socket(socket)),
     }
+}
 
-    pub async fn maybe_stored(&self, problem: &Option<PathBuf>) -> Result<Option<String>, Fault> {
-        match problem {
-            Some(problem) => Ok(Some(self.stored(problem).await?.0)),
-            None => Ok(None),
-        }
-    }
+fn over_tcp(url: &str, global: &GlobalFlags) -> Result<Transport, Fault> {
+    let url = DaemonUrl::parse(url)?;
+    let token = match &global.token_file {
+        Some(path) => fs::read(path)
+            .map(|bytes| Some(decode(&bytes).into_owned()))
+            .map_err(|error| Code::BadInput.fault(format!("cannot read the token in {}: {error}", path.display())))?,
+        None => url.password.clone().or_else(|| variable("JUDGED_TOKEN")?.into_string().ok()),
+    };
+    let token = token.filter(|token| !token.trim().is_empty()).ok_or_else(|| {
+        Code::Unauthorized
+            .fault("a daemon on TCP needs a token: set JUDGED_TOKEN, or name a file that holds one with --token-file")
+    })?;
+    let ca_file = global.ca_file.clone().or_else(|| variable("JUDGED_CA_FILE").map(PathBuf::from));
+    Transport::tcp(url, token.trim(), ca_file.as_deref())
+}
+
+/// An empty variable counts as one that is not set.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 pub fn print_json(document: &impl Serialize) {

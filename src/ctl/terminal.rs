@@ -1,4 +1,5 @@
-//! Writing for people. Whatever a program, compiler or file name said stays text.
+//! Writes to the terminal. Text from a program, a compiler or a file name is escaped, so that it cannot control the
+//! terminal.
 
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
@@ -8,6 +9,7 @@ use console::Style;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
+static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -23,7 +25,7 @@ impl Stream {
         }
     }
 
-    /// Plain unless this stream is a terminal that wants colour.
+    /// Returns a style that has no effect unless this stream is a terminal with colours enabled.
     pub fn style(self) -> Style {
         match self {
             Self::Out => Style::new().for_stdout(),
@@ -32,15 +34,20 @@ impl Stream {
     }
 }
 
-/// A reader that has seen enough, like `head`, is no failure. A full disk is.
+/// Writes to stdout. A closed pipe is not an error, because a reader such as `head` may stop early. Other failures,
+/// such as a full disk, are errors.
 fn write_out(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
-    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
-        && error.kind() != io::ErrorKind::BrokenPipe
-        && !OUTPUT_LOST.swap(true, Ordering::Relaxed)
-    {
+    let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) else { return };
+    OUTPUT_CLOSED.store(true, Ordering::Relaxed);
+    if error.kind() != io::ErrorKind::BrokenPipe && !OUTPUT_LOST.swap(true, Ordering::Relaxed) {
         notice(&format!("cannot write to stdout: {error}"));
     }
+}
+
+/// Returns whether a write to stdout has failed, for any reason.
+pub fn output_is_closed() -> bool {
+    OUTPUT_CLOSED.load(Ordering::Relaxed)
 }
 
 pub fn output_was_lost() -> bool {
@@ -51,21 +58,21 @@ pub fn notice(text: &str) {
     Stream::Err.print(&format!("judgectl: {}\n", escape_lines(text)));
 }
 
-/// Passes on a program's output: byte for byte to a file or pipe, and escaped to a terminal.
+/// Copies a program's output to stdout. It is copied byte for byte to a file or a pipe, but escaped for a terminal.
 pub async fn relay(mut output: impl AsyncBufRead + Unpin) -> io::Result<()> {
-    let (terminal, mut piece, mut line_is_open) = (io::stdout().is_terminal(), Vec::new(), false);
-    // Pieces end at a line's end where they can, so that no character is cut in two.
-    while (&mut output).take(1 << 16).read_to_end(&mut piece).await?
-        + (&mut output).take(1 << 16).read_until(b'\n', &mut piece).await?
+    let (terminal, mut chunk, mut line_is_open) = (io::stdout().is_terminal(), Vec::new(), false);
+    // Each chunk ends at the end of a line if possible, so that no character is cut in two.
+    while (&mut output).take(1 << 16).read_to_end(&mut chunk).await?
+        + (&mut output).take(1 << 16).read_until(b'\n', &mut chunk).await?
         > 0
     {
         if terminal {
-            write_out(escape_lines(&String::from_utf8_lossy(&piece)).as_bytes())
+            write_out(escape_lines(&String::from_utf8_lossy(&chunk)).as_bytes())
         } else {
-            write_out(&piece)
+            write_out(&chunk)
         }
-        line_is_open = !piece.ends_with(b"\n");
-        piece.clear();
+        line_is_open = !chunk.ends_with(b"\n");
+        chunk.clear();
     }
     if terminal && line_is_open {
         write_out(b"\n");
@@ -73,26 +80,26 @@ pub async fn relay(mut output: impl AsyncBufRead + Unpin) -> io::Result<()> {
     Ok(())
 }
 
-/// For text that has to stay on one line.
+/// Escapes text that has to stay on one line.
 pub fn escape(text: &str) -> String {
-    escape_where(text, is_active, |c| c.escape_default().to_string())
+    escape_where(text, needs_escape, |c| c.escape_default().to_string())
 }
 
 pub fn escape_lines(text: &str) -> String {
     escape_where(
         &text.replace("\r\n", "\n"),
-        |c| is_active(c) && c != '\n' && c != '\t',
+        |c| needs_escape(c) && c != '\n' && c != '\t',
         |c| c.escape_default().to_string(),
     )
 }
 
-/// JSON escapes ASCII's control characters, but not the others that a terminal obeys.
+/// JSON escapes the ASCII control characters. This also escapes the other characters that a terminal would act on.
 pub fn escape_in_json(json: &str) -> String {
-    escape_where(json, |c| is_active(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c)))
+    escape_where(json, |c| needs_escape(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-/// Control characters, and invisible ones that reorder or hide text.
-fn is_active(c: char) -> bool {
+/// Returns whether `c` is a control character, or an invisible character that reorders or hides text.
+fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }

@@ -10,8 +10,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
-/// Only the journal has these, where they can be searched for.
-const NOT_FOR_READING: [&str; 5] = ["message_id", "judge_host", "candidate", "oracle", "environment"];
+/// These fields go only to the journal, where they can be searched for. Lines on stderr leave them out.
+const JOURNAL_ONLY_FIELDS: [&str; 6] = ["message_id", "caller_uid", "judge_host", "candidate", "oracle", "environment"];
 
 pub fn to_journal_or_stderr() {
     match stderr_is_the_journal().then(tracing_journald::layer) {
@@ -27,7 +27,7 @@ pub fn to_journal_or_stderr() {
 pub fn to_stderr(level: Level) {
     let write = |line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug| match field.name() {
         "message" => write!(line, "{value:?} "),
-        name if NOT_FOR_READING.contains(&name) => Ok(()),
+        name if JOURNAL_ONLY_FIELDS.contains(&name) => Ok(()),
         name => write!(line, " {name}={value:?}"),
     };
     let logs = tracing_subscriber::fmt().fmt_fields(debug_fn(write)).with_max_level(level).with_target(false);
@@ -38,12 +38,12 @@ pub fn to_stderr(level: Level) {
     }
 }
 
-/// What a library logs may quote a message.
+/// Lets only this crate's log entries through, because a library's entry may quote the content of a message.
 fn own(level: Level) -> Targets {
     Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)
 }
 
-/// systemd names the stream by its device and inode, since a child may have inherited the variable.
+/// A child process may have inherited JOURNAL_STREAM, so its device and inode have to be compared with those of stderr.
 fn stderr_is_the_journal() -> bool {
     let stream = rustix::fs::fstat(io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))

@@ -12,14 +12,15 @@ use std::rc::Rc;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{Mode, fchmod};
 
-use super::Purpose;
+use super::job::Purpose;
+use crate::error::{Context, Result};
 use crate::model::{Evidence, Size};
-use crate::sys::{Context, Result};
+use crate::rules::phrases::Search;
 
-/// What is in a pipe does count as the program's memory, so it is kept small.
+/// Data in a pipe counts as the program's memory, so the pipes are kept small.
 const PIPE_SIZE: i32 = 256 << 10;
-/// What a pipe holds for certain, even where it may not be enlarged.
-const LEAST_PIPE_SIZE: u64 = 4096;
+/// The capacity that a pipe always has, even if the kernel refuses to enlarge it.
+const MIN_PIPE_SIZE: u64 = 4096;
 /// How much of a compiler's message is kept.
 const MESSAGE_SIZE: usize = 64 << 10;
 
@@ -27,18 +28,19 @@ pub struct Capture {
     purpose: Purpose,
     limit: Size,
     output: Rc<File>,
-    /// Each is dropped at its end, which leaves nothing to poll.
+    /// Each pipe becomes `None` at EOF, so that it is no longer polled.
     stdout: Option<PipeReader>,
     stderr: Option<PipeReader>,
     stdout_size: u64,
     stderr_size: u64,
     kept: Vec<u8>,
-    heap_full: Option<String>,
+    /// One search for each list in `Phrases`. The searches are created when the program first writes to stderr.
+    searches: Option<[Search; 2]>,
     buffer: Vec<u8>,
 }
 
 impl Capture {
-    /// Returns the program's stdout and stderr with it.
+    /// Also returns the write ends of the pipes, which become the program's stdout and stderr.
     pub fn new(purpose: Purpose, limit: Size, output: Rc<File>) -> Result<(Self, [OwnedFd; 2])> {
         let (stderr, their_stderr) = pipe().step("create a pipe")?;
         let (stdout, their_stdout) = match purpose {
@@ -55,7 +57,7 @@ impl Capture {
             stdout_size: 0,
             stderr_size: 0,
             kept,
-            heap_full: None,
+            searches: None,
             buffer,
         };
         Ok((capture, [their_stdout, their_stderr]))
@@ -72,13 +74,13 @@ impl Capture {
 
     /// Whether the program has written enough to have been held up by a slow reader.
     pub fn may_have_blocked(&self) -> bool {
-        self.stdout_size.max(self.stderr_size) >= LEAST_PIPE_SIZE
+        self.stdout_size.max(self.stderr_size) >= MIN_PIPE_SIZE
     }
 
-    /// Reads once from each pipe, and returns how many bytes that gave.
+    /// Reads once from each pipe, and returns the total number of bytes read.
     pub fn read(&mut self) -> Result<usize> {
         let mut buffer = std::mem::take(&mut self.buffer);
-        // Most programs write little, and would not repay clearing a large one.
+        // Most programs write little, so zeroing a large buffer for them would waste time.
         buffer.resize(if self.may_have_blocked() { 64 << 10 } else { 4 << 10 }, 0);
         let room = usize::try_from(self.limit.0 + 1 - self.stdout_size).unwrap_or(usize::MAX).min(buffer.len());
         let from_stdout = read_from(&mut self.stdout, &mut buffer[..room]).step("read stdout")?;
@@ -90,11 +92,12 @@ impl Capture {
         Ok(from_stdout + from_stderr)
     }
 
-    /// Call it once the program is dead. Returns what was kept of stderr.
+    /// Reads the remaining output, and returns the part of stderr that was kept. The program must be dead.
     pub fn finish(&mut self, evidence: &mut Evidence) -> Result<String> {
         while self.read()? > 0 {}
         (evidence.stdout, evidence.stderr) = (Size(self.stdout_size), Size(self.stderr_size));
-        evidence.heap_full = self.heap_full.take();
+        [evidence.heap_full, evidence.thread_crash] =
+            self.searches.take().map(|both| both.map(Search::found)).unwrap_or_default();
         let kept = match &self.purpose {
             Purpose::Compile => &self.kept[..],
             Purpose::Run { stderr_tail, .. } => &self.kept[self.kept.len().saturating_sub(*stderr_tail)..],
@@ -107,16 +110,12 @@ impl Capture {
         match &self.purpose {
             Purpose::Compile => self.kept.extend(&bytes[..bytes.len().min(MESSAGE_SIZE - self.kept.len())]),
             Purpose::Run { .. } if bytes.is_empty() => {}
-            Purpose::Run { stderr_tail, heap_full, .. } => {
+            Purpose::Run { stderr_tail, phrases, .. } => {
                 // The tail stays in front of the new bytes, so a phrase split between two reads is found.
                 self.kept.drain(..self.kept.len().saturating_sub(*stderr_tail));
                 self.kept.extend(bytes);
-                if self.heap_full.is_none() {
-                    self.heap_full = heap_full
-                        .iter()
-                        .find(|phrase| memchr::memmem::find(&self.kept, phrase.as_bytes()).is_some())
-                        .cloned();
-                }
+                let new = || [&phrases.heap_full, &phrases.thread_crash].map(|list| Search::new(list));
+                self.searches.get_or_insert_with(new).iter_mut().for_each(|search| search.look_in(&self.kept));
             }
         }
     }
@@ -125,7 +124,7 @@ impl Capture {
 fn pipe() -> io::Result<(PipeReader, OwnedFd)> {
     let (reader, writer) = io::pipe()?;
     fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    // Refused once the user has many large pipes, which costs only speed.
+    // The kernel refuses this if the user already has many large pipes. A smaller pipe is only slower.
     fcntl(&reader, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE)).ok();
     // Opening /dev/stdout checks the pipe's own mode, and the program may be another user.
     fchmod(&writer, Mode::from_bits_truncate(0o222))?;

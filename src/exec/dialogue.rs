@@ -1,8 +1,8 @@
 //! An interactive case: two executions, joined by pipes (docs/judging.md).
 //!
-//! The daemon keeps both ends for reading, so nobody gets SIGPIPE. It keeps the candidate's end for
-//! writing too, so the interactor gets EOF only after a clean exit, and a crash cannot cause a rejection.
-//! The interactor's end is its own to close: what the candidate does after a rejection does not count.
+//! The daemon keeps the read ends of both pipes open, so neither side gets SIGPIPE. It also keeps the candidate's write
+//! end open. So the interactor gets EOF only after a clean exit, and a crash cannot cause a rejection. The daemon does
+//! not keep the interactor's write end, because what the candidate does after a rejection does not count.
 
 use std::fs::File;
 use std::future::ready;
@@ -16,31 +16,33 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::handle::Line;
-use super::{Job, Launchers, Outcome, Request};
+use super::handle::DialogueLink;
+use super::job::{Job, Outcome, Request};
+use super::launchers::Launchers;
+use crate::error::{Context, Result};
+use crate::model::KillReason;
 use crate::rules::{attribute, failure};
-use crate::sys::{Context, Result};
 
-/// What other judges give, so that a side which writes much before it reads does not block.
+/// The pipe size that other judges use, so that a side which writes a lot before it reads does not block.
 const PIPE_SIZE: i32 = 1 << 20;
 
-/// When the other side sees the end of what the candidate writes.
+/// When the interactor gets EOF on the candidate's output.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Eof {
     AtACleanExit,
-    /// For a side that tells a candidate's ending from a wrong answer.
+    /// For an interactor that can tell the candidate's termination from a wrong answer.
     AtAnyEnd,
 }
 
-/// What the daemon keeps of one side.
-struct Kept {
+/// What the daemon holds for one side: the read end of its stdin, and a channel to the other side's launcher.
+struct HeldPipes {
     stdin: PipeReader,
     to_other: oneshot::Sender<Request<'static>>,
 }
 
-/// Gives the outcomes of the candidate and the interactor. `settles` says whether an outcome
-/// of the interactor's makes the rest of the candidate's execution pointless.
-pub async fn converse(
+/// Returns the outcomes of the candidate and the interactor. `settles` returns whether the interactor's outcome decides
+/// the case, so that the candidate can be stopped.
+pub async fn run_dialogue(
     launchers: &Launchers,
     cpu: Option<usize>,
     [candidate, interactor]: [&Job; 2],
@@ -49,29 +51,38 @@ pub async fn converse(
     settles: impl Fn(&Outcome) -> bool,
 ) -> Result<[Outcome; 2]> {
     let joining = "join a candidate to its interactor";
-    let [(own_line, own), (other_line, other)] = join([candidate, interactor]).step(joining)?;
-    let mut stdout = Some(own_line.descriptors[1].try_clone().step(joining)?);
+    let [(own_link, own), (other_link, other)] = join([candidate, interactor]).step(joining)?;
+    let mut stdout = Some(own_link.descriptors[1].try_clone().step(joining)?);
     let (mut launcher, mut partner) = (launchers.take().await?, launchers.take().await?);
     let both_ended = CancellationToken::new();
     let first = async {
-        let outcome = launcher.execute_on(candidate, Some(own_line), ready(cpu), cancel).await;
+        let outcome = launcher.execute_on(candidate, Some(own_link), ready(cpu), cancel).await;
         let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
         stdout.take_if(|_| !failed || eof == Eof::AtAnyEnd);
         own.leave(stdout.is_some().then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
     };
     let second = async {
-        let outcome = partner.execute_on(interactor, Some(other_line), ready(cpu), cancel).await;
+        let outcome = partner.execute_on(interactor, Some(other_link), ready(cpu), cancel).await;
         other.leave(settles(&outcome).then_some(Request::Stop), &both_ended).map(|()| outcome)
     };
     let _stop_draining = both_ended.clone().drop_guard();
     let (candidate, interactor) = tokio::join!(first, second);
-    Ok([candidate?, interactor?])
+    let mut outcomes = [candidate?, interactor?];
+    // Each side also depends on the other side's supervisor, which starts that side, records its time and reports its
+    // end. So a wall timeout is the judge's failure if either launcher was stopped.
+    if launcher.watch.take_was_stopped() | partner.watch.take_was_stopped() {
+        for outcome in outcomes.iter_mut().filter(|outcome| outcome.evidence.killed_for == Some(KillReason::Wall)) {
+            outcome.evidence.setup_error = Some("a launcher was stopped by a signal during the dialogue".into());
+        }
+    }
+    Ok(outcomes)
 }
 
-impl Kept {
-    /// For a side that has ended. The other may go on writing as much as it likes.
-    fn leave(self, order: Option<Request<'static>>, both_ended: &CancellationToken) -> Result<()> {
-        order.map(|order| self.to_other.send(order));
+impl HeldPipes {
+    /// Call this when this side has ended. It sends `request` to the other side, and discards whatever that side still
+    /// writes.
+    fn leave(self, request: Option<Request<'static>>, both_ended: &CancellationToken) -> Result<()> {
+        request.map(|request| self.to_other.send(request));
         let (mut unread, both_ended) =
             (Receiver::from_owned_fd(self.stdin.into()).step("drain a pipe")?, both_ended.clone());
         tokio::spawn(async move {
@@ -81,10 +92,10 @@ impl Kept {
     }
 }
 
-fn join([candidate, interactor]: [&Job; 2]) -> io::Result<[(Line, Kept); 2]> {
+fn join([candidate, interactor]: [&Job; 2]) -> io::Result<[(DialogueLink, HeldPipes); 2]> {
     let pipe = || {
         let (reader, writer) = io::pipe()?;
-        // Refused once the user has many large pipes.
+        // The kernel refuses this if the user already has many large pipes.
         fcntl(&reader, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE)).ok();
         // Opening /dev/stdin checks the pipe's own mode, and the program may be another user.
         fchmod(&reader, Mode::from_bits_truncate(0o666))?;
@@ -92,11 +103,11 @@ fn join([candidate, interactor]: [&Job; 2]) -> io::Result<[(Line, Kept); 2]> {
     };
     let clock = File::from(memfd_create("clock", MemfdFlags::CLOEXEC)?);
     clock.set_len(8)?;
-    let side = |stdin: PipeReader, stdout, order, to_other, other: &Job| {
+    let side = |stdin: PipeReader, stdout, request, to_other, other: &Job| {
         let descriptors = [stdin.try_clone()?.into(), stdout, clock.try_clone()?.into()];
         io::Result::Ok((
-            Line { descriptors, order, others_wall: other.command.limits.wall.into() },
-            Kept { stdin, to_other },
+            DialogueLink { descriptors, request, others_wall: other.command.limits.wall.into() },
+            HeldPipes { stdin, to_other },
         ))
     };
     let ((questions, asked), (replies, replied)) = (pipe()?, pipe()?);

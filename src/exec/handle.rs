@@ -1,4 +1,4 @@
-//! The daemon's side of a launcher: it starts it, hands it jobs, and cleans up if it dies.
+//! The daemon's handle to a launcher. It starts the launcher, sends it jobs, and cleans up if the launcher dies.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -8,6 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,63 +21,110 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Job, LauncherSetup, Outcome, Request};
-use crate::sys::{self, Context, Error, Result, frame};
+use super::job::{Job, LauncherSetup, Outcome, Request};
+use super::stall::{LAUNCHER_TIMEOUT, StallWatch, Stalled};
+use crate::error::{Context, Error, Result};
+use crate::sys::{self, frame};
 
 /// The argument that makes either binary a launcher.
 pub const LAUNCHER_ROLE: &str = "--role=launcher";
-/// How long past its own deadlines a launcher may stay silent before it is replaced.
-const PATIENCE: Duration = Duration::from_secs(180);
 
-pub struct Handle {
+pub struct LauncherHandle {
     setup: LauncherSetup,
-    /// Holds the last execution's stdout. It is the launcher's stdout too.
+    /// Holds the last execution's stdout. This file is also the launcher's own stdout.
     output: File,
     process: Child,
     socket: UnixStream,
-    /// The same socket. One that the runtime watched for room too would wake it at each of the launcher's reads.
+    /// The same socket, registered with tokio only for reading. If it were also registered for writing, each read by
+    /// the launcher would wake the runtime.
     replies: BufReader<Receiver>,
+    pub(super) watch: StallWatch,
+    /// Whether the system calls of this launcher's programs can be intercepted.
+    pub(super) intercepts: bool,
+    /// The name of the launcher's last job.
+    job: Option<String>,
+    /// Set from a job's start until its outcome has been read.
+    is_busy: bool,
 }
 
 /// What links one side of a dialogue to the other.
-pub(super) struct Line {
-    /// Its stdin, its stdout and the file in which the interactor's supervisor keeps its time.
+pub(super) struct DialogueLink {
+    /// This side's stdin and stdout, and the file in which the interactor's supervisor records the interactor's time.
     pub descriptors: [OwnedFd; 3],
-    pub order: oneshot::Receiver<Request<'static>>,
+    pub request: oneshot::Receiver<Request<'static>>,
     pub others_wall: Duration,
 }
 
-impl Handle {
-    pub(super) async fn start(setup: &LauncherSetup) -> Result<Self> {
+impl LauncherHandle {
+    pub(super) async fn start(setup: &LauncherSetup, stalled: &Stalled) -> Result<Self> {
+        // The path in /proc always leads to the running build, even after an upgrade has replaced the file.
+        let mut handle = Self::spawn(Command::new("/proc/self/exe").arg0("judged").arg(LAUNCHER_ROLE), setup, stalled)?;
+        send(&handle.socket, setup).await?;
+        let ready = timeout(LAUNCHER_TIMEOUT, receive::<Result<bool>>(&mut handle.replies)).await;
+        handle.intercepts = ready.step("hear from a new launcher")???;
+        Ok(handle)
+    }
+
+    pub(super) fn spawn(command: &mut Command, setup: &LauncherSetup, stalled: &Stalled) -> Result<Self> {
         let output = File::from(memfd_create("output", MemfdFlags::CLOEXEC).step("create a launcher's output")?);
         let (socket, theirs) = UnixStream::pair().step("create a launcher's socket")?;
         let replies =
             socket.set_nonblocking(true).and_then(|()| Receiver::from_owned_fd_unchecked(socket.try_clone()?.into()));
-        let mut replies = BufReader::new(replies.step("watch a launcher's socket")?);
-        // Through /proc it is this very build, even after an upgrade has replaced the file.
-        let process = Command::new("/proc/self/exe")
-            .arg0("judged")
-            .arg(LAUNCHER_ROLE)
+        let replies = BufReader::new(replies.step("watch a launcher's socket")?);
+        let process = command
             .env_clear()
             .current_dir("/")
-            // Out of reach of the terminal's Ctrl-C: only the daemon ends a launcher.
+            // In its own process group, the launcher does not get the terminal's Ctrl-C. Only the daemon ends it.
             .process_group(0)
             .stdin(Stdio::from(OwnedFd::from(theirs)))
             .stdout(output.try_clone().step("share a launcher's output")?)
             .kill_on_drop(true)
             .spawn()
             .step("start a launcher")?;
-        send(&socket, setup).await?;
-        receive::<Result<()>>(&mut replies, PATIENCE).await??;
-        Ok(Self { setup: setup.clone(), output, process, socket, replies })
+        let pid = process.id().expect("it has not been waited for");
+        let watch = StallWatch::new(Pid::from_raw(pid.cast_signed()), stalled);
+        Ok(Self {
+            setup: setup.clone(),
+            output,
+            process,
+            socket,
+            replies,
+            watch,
+            intercepts: false,
+            job: None,
+            is_busy: false,
+        })
     }
 
-    pub(super) fn if_alive(mut self) -> Option<Self> {
-        matches!(self.process.try_wait(), Ok(None)).then_some(self)
+    /// Prepares the launcher for another job. Returns false if its last job was abandoned midway, or if its output
+    /// cannot be cleared.
+    pub(super) fn reset(&self) -> bool {
+        self.watch.take_was_stopped();
+        !self.is_busy && self.output.set_len(0).is_ok()
     }
 
-    /// The sandbox is made ready while `slot` is awaited, which gives the CPU to pin it to.
-    /// A failure of the judge's own comes back as evidence of that.
+    /// Kills the launcher, and removes what its last job has left.
+    pub(super) async fn destroy(&mut self) {
+        if let Some(pid) = self.process.id() {
+            self.process.start_kill().ok();
+            // Init may have been stopped together with the launcher. It has to run to notice that the launcher is gone.
+            killpg(Pid::from_raw(pid.cast_signed()), Signal::SIGCONT).ok();
+            self.process.wait().await.ok();
+        }
+        let Some(name) = self.job.take() else { return };
+        let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(&name));
+        let scratch = self.setup.sandbox.temporary.join(&name);
+        let clean = move || {
+            cgroup.as_deref().map_or(Ok(()), crate::cgroup::destroy)?;
+            sys::remove_tree(&scratch).on("remove", &scratch)
+        };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(clean).await {
+            tracing::warn!(%error, "could not clean up after a launcher");
+        }
+    }
+
+    /// Executes a job. The launcher prepares the sandbox while this waits for `slot`, which returns the CPU to pin the
+    /// program to. If the judge itself fails, the outcome's evidence records the error.
     pub async fn execute(
         &mut self,
         job: &Job,
@@ -88,37 +137,28 @@ impl Handle {
     pub(super) async fn execute_on(
         &mut self,
         job: &Job,
-        line: Option<Line>,
+        link: Option<DialogueLink>,
         slot: impl Future<Output = Option<usize>>,
         cancel: &CancellationToken,
     ) -> Outcome {
         let name = Uuid::new_v4().simple().to_string();
-        let error = match self.try_execute((&name, job), line, slot, cancel).await {
-            Ok(outcome) => return outcome,
+        (self.job, self.is_busy) = (Some(name.clone()), true);
+        let error = match self.try_execute(&name, job, link, slot, cancel).await {
+            Ok((answered, outcome)) if answered == name => {
+                self.is_busy = false;
+                return outcome;
+            }
+            Ok(_) => Error::new("the launcher answered for another job"),
             Err(error) => error,
         };
-        self.process.kill().await.ok();
-        let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(&name));
-        let scratch = self.setup.sandbox.temporary.join(&name);
-        let clean = move || {
-            cgroup.as_deref().map_or(Ok(()), crate::cgroup::destroy)?;
-            sys::remove_tree(&scratch).on("remove", &scratch)
-        };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(clean).await {
-            tracing::warn!(%error, "could not clean up after a launcher");
-        }
+        self.destroy().await;
         Outcome::setup_failed(error)
     }
 
-    /// What the last execution wrote to stdout, from its start.
+    /// Returns the last execution's stdout, rewound to its start.
     pub fn output(&self) -> io::Result<&File> {
         (&self.output).rewind()?;
         Ok(&self.output)
-    }
-
-    /// Gives the output's memory back.
-    pub(super) fn clear_output(&self) -> io::Result<()> {
-        self.output.set_len(0)
     }
 
     pub(super) async fn stop(self) {
@@ -127,30 +167,39 @@ impl Handle {
         timeout(Duration::from_secs(10), process.wait()).await.ok();
     }
 
+    /// Returns the job name from the launcher's reply, and the outcome.
     async fn try_execute(
         &mut self,
-        (name, job): (&str, &Job),
-        line: Option<Line>,
+        name: &str,
+        job: &Job,
+        link: Option<DialogueLink>,
         slot: impl Future<Output = Option<usize>>,
         cancel: &CancellationToken,
-    ) -> Result<Outcome> {
+    ) -> Result<(String, Outcome)> {
         let socket = &self.socket;
         send(socket, &Request::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
-        let (mut patience, mut order) = (Duration::from(job.command.limits.wall) * 2 + PATIENCE, None);
-        if let Some(Line { descriptors, order: own, others_wall }) = line {
-            let pass = with_room(socket, || frame::send_descriptors(socket, &descriptors));
+        let (mut longest, mut request) = (Duration::from(job.command.limits.wall) * 2, None);
+        if let Some(DialogueLink { descriptors, request: own, others_wall }) = link {
+            let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &descriptors));
             pass.await.step("pass pipes to a launcher")?;
-            // A candidate's deadline moves by the interactor's time, which the interactor's own limits bound.
-            (patience, order) = (patience + others_wall * 2, Some(own));
+            // The interactor's time extends the candidate's deadline, but by no more than the interactor's limits
+            // allow.
+            (longest, request) = (longest + others_wall * 2, Some(own));
         }
         let slot = cancel.run_until_cancelled(slot).await.filter(|_| !cancel.is_cancelled());
         send(socket, &slot.map_or(Request::Cancel, Request::Go)).await?;
 
-        let mut reply = std::pin::pin!(receive(&mut self.replies, patience));
-        let order = async { order?.await.ok() };
+        let mut reply = std::pin::pin!(async {
+            tokio::select! {
+                biased;
+                reply = receive(&mut self.replies) => reply,
+                error = self.watch.until_overdue(longest) => Err(error),
+            }
+        });
+        let request = async { request?.await.ok() };
         tokio::select! {
             outcome = &mut reply => return outcome,
-            Some(order) = order => send(socket, &order).await?,
+            Some(request) = request => send(socket, &request).await?,
             () = cancel.cancelled() => {}
         }
         if let Some(outcome) = cancel.run_until_cancelled(&mut reply).await {
@@ -165,30 +214,28 @@ async fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
     let bytes = frame::encode(message).step("encode a job")?;
     let mut rest = &bytes[..];
     while !rest.is_empty() {
-        rest = &rest[with_room(socket, || socket.write(rest)).await.step("reach the launcher")?..];
+        rest = &rest[retry_when_writable(socket, || socket.write(rest)).await.step("reach the launcher")?..];
     }
     Ok(())
 }
 
-async fn with_room<T>(socket: &UnixStream, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+async fn retry_when_writable<T>(socket: &UnixStream, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match write() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                timeout(PATIENCE, Sender::from_owned_fd_unchecked(socket.try_clone()?.into())?.writable()).await??;
+                timeout(LAUNCHER_TIMEOUT, Sender::from_owned_fd_unchecked(socket.try_clone()?.into())?.writable())
+                    .await??;
             }
             written => return written,
         }
     }
 }
 
-async fn receive<T: DeserializeOwned>(mut from: impl AsyncRead + Unpin, within: Duration) -> Result<T> {
+async fn receive<T: DeserializeOwned>(mut from: impl AsyncRead + Unpin) -> Result<T> {
     let read = async {
         let mut body = vec![0; from.read_u32().await? as usize];
         from.read_exact(&mut body).await.map(|_| body)
     };
-    match timeout(within, read).await {
-        Ok(Ok(body)) => serde_json::from_slice(&body).step("understand the launcher"),
-        Ok(Err(_)) => Err(Error("the launcher died".into())),
-        Err(_) => Err(Error(format!("the launcher gave no answer in {within:?}"))),
-    }
+    let body = read.await.map_err(|_| Error::new("the launcher died"))?;
+    serde_json::from_slice(&body).step("understand the launcher")
 }

@@ -15,21 +15,24 @@ use nix::sys::stat::{Mode, umask};
 
 use super::backstop::Backstop;
 use super::capture::Capture;
-use super::collect::collect;
+use super::collect::{collect, fetch};
+use super::host_oom::HostOom;
+use super::intercepts::Intercepts;
+use super::job::{Job, LauncherSetup, Outcome, Purpose, Request};
 use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
-use super::watchdog::{HostOom, Watchdog};
-use super::{Job, LauncherSetup, Outcome, Purpose, Request};
-use crate::cgroup::{self, Group};
-use crate::model::{Enforcement, Size};
+use super::watchdog::Watchdog;
+use crate::cgroup::{self, ExecutionCgroup};
+use crate::error::{Context, Result};
+use crate::model::{Enforcement, FetchedFiles, Size};
 use crate::rules::{attribute, failure};
 use crate::sandbox::{Given, Sandbox, Scratch};
+use crate::sys::frame;
 use crate::sys::launch::Init;
-use crate::sys::{Context, Result, frame};
 
-/// How long an idle launcher keeps its interpreters.
-const FORKERS_IDLE_MILLIS: u16 = 10_000;
+/// How long an idle launcher keeps its zygotes.
+const ZYGOTES_IDLE_MILLIS: u16 = 10_000;
 
 struct Launcher {
     daemon: File,
@@ -42,8 +45,8 @@ struct Launcher {
 }
 
 /// An execution whose program waits to make its exec.
-struct Prepared {
-    group: Option<Group>,
+struct PreparedExecution {
+    group: Option<ExecutionCgroup>,
     scratch: Scratch,
     input_size: Size,
     capture: Capture,
@@ -70,7 +73,7 @@ fn serve() -> Result<()> {
     umask(Mode::from_bits_truncate(0o022));
     nix::sys::prctl::set_name(c"judged-launcher").step("name the launcher")?;
     let prepared = Sandbox::prepare(setup.sandbox.clone());
-    frame::send(&daemon, &prepared.as_ref().map(drop)).step("report to the daemon")?;
+    frame::send(&daemon, &prepared.as_ref().map(|sandbox| sandbox.listener.is_some())).step("report to the daemon")?;
     let Ok(sandbox) = prepared else {
         return Ok(());
     };
@@ -91,37 +94,37 @@ fn serve() -> Result<()> {
 impl Launcher {
     fn next_request(&mut self) -> Result<Option<Request<'static>>> {
         let mut daemon = [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)];
-        if self.sandbox.has_forkers() && poll(&mut daemon, FORKERS_IDLE_MILLIS) == Ok(0) {
-            self.sandbox.end_forkers();
+        if self.sandbox.has_zygotes() && poll(&mut daemon, ZYGOTES_IDLE_MILLIS) == Ok(0) {
+            self.sandbox.end_zygotes();
         }
-        self.hear_daemon()
+        self.receive_request()
     }
 
-    fn hear_daemon(&self) -> Result<Option<Request<'static>>> {
+    fn receive_request(&self) -> Result<Option<Request<'static>>> {
         frame::receive(&self.daemon).step("read the daemon's socket")
     }
 
     fn execute(&mut self, name: &str, job: &Job) -> Result<()> {
-        let line = job.side.map(|_| frame::receive_descriptors(&self.daemon)).transpose();
+        let link = job.side.map(|_| frame::receive_descriptors(&self.daemon)).transpose();
         let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
-        let mut prepared = self.prepare(name, job, line.step("take a dialogue's pipes")?, cgroup.as_deref());
-        let outcome = match (self.hear_daemon()?, &mut prepared) {
+        let mut prepared = self.prepare(name, job, link.step("take a dialogue's pipes")?, cgroup.as_deref());
+        let outcome = match (self.receive_request()?, &mut prepared) {
             (Some(Request::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
             (Some(Request::Go(_)), Err(error)) => Err(error.clone()),
             _ => Ok(Outcome::never_started()),
         };
         if outcome.is_err() {
-            self.sandbox.end_forkers();
+            self.sandbox.end_zygotes();
             self.sandbox.reap();
         }
         let outcome = outcome.unwrap_or_else(Outcome::setup_failed);
         // If the daemon has gone, the next read shows that.
-        frame::send(&self.daemon, &outcome).ok();
+        frame::send(&self.daemon, &(name, &outcome)).ok();
 
-        // The verdict need not wait for the rest, even if the daemon was woken on this CPU.
+        // Let the daemon go first if it was woken on this CPU, so that the verdict does not wait for the cleanup.
         rustix::thread::sched_yield();
         if outcome.evidence.never_started() {
-            // Its process may still be on its way into the cgroup.
+            // The program's process may still be moving into the cgroup.
             self.sandbox.reap();
         }
         drop(prepared);
@@ -129,7 +132,7 @@ impl Launcher {
             eprintln!("judged: a cgroup is left until the daemon stops: {error}");
         }
         self.sandbox.forget_last_program()?;
-        // Last, since the kernel takes a while over init's namespaces.
+        // This comes last, because the kernel is slow to destroy init's namespaces.
         self.sandbox.reap();
         Ok(())
     }
@@ -138,11 +141,11 @@ impl Launcher {
         &mut self,
         name: &str,
         job: &Job,
-        line: Option<[OwnedFd; 3]>,
+        link: Option<[OwnedFd; 3]>,
         cgroup: Option<&Path>,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedExecution> {
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
-        let group = cgroup.map(|path| Group::create(path, enforcement, limits)).transpose()?;
+        let group = cgroup.map(|path| ExecutionCgroup::create(path, enforcement, limits)).transpose()?;
         let mut scratch = self.sandbox.scratch(name, limits)?;
         let (stdin, mut input_size) = open_input(job.stdin.as_deref())?;
         for (name, given) in &job.command.files {
@@ -152,29 +155,35 @@ impl Launcher {
             }
         }
         let (capture, [stdout, stderr]) = Capture::new(job.purpose.clone(), limits.output, self.output.clone())?;
-        let (stdio, turns) = match job.side.zip(line) {
+        let (stdio, turns) = match job.side.zip(link) {
             Some((side, [stdin, stdout, clock])) => ([stdin, stdout, stderr], Some(Turns::new(side, clock.into()))),
+            None if job.prints_to_stderr => ([stdin.into(), stderr.try_clone().step("share a pipe")?, stderr], None),
             None => ([stdin.into(), stdout, stderr], None),
         };
-        let init = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(Group::as_fd))?;
-        Ok(Prepared { group, scratch, input_size, capture, turns, init })
+        let init = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(ExecutionCgroup::as_fd))?;
+        Ok(PreparedExecution { group, scratch, input_size, capture, turns, init })
     }
 
-    fn supervise(&mut self, job: &Job, prepared: &mut Prepared, cpu: Option<usize>) -> Result<Outcome> {
-        let Prepared { group, scratch, input_size, capture, turns, init } = prepared;
+    fn supervise(&mut self, job: &Job, prepared: &mut PreparedExecution, cpu: Option<usize>) -> Result<Outcome> {
+        let PreparedExecution { group, scratch, input_size, capture, turns, init } = prepared;
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
         let usage = Usage::new(init, group.as_ref(), self.schedstat.as_ref());
         init.go(cpu);
+        if enforcement == Enforcement::Watchdog {
+            self.host_oom.reset();
+        }
         let code_size = match job.purpose {
             Purpose::Run { code_size, .. } => Some(code_size),
             Purpose::Compile => None,
         };
         let watchdog = (enforcement == Enforcement::Watchdog)
-            .then(|| Watchdog::new(limits, scratch, &self.output, self.sandbox.has_own_uid(), (*input_size, code_size)))
+            .then(|| Watchdog::new(limits, scratch, &self.output, &self.sandbox, *input_size, code_size))
             .transpose()?;
         let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
         let backstop = Backstop::new(limits, cores);
-        let supervisor = Supervisor { limits, cores, daemon: &self.daemon, init, usage, backstop, watchdog, turns };
+        let intercepts = self.sandbox.listener.as_ref().map(|listener| Intercepts { listener, scratch });
+        let supervisor =
+            Supervisor { limits, cores, daemon: &self.daemon, init, usage, backstop, watchdog, intercepts, turns };
         let mut evidence = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;
         if let Some(group) = &group {
@@ -188,15 +197,19 @@ impl Launcher {
                 self.take_output(scratch.open_on_disk(name), limits.output).on("read the output file", name)?;
             evidence.stdout = evidence.stdout.max(written);
         }
-        if let Some(into) = &job.collect_into
+        if let Some(collection) = &job.collect
             && (code_size.is_some() || failure(attribute(&evidence, limits), &evidence).is_none())
         {
-            collect(scratch.open_work_folder()?, into, limits.memory)?;
+            collect(scratch.open_work_folder()?, collection)?;
         }
-        Ok(Outcome { evidence, stderr })
+        let fetched = match job.fetch.is_empty() {
+            true => FetchedFiles::new(),
+            false => fetch(&scratch.open_work_folder()?, &job.fetch)?,
+        };
+        Ok(Outcome { evidence, stderr, fetched })
     }
 
-    /// Puts a file in stdout's place.
+    /// Replaces the captured stdout with the content of `file`, and returns the number of bytes copied.
     fn take_output(&self, file: Option<File>, limit: Size) -> io::Result<Size> {
         let mut output = &*self.output;
         output.set_len(0).and_then(|()| output.rewind())?;
@@ -208,8 +221,8 @@ fn open_input(path: Option<&Path>) -> Result<(File, Size)> {
     let path = path.unwrap_or(Path::new("/dev/null"));
     let file = File::open(path).on("open the input", path)?;
     let size = file.metadata().on("inspect the input", path)?.len();
-    // Page cache is charged to whoever reads it in first, and that must not be the program.
-    // The kernel reads ahead one window per call, which can be as small as this.
+    // The page cache is charged to the process that first reads a page, and that must not be the program. The kernel
+    // reads ahead one window per call, and a window can be as small as this step.
     for offset in (0..size).step_by(128 << 10) {
         posix_fadvise(&file, offset.cast_signed(), 128 << 10, PosixFadviseAdvice::POSIX_FADV_WILLNEED)
             .on("read ahead in", path)?;

@@ -1,63 +1,137 @@
-//! The launchers that are idle. There are as many as have been needed at once.
+//! The pool of idle launchers. It grows to the largest number that has been needed at once.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Mutex;
 
 use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
 
-use super::LauncherSetup;
-use super::handle::Handle;
-use crate::sys::{Result, lock};
+use super::handle::LauncherHandle;
+use super::job::LauncherSetup;
+use super::stall::Stalled;
+use crate::error::Result;
 
 pub struct Launchers {
     setup: LauncherSetup,
-    idle: Mutex<Vec<Handle>>,
+    idle: Mutex<Vec<LauncherHandle>>,
+    stalled: Stalled,
+    /// Whether system calls can be intercepted. They cannot in a container whose runtime intercepts some itself.
+    pub intercepts: bool,
 }
 
-/// A launcher, until this is dropped.
-pub struct Lent<'a>(&'a Launchers, Option<Handle>);
+/// A launcher that was taken from the pool. It goes back to the pool when this is dropped.
+pub struct BorrowedLauncher<'a>(&'a Launchers, Option<LauncherHandle>);
 
 impl Launchers {
     pub async fn start(setup: LauncherSetup, count: usize) -> Result<Self> {
-        let idle = Mutex::new(try_join_all((0..count).map(|_| Handle::start(&setup))).await?);
-        Ok(Self { setup, idle })
+        let stalled = Stalled::default();
+        let idle = try_join_all((0..count).map(|_| LauncherHandle::start(&setup, &stalled))).await?;
+        Ok(Self { setup, intercepts: idle.iter().all(|handle| handle.intercepts), idle: Mutex::new(idle), stalled })
     }
 
-    /// The one that was used last, since it is the likeliest to have the root that is needed.
-    pub async fn take(&self) -> Result<Lent<'_>> {
-        let alive = std::iter::from_fn(|| lock(&self.idle).pop()).find_map(Handle::if_alive);
-        let handle = match alive {
-            Some(handle) => handle,
-            None => Handle::start(&self.setup).await?,
-        };
-        Ok(Lent(self, Some(handle)))
+    /// Returns how many launchers have a job, and are stopped or overdue.
+    pub fn stalled(&self) -> usize {
+        self.stalled.count()
     }
 
-    /// Ends those that are idle.
+    /// Takes the most recently used launcher, because it is the most likely to have the needed root already.
+    pub async fn take(&self) -> Result<BorrowedLauncher<'_>> {
+        loop {
+            let idle = self.idle.lock().pop();
+            match idle {
+                Some(handle) if handle.watch.is_running() => return Ok(BorrowedLauncher(self, Some(handle))),
+                // Destroy this launcher first, because the next one may need its uid.
+                Some(mut handle) => handle.destroy().await,
+                None => {
+                    return Ok(BorrowedLauncher(self, Some(LauncherHandle::start(&self.setup, &self.stalled).await?)));
+                }
+            }
+        }
+    }
+
+    /// Ends the idle launchers.
     pub async fn stop(&self) {
-        let idle = std::mem::take(&mut *lock(&self.idle));
-        join_all(idle.into_iter().map(Handle::stop)).await;
+        let idle = std::mem::take(&mut *self.idle.lock());
+        join_all(idle.into_iter().map(LauncherHandle::stop)).await;
     }
 }
 
-impl Deref for Lent<'_> {
-    type Target = Handle;
+impl Deref for BorrowedLauncher<'_> {
+    type Target = LauncherHandle;
 
-    fn deref(&self) -> &Handle {
+    fn deref(&self) -> &LauncherHandle {
         self.1.as_ref().expect("only its drop takes it")
     }
 }
 
-impl DerefMut for Lent<'_> {
-    fn deref_mut(&mut self) -> &mut Handle {
+impl DerefMut for BorrowedLauncher<'_> {
+    fn deref_mut(&mut self) -> &mut LauncherHandle {
         self.1.as_mut().expect("only its drop takes it")
     }
 }
 
-impl Drop for Lent<'_> {
+impl Drop for BorrowedLauncher<'_> {
     fn drop(&mut self) {
-        // One that still holds an output must not get another job.
-        let cleared = self.1.take().filter(|handle| handle.clear_output().is_ok());
-        lock(&self.0.idle).extend(cleared);
+        match self.1.take() {
+            Some(handle) if handle.reset() => self.0.idle.lock().push(handle),
+            Some(mut handle) => drop(tokio::spawn(async move { handle.destroy().await })),
+            None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+    use std::time::Duration;
+
+    use tokio::process::Command;
+    use tokio_util::sync::CancellationToken;
+
+    use super::super::{Job, Outcome, Purpose};
+    use super::*;
+    use crate::model::{Enforcement, Isolation, StatedLimits, UidRange};
+    use crate::sandbox::{self, Layout};
+    use crate::sys::frame;
+
+    /// A test's executable cannot be a launcher, so a script stands in for one. Its stdin is the socket.
+    fn with_one_launcher(script: &str, folder: &std::path::Path) -> (Launchers, Job) {
+        let sandbox = sandbox::Setup {
+            enforcement: Enforcement::Watchdog,
+            isolation: Isolation::None,
+            uids: UidRange { first: 1, count: 1 },
+            is_pinned: false,
+            inputs: folder.into(),
+            temporary: folder.into(),
+        };
+        let (setup, stalled) = (LauncherSetup { sandbox, cgroups: None }, Stalled::default());
+        let handle =
+            LauncherHandle::spawn(Command::new("/bin/sh").args(["-c", script]).arg(folder), &setup, &stalled).unwrap();
+        let limits = StatedLimits::default().resolve().unwrap();
+        let job = Job::new(sandbox::Command::new(Vec::new(), [].into(), limits, Layout::default()), Purpose::Compile);
+        (Launchers { setup, idle: Mutex::new(vec![handle]), stalled, intercepts: false }, job)
+    }
+
+    #[tokio::test]
+    async fn a_launcher_whose_job_was_given_up_midway_gets_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let (launchers, job) = with_one_launcher("exec sleep 60", folder.path());
+        drop(launchers.take().await.unwrap());
+        assert_eq!(launchers.idle.lock().len(), 1);
+
+        let (mut launcher, cancel) = (launchers.take().await.unwrap(), CancellationToken::new());
+        let execution = launcher.execute(&job, ready(None), &cancel);
+        assert!(tokio::time::timeout(Duration::from_millis(50), execution).await.is_err());
+        drop(launcher);
+        assert_eq!(launchers.idle.lock().len(), 0);
+    }
+
+    #[tokio::test]
+    async fn an_answer_for_another_job_is_a_failure_of_the_judge() {
+        let folder = tempfile::tempdir().unwrap();
+        let reply = frame::encode(&("another", Outcome::never_started())).unwrap();
+        std::fs::write(folder.path().join("reply"), reply).unwrap();
+        let (launchers, job) = with_one_launcher("cat $0/reply >&0; exec sleep 60", folder.path());
+        let outcome = launchers.take().await.unwrap().execute(&job, ready(None), &CancellationToken::new()).await;
+        assert_eq!(outcome.evidence.setup_error.unwrap(), "the launcher answered for another job");
     }
 }

@@ -1,4 +1,4 @@
-//! Watches one execution, and writes down why before it kills.
+//! Watches one execution. Before it kills the program, it records the reason.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -8,22 +8,28 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::Signal;
 
-use super::Request;
-use super::backstop::Backstop;
+use super::backstop::{Backstop, JITTER};
 use super::capture::Capture;
+use super::check::Check;
+use super::intercepts::Intercepts;
+use super::job::Request;
+use super::lateness::{self, Lateness};
 use super::turns::Turns;
-use super::usage::Usage;
+use super::usage::{Usage, sample_interval};
 use super::watchdog::Watchdog;
-use crate::model::{Evidence, KillReason, Limits, Size};
+use crate::error::{Context, Error, Result};
+use crate::model::{Evidence, KillReason, Limits, Size, Time};
 use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message};
-use crate::sys::{Context, Error, Result, frame, monotonic};
+use crate::sys::{frame, monotonic};
 
 /// The shortest time between two checks.
 const TICK: Duration = Duration::from_millis(1);
-/// After a read this small, the pipes rest for `NAP`. Otherwise every short write would have to
-/// wake the launcher, and the program would be billed for that.
+/// After a read of less than this, the pipes are not polled for `READ_PAUSE`. Otherwise every short write would have to
+/// wake the launcher, and the program would be charged CPU time for that.
 const SMALL_READ: usize = 16 << 10;
-const NAP: Duration = Duration::from_micros(250);
+const READ_PAUSE: Duration = Duration::from_micros(250);
+/// If the watchdog takes no sample for longer than this, it cannot say that the program kept to its memory limit.
+const MAX_UNSAMPLED: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     pub limits: &'a Limits,
@@ -34,45 +40,54 @@ pub struct Supervisor<'a> {
     pub usage: Usage<'a>,
     pub backstop: Backstop,
     pub watchdog: Option<Watchdog<'a>>,
+    pub intercepts: Option<Intercepts<'a>>,
     pub turns: Option<Turns>,
 }
 
-/// The outcome of one look at a running program.
-pub enum Check {
-    Kill(KillReason),
-    AgainIn(Duration),
+/// Which of the supervisor's descriptors have something to read.
+struct ReadyDescriptors {
+    init: bool,
+    daemon: bool,
+    listener: bool,
+    tracer: bool,
 }
 
 impl Supervisor<'_> {
     /// Returns once every process of the program is dead.
     pub fn run(mut self, capture: &mut Capture) -> Result<Evidence> {
-        let Message::Started(started) = self.init.hear()? else {
-            return Err(Error("init reported an ending before a start".into()));
-        };
         let mut evidence = Evidence::default();
+        let started = self.await_start(&mut evidence)?;
+        let mut lateness = Lateness::since(started);
         let mut killed: Option<(KillReason, Duration)> = None;
-        let (mut next_check, mut nap_until) = (started + TICK, Duration::ZERO);
+        let (mut next_check, mut paused_until) = (started + TICK, Duration::ZERO);
         let ending = loop {
             let now = monotonic();
-            let pipes = (now >= nap_until).then_some(&*capture);
-            let wake = if pipes.is_some() { next_check } else { next_check.min(nap_until) };
-            let [init_spoke, daemon_spoke] = self.wait(pipes, killed.is_none(), wake.saturating_sub(now))?;
-            if init_spoke && let Message::Ended(ending) = self.init.hear()? {
+            let pipes = (now >= paused_until).then_some(&*capture);
+            let wake = if pipes.is_some() { next_check } else { next_check.min(paused_until) };
+            let timeout = wake.saturating_sub(now).min(lateness::MAX_WAIT);
+            let ready = self.wait(pipes, killed.is_none(), timeout)?;
+            if ready.init
+                && let Message::Ended(ending) = self.init.receive()?
+            {
+                lateness.woke(ending.at, timeout);
                 break ending;
             }
+            lateness.woke(monotonic(), timeout);
+            self.serve(&ready, &mut evidence)?;
             if (1..SMALL_READ).contains(&capture.read()?) {
-                nap_until = monotonic() + NAP;
+                paused_until = monotonic() + READ_PAUSE;
             }
+            self.usage.may_wait_for_supervisor |= capture.may_have_blocked();
 
             let now = monotonic();
             let check = match killed {
                 Some(_) if now >= next_check => {
-                    return Err(Error(format!("the program outlived SIGKILL by {INIT_TIMEOUT:?}")));
+                    return Err(Error::new(format!("the program outlived SIGKILL by {INIT_TIMEOUT:?}")));
                 }
                 Some(_) => continue,
-                None if daemon_spoke => self.hear_daemon()?,
+                None if ready.daemon => self.receive_request()?,
                 None if capture.over_the_limit() => Check::Kill(KillReason::Output),
-                None if now >= next_check => self.check(now - started, capture, &mut evidence)?,
+                None if now >= next_check => self.check(now - started, &lateness, &mut evidence)?,
                 None => continue,
             };
             next_check = match check {
@@ -84,14 +99,40 @@ impl Supervisor<'_> {
                 }
             };
         };
-        self.conclude(evidence, started, killed, &ending)
+        self.conclude(evidence, started, &ending, killed, &lateness)
     }
 
-    fn check(&mut self, elapsed: Duration, capture: &Capture, evidence: &mut Evidence) -> Result<Check> {
-        let mut again = Duration::MAX;
+    /// Returns the monotonic time of the exec. Init reports it up to 2 ms late, so the program's intercepted calls are
+    /// answered in the meantime.
+    fn await_start(&mut self, evidence: &mut Evidence) -> Result<Duration> {
+        let give_up = monotonic() + INIT_TIMEOUT;
+        loop {
+            let ready = self.wait(None, false, give_up.saturating_sub(monotonic()))?;
+            match ready.init.then(|| self.init.receive()).transpose()? {
+                Some(Message::Started(started)) => return Ok(started),
+                Some(Message::Ended(_)) => return Err(Error::new("init reported an ending before a start")),
+                None if monotonic() >= give_up => {
+                    return Err(Error::new(format!("init said nothing for {INIT_TIMEOUT:?}")));
+                }
+                None => self.serve(&ready, evidence)?,
+            }
+        }
+    }
+
+    /// Resumes the program's threads that are waiting for the supervisor.
+    fn serve(&mut self, ready: &ReadyDescriptors, evidence: &mut Evidence) -> Result<()> {
+        self.usage.may_wait_for_supervisor |= ready.listener || ready.tracer;
+        if let Some(intercepts) = self.intercepts.as_ref().filter(|_| ready.listener) {
+            intercepts.answer(evidence)?;
+        }
+        if ready.tracer { self.usage.cpu_time.serve_tracer() } else { Ok(()) }
+    }
+
+    fn check(&mut self, elapsed: Duration, lateness: &Lateness, evidence: &mut Evidence) -> Result<Check> {
+        let mut again = if self.usage.needs_samples() { sample_interval() } else { Duration::MAX };
         if let Some(watchdog) = &mut self.watchdog {
             match watchdog.check(&self.usage)? {
-                Check::AgainIn(delay) => again = delay,
+                Check::AgainIn(delay) => again = again.min(delay),
                 kill => return Ok(kill),
             }
         }
@@ -107,7 +148,7 @@ impl Supervisor<'_> {
         if evidence.cpu > self.limits.cpu {
             return Ok(Check::Kill(KillReason::Cpu));
         }
-        // The soonest that it could use up the rest, on every CPU that it can reach.
+        // Check again at the earliest time at which the program could reach its CPU limit, using all of its CPUs.
         again = again.min(Duration::from(self.limits.cpu.saturating_sub(evidence.cpu)) / self.cores);
 
         match self.backstop.check(elapsed, &mut self.usage, evidence)? {
@@ -115,46 +156,67 @@ impl Supervisor<'_> {
             kill => return Ok(kill),
         }
 
-        // Time spent waiting for a CPU moves the deadline, by up to half. So a kill either shows
-        // that the program was too slow on its own account, or that the host is too busy to tell.
-        let wall = Duration::from(self.limits.wall);
-        let mut deadline = wall;
-        if elapsed >= wall {
-            let wait = self.usage.cpu_wait(capture.may_have_blocked())?;
-            evidence.cpu_wait = Some(wait);
-            deadline += Duration::from(wait).min(wall / 2);
+        if elapsed >= Duration::from(self.limits.wall) {
+            let for_supervisor = self.usage.supervisor_wait(evidence.cpu, lateness.total);
+            evidence.cpu_wait = Some(self.usage.cpu_wait()?.max(for_supervisor));
             evidence.interactor_time = self.turns.as_ref().map(Turns::interactors_time).transpose()?.flatten();
-            deadline += evidence.interactor_time.map_or(Duration::ZERO, Duration::from);
         }
-        Ok(if elapsed >= deadline {
-            Check::Kill(KillReason::Wall)
-        } else {
-            Check::AgainIn(again.min(deadline - elapsed))
+        Ok(match self.deadline(evidence).checked_sub(elapsed) {
+            Some(left) if !left.is_zero() => Check::AgainIn(again.min(left)),
+            _ => Check::Kill(KillReason::Wall),
         })
+    }
+
+    /// Time spent waiting for a CPU extends the deadline, by up to half of the wall limit. So a kill shows either that
+    /// the program itself was too slow, or that the host is too busy to tell.
+    fn deadline(&self, evidence: &Evidence) -> Duration {
+        let [wait, interactor] =
+            [evidence.cpu_wait, evidence.interactor_time].map(|it| Duration::from(it.unwrap_or_default()));
+        let wall = Duration::from(self.limits.wall);
+        wall + wait.min(wall / 2) + interactor
     }
 
     fn conclude(
         self,
         mut evidence: Evidence,
         started: Duration,
-        killed: Option<(KillReason, Duration)>,
         ending: &Ending,
+        killed: Option<(KillReason, Duration)>,
+        lateness: &Lateness,
     ) -> Result<Evidence> {
         (evidence.exit_code, evidence.signal) = (ending.exit_code, ending.signal);
         evidence.wall = ending.at.saturating_sub(started).into();
-        evidence.cpu = evidence.cpu.max(ending.cpu.into());
+        evidence.cpu = evidence.cpu.max(ending.cpu.into()).max(self.usage.cpu_time.seen_in_all());
+        if self.usage.cpu_time.is_incomplete() {
+            evidence.cpu_uncounted = Some(evidence.wall.times(self.cores.into()).saturating_sub(evidence.cpu));
+        }
         evidence.memory = Size(ending.max_rss);
-        // A kill that found the program already dead did not stop it. What was counted still stands.
+        // A kill is not recorded as the reason if the program was already dead. The measured usage still counts.
         let landed = |at| ending.signal == Some(Signal::SIGKILL as i32) && ending.at >= at;
         evidence.killed_for =
             killed.filter(|&(reason, at)| landed(at) || reason == KillReason::Pids).map(|(reason, _)| reason);
-        if evidence.ended_badly() && evidence.killed_for.is_none() && evidence.cpu <= self.limits.cpu {
-            evidence.setup_error = self.backstop.rule_out(evidence.wall.into()).err().map(|error| error.0);
+        if evidence.killed_for.is_none() && evidence.cpu <= self.limits.cpu {
+            evidence.setup_error = self.check_supervision(&evidence, lateness).err().map(|error| error.to_string());
         }
         if let Some(watchdog) = self.watchdog {
             watchdog.finish(ending, &mut evidence)?;
         }
         Ok(evidence)
+    }
+
+    /// Checks a program that ended by itself. Returns an error if a delayed supervisor may have affected the outcome.
+    fn check_supervision(&self, evidence: &Evidence, lateness: &Lateness) -> Result<()> {
+        if evidence.ended_badly() {
+            self.backstop.rule_out(evidence.wall.into())?;
+        }
+        let missed = match () {
+            () if Duration::from(evidence.wall) > self.deadline(evidence) + JITTER => "the wall deadline".to_owned(),
+            () if self.watchdog.is_some() && lateness.longest > MAX_UNSAMPLED => {
+                format!("{} of the program's memory use", Time::from(lateness.longest))
+            }
+            () => return Ok(()),
+        };
+        Err(Error::new(format!("its supervisor was held up, and missed {missed}")))
     }
 
     fn kill(&self) -> Result<()> {
@@ -164,22 +226,26 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Whether init and the daemon have something to say. Output also ends the wait.
-    fn wait(&self, capture: Option<&Capture>, heed_daemon: bool, timeout: Duration) -> Result<[bool; 2]> {
-        let sockets = [self.init.as_fd()].into_iter().chain(heed_daemon.then(|| self.daemon.as_fd()));
-        let mut watched: Vec<_> = sockets
-            .chain(capture.into_iter().flat_map(Capture::pipes))
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-            .collect();
+    /// Waits until a descriptor is readable or the timeout passes. Output on the pipes of `capture` also ends the wait.
+    fn wait(&self, capture: Option<&Capture>, watch_daemon: bool, timeout: Duration) -> Result<ReadyDescriptors> {
+        let named = [
+            Some(self.init.as_fd()),
+            watch_daemon.then(|| self.daemon.as_fd()),
+            self.intercepts.as_ref().map(|intercepts| intercepts.listener.as_fd()),
+            self.usage.cpu_time.tracer.as_ref().map(AsFd::as_fd),
+        ];
+        let all = named.into_iter().flatten().chain(capture.into_iter().flat_map(Capture::pipes));
+        let mut watched: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         match ppoll(&mut watched, Some(timeout.into()), None) {
-            Err(Errno::EINTR) => Ok([false; 2]),
-            result => result
-                .map(|_| [watched[0].any() == Some(true), heed_daemon && watched[1].any() == Some(true)])
-                .step("wait for the program"),
+            Err(Errno::EINTR) => {}
+            result => drop(result.step("wait for the program")?),
         }
+        let mut events = watched.iter().map(PollFd::any);
+        let [init, daemon, listener, tracer] = named.map(|fd| fd.is_some() && events.next() == Some(Some(true)));
+        Ok(ReadyDescriptors { init, daemon, listener, tracer })
     }
 
-    fn hear_daemon(&mut self) -> Result<Check> {
+    fn receive_request(&mut self) -> Result<Check> {
         Ok(match (frame::receive(self.daemon).step("read the daemon's socket")?, &mut self.turns) {
             (Some(Request::Stop), _) => Check::Kill(KillReason::DialogueOver),
             (Some(Request::StopWhenIdle), Some(turns)) => {

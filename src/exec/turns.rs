@@ -1,35 +1,36 @@
-//! Whose turn it is in a dialogue, as the two supervisors see it.
+//! Tracks which side of a dialogue is working, so that the interactor's time is not charged to the candidate.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::Side;
-use super::supervisor::Check;
+use super::check::Check;
+use super::job::Side;
 use super::usage::Usage;
+use crate::error::{Context, Result};
 use crate::model::{KillReason, Time};
-use crate::sys::{Context, Result, monotonic, procfs};
+use crate::sys::{monotonic, procfs};
 
 const INTERVAL: Duration = Duration::from_millis(10);
-/// How long an interactor must have been idle, where the kernel does not say that it waits for a pipe.
-const DOUBT: Duration = Duration::from_millis(300);
+/// How long an interactor must be idle before it is stopped, if the kernel does not show that it is reading a pipe.
+const MIN_IDLE_TIME: Duration = Duration::from_millis(300);
 
 pub struct Turns {
     side: Side,
     /// Holds the time that the interactor has taken, in microseconds.
     clock: File,
     asleep: Duration,
-    last_look: Duration,
-    /// Once the candidate has failed.
-    is_last: bool,
-    /// Since when the interactor has waited, and its CPU time then.
+    last_sample: Duration,
+    /// Set once the candidate has failed. The interactor is then stopped as soon as it is idle.
+    stops_when_idle: bool,
+    /// The time at which the interactor began to wait, and its CPU time at that moment.
     idle: Option<(Duration, Time)>,
 }
 
-/// What a program is doing. That of its threads which comes last here speaks for all.
+/// What a thread is doing. A program's state is the state of its threads that comes last in this list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Doing {
+enum ThreadState {
     /// Waiting for a lock, a child or a timer.
     Resting,
     /// Blocked on something that may be its input.
@@ -42,10 +43,10 @@ enum Doing {
 
 impl Turns {
     pub fn new(side: Side, clock: File) -> Self {
-        Self { side, clock, asleep: Duration::ZERO, last_look: monotonic(), is_last: false, idle: None }
+        Self { side, clock, asleep: Duration::ZERO, last_sample: monotonic(), stops_when_idle: false, idle: None }
     }
 
-    /// For the candidate: the time that is not its own.
+    /// On the candidate's side, returns the time that the interactor has taken. On the other side, returns `None`.
     pub fn interactors_time(&self) -> Result<Option<Time>> {
         let mut micros = [0; 8];
         self.clock.read_exact_at(&mut micros, 0).step("read the interactor's time")?;
@@ -53,38 +54,38 @@ impl Turns {
     }
 
     pub fn stop_when_idle(&mut self) {
-        self.is_last = true;
+        self.stops_when_idle = true;
     }
 
     pub fn check(&mut self, usage: &mut Usage<'_>) -> Result<Check> {
         if self.side == Side::Candidate {
             return Ok(Check::AgainIn(Duration::MAX));
         }
-        if let Some(early) = INTERVAL.checked_sub(monotonic() - self.last_look).filter(|_| !self.is_last) {
+        if let Some(early) = INTERVAL.checked_sub(monotonic() - self.last_sample).filter(|_| !self.stops_when_idle) {
             return Ok(Check::AgainIn(early));
         }
         let threads = usage.processes()?.into_iter().flat_map(procfs::threads);
-        let doing = threads.filter_map(|thread| doing(&thread)).max().unwrap_or(Doing::Running);
+        let state = threads.filter_map(|thread| thread_state(&thread)).max().unwrap_or(ThreadState::Running);
         let (now, cpu) = (monotonic(), usage.cpu()?);
-        let since_last = now - std::mem::replace(&mut self.last_look, now);
-        if matches!(doing, Doing::Resting | Doing::Sleeping) {
+        let since_last = now - std::mem::replace(&mut self.last_sample, now);
+        if matches!(state, ThreadState::Resting | ThreadState::Sleeping) {
             self.asleep += since_last;
         }
-        let taken = cpu.micros() + usage.cpu_wait(false)?.micros() + Time::from(self.asleep).micros();
+        let taken = cpu.micros() + usage.cpu_wait()?.micros() + Time::from(self.asleep).micros();
         self.clock.write_all_at(&taken.to_ne_bytes(), 0).step("note the interactor's time")?;
-        if !self.is_last {
+        if !self.stops_when_idle {
             return Ok(Check::AgainIn(INTERVAL));
         }
 
-        // Threads are looked at one by one, so it must be seen to wait twice. A runtime's own
-        // threads may use a little CPU meanwhile.
-        let waits = matches!(doing, Doing::Reading | Doing::Polling);
+        // Threads are sampled one by one, so the interactor must be seen waiting in two samples. A runtime's own
+        // threads may use a little CPU time between the two.
+        let waits = matches!(state, ThreadState::Reading | ThreadState::Polling);
         let was_idle =
             |&(since, then): &(Duration, Time)| Duration::from(cpu.saturating_sub(then)) <= (now - since) / 20;
         let before = self.idle.filter(|idle| waits && was_idle(idle));
         self.idle = before.or(waits.then_some((now, cpu)));
         Ok(match before {
-            Some((since, _)) if doing == Doing::Reading || now - since >= DOUBT => {
+            Some((since, _)) if state == ThreadState::Reading || now - since >= MIN_IDLE_TIME => {
                 Check::Kill(KillReason::DialogueOver)
             }
             _ => Check::AgainIn(INTERVAL / 5),
@@ -92,23 +93,24 @@ impl Turns {
     }
 }
 
-fn doing(thread: &Path) -> Option<Doing> {
+fn thread_state(thread: &Path) -> Option<ThreadState> {
     let state = || procfs::state(thread);
     let (before, place, after) = (state()?, procfs::read(thread.join("wchan")).unwrap_or_default(), state()?);
     let is_in = |names: &[&str]| names.iter().any(|name| place.contains(name));
     Some(match (before, after) {
-        ('Z', _) => Doing::Resting,
-        ('S', 'S') if is_in(&["pipe_read"]) => Doing::Reading,
-        ('S', 'S') if is_in(&["pipe_write"]) => Doing::Writing,
-        ('S', 'S') if is_in(&["nanosleep"]) => Doing::Sleeping,
-        ('S', 'S') if is_in(&["futex", "do_wait", "sigsuspend", "pause"]) => Doing::Resting,
-        ('S', 'S') if polls_nothing(thread) => Doing::Sleeping,
-        ('S', 'S') => Doing::Polling,
-        _ => Doing::Running,
+        ('Z', _) => ThreadState::Resting,
+        ('S', 'S') if is_in(&["pipe_read"]) => ThreadState::Reading,
+        ('S', 'S') if is_in(&["pipe_write"]) => ThreadState::Writing,
+        ('S', 'S') if is_in(&["nanosleep"]) => ThreadState::Sleeping,
+        ('S', 'S') if is_in(&["futex", "do_wait", "sigsuspend", "pause"]) => ThreadState::Resting,
+        ('S', 'S') if polls_nothing(thread) => ThreadState::Sleeping,
+        ('S', 'S') => ThreadState::Polling,
+        _ => ThreadState::Running,
     })
 }
 
-/// Some runtimes sleep by waiting for no descriptor. The file has the system call's number, then its arguments.
+/// Some runtimes sleep by polling an empty set of descriptors. The `syscall` file has the system call's number, and
+/// then its arguments.
 fn polls_nothing(thread: &Path) -> bool {
     let call = procfs::read(thread.join("syscall")).unwrap_or_default();
     let [number, first, second, ..] = call.split(' ').collect::<Vec<_>>()[..] else { return false };

@@ -1,6 +1,5 @@
 //! A running program's processes, CPU time and time spent waiting for a CPU.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,95 +7,114 @@ use std::time::Duration;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
+use super::cpu_time::CpuTime;
 use super::waits::{Schedule, Thread, Waits};
-use crate::cgroup::Group;
+use crate::cgroup::ExecutionCgroup;
+use crate::error::Result;
 use crate::model::Time;
 use crate::sys::launch::Init;
-use crate::sys::{Result, procfs};
+use crate::sys::{monotonic, procfs};
+
+/// Returns the time until the next sample of the threads, for kernels that have no pressure figures. It varies from 2
+/// to 10 ms with the clock's last digits, so that a program cannot synchronise with the samples.
+pub fn sample_interval() -> Duration {
+    Duration::from_micros(2_000 + u64::from(monotonic().subsec_nanos() % 1_000) * 8)
+}
 
 pub struct Usage<'a> {
     init: Pid,
-    forker: Option<Pid>,
-    /// Without one, everything is read from `/proc`.
-    pub group: Option<&'a Group>,
+    zygote: Option<Pid>,
+    /// Without a cgroup, everything is read from `/proc`.
+    pub group: Option<&'a ExecutionCgroup>,
+    /// Whether the cgroup has pressure figures. This is `None` until it is first needed.
+    has_pressure: Option<bool>,
     /// The launcher's own `schedstat`, where the kernel has one.
     launcher: Option<&'a File>,
     /// How long the launcher itself had waited for a CPU before this execution.
     launcher_wait: Time,
-    /// Without a cgroup: each process's own CPU time, when it was last seen.
-    seen: HashMap<Pid, Duration>,
+    /// Set once the program has filled a pipe, has made a call that the supervisor answers, or is traced.
+    pub may_wait_for_supervisor: bool,
+    /// This is used only if there is no cgroup.
+    pub cpu_time: CpuTime,
     waits: Waits,
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(init: &Init, group: Option<&'a Group>, launcher: Option<&'a File>) -> Self {
+    pub fn new(init: &Init, group: Option<&'a ExecutionCgroup>, launcher: Option<&'a File>) -> Self {
         Self {
             init: init.pid,
-            forker: init.forker,
+            zygote: init.zygote,
             group,
+            has_pressure: None,
             launcher,
             launcher_wait: waited(launcher),
-            seen: HashMap::new(),
+            may_wait_for_supervisor: false,
+            cpu_time: CpuTime::default(),
             waits: Waits::default(),
         }
     }
 
     pub fn processes(&self) -> Result<Vec<Pid>> {
-        // Init comes first, so a process that passes to it meanwhile is not listed twice.
-        let parents = [self.init].into_iter().chain(self.forker);
-        self.group.map_or_else(|| Ok(parents.flat_map(procfs::descendants).collect()), Group::processes)
+        list(self.init, self.zygote, self.group)
     }
 
     pub fn cpu(&mut self) -> Result<Time> {
-        // Without a cgroup, nothing else would remember what a thread waited once it has exited.
-        self.group.map_or_else(|| self.sample(), Group::cpu)
+        if let (false, Some(group)) = (self.needs_samples(), self.group) { group.cpu() } else { self.sample() }
     }
 
-    /// Looks at each thread's waiting, and gives the CPU time.
+    /// Whether threads have to be sampled. Without a cgroup's pressure figures, a thread's wait time is lost when it
+    /// exits.
+    pub fn needs_samples(&mut self) -> bool {
+        !*self.has_pressure.get_or_insert_with(|| self.group.and_then(ExecutionCgroup::cpu_stall).is_some())
+    }
+
+    /// Samples each thread's wait time, and returns the program's CPU time.
     fn sample(&mut self) -> Result<Time> {
         let processes = self.processes()?;
+        if self.group.is_none() && processes.len() > 1 {
+            self.cpu_time.start_tracing(self.init, || list(self.init, self.zygote, None))?;
+        }
         let read = |thread: PathBuf| {
-            let id = thread.file_name()?.to_str()?.parse().ok()?;
-            let is_asleep = procfs::state(&thread)? != 'R';
+            let (id, is_asleep) = (procfs::thread_id(&thread)?.as_raw(), procfs::state(&thread)? != 'R');
             Some(Thread { id, is_asleep, schedule: Schedule::parse(&procfs::read(thread.join("schedstat"))?)? })
         };
         let threads: Vec<_> = processes.iter().copied().flat_map(procfs::threads).filter_map(read).collect();
-        let cpu = self.group.map_or_else(|| Ok(self.cpu_of(processes)), Group::cpu)?;
-        self.waits.see(&threads, cpu);
+        let cpu = self.group.map_or_else(|| Ok(self.cpu_time.read(self.init, &processes)), ExecutionCgroup::cpu)?;
+        self.waits.record(&threads, cpu);
+        if self.needs_samples() {
+            self.waits.estimate(&threads, cpu, monotonic());
+        }
         Ok(cpu)
     }
 
-    fn cpu_of(&mut self, processes: Vec<Pid>) -> Time {
-        // utime, stime, cutime and cstime. Parents are read first, so a child that is reaped
-        // during the walk is missed this once, and never counted twice.
-        let ticks = |pid, first| {
-            procfs::stat(pid).and_then(|fields| Some(fields.get(first..15)?.iter().sum::<u64>())).unwrap_or(0)
-        };
-        let reaped = ticks(self.init, 13);
-        let total = reaped + processes.iter().map(|&pid| ticks(pid, 11)).sum::<u64>();
-        // A parent that ignores SIGCHLD is never credited with its children's time.
-        let own_time = |pid| Some((pid, ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok()?.into()));
-        self.seen.extend(processes.into_iter().filter_map(own_time));
-        let credited = Time::from_micros(total * 1_000_000 / rustix::param::clock_ticks_per_second());
-        credited.max(self.seen.values().sum::<Duration>().into())
-    }
-
-    /// The most that any one process has been charged by timer ticks, which is what RLIMIT_CPU goes by.
+    /// Returns the highest CPU time that timer ticks have charged to any one process. RLIMIT_CPU is checked against
+    /// this.
     pub fn ticks(&self) -> Result<Duration> {
         // The kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_PROF)`, which libc does not offer.
         let read = |pid: Pid| ClockId::from_raw(!pid.as_raw() << 3).now().ok().map(Duration::from);
         Ok(self.processes()?.into_iter().filter_map(read).max().unwrap_or_default())
     }
 
-    /// A lower bound on the time that other work on the host has taken from the program.
-    pub fn cpu_wait(&mut self, may_have_blocked_on_output: bool) -> Result<Time> {
-        let cpu = self.sample()?;
-        // Pressure also covers threads that were never seen, but averages over the CPUs they ran on.
-        let wait = self.waits.total().max(self.group.and_then(Group::cpu_stall).unwrap_or_default());
-        // While the launcher waits, so does a program whose pipe is full.
-        let reader = waited(self.launcher).saturating_sub(self.launcher_wait).saturating_sub(cpu);
-        Ok(if may_have_blocked_on_output { wait.max(reader) } else { wait })
+    /// The time that other work on the host has taken from the program.
+    pub fn cpu_wait(&mut self) -> Result<Time> {
+        self.sample()?;
+        // Pressure also covers threads that were never sampled, but it is an average over the CPUs that they ran on.
+        Ok(self.waits.total().max(self.group.and_then(ExecutionCgroup::cpu_stall).unwrap_or_default()))
     }
+
+    /// Returns how long the program may have waited for its supervisor. `late` is the supervisor's total delay.
+    pub fn supervisor_wait(&self, cpu: Time, late: Duration) -> Time {
+        let queued = waited(self.launcher).saturating_sub(self.launcher_wait);
+        // The program's own threads may be what kept the supervisor off the CPU.
+        let wait = queued.saturating_sub(cpu).max(Time::from(late).saturating_sub(queued.min(cpu)));
+        if self.may_wait_for_supervisor { wait } else { Time::default() }
+    }
+}
+
+fn list(init: Pid, zygote: Option<Pid>, group: Option<&ExecutionCgroup>) -> Result<Vec<Pid>> {
+    // Init is walked first, so a process that is reparented to init during the walk is not listed twice.
+    let parents = [init].into_iter().chain(zygote);
+    group.map_or_else(|| Ok(parents.flat_map(procfs::descendants).collect()), ExecutionCgroup::processes)
 }
 
 fn waited(schedstat: Option<&File>) -> Time {

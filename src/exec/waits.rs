@@ -1,6 +1,7 @@
-//! How long a program's threads have waited for a CPU, by samples that outlast the threads.
+//! Measures how long a program's threads have waited for a CPU. The samples are kept after the threads exit.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use crate::model::Time;
 
@@ -8,26 +9,36 @@ use crate::model::Time;
 #[derive(Clone, Copy, Default)]
 pub struct Schedule {
     pub ran: Time,
-    /// On a run queue.
+    /// The time that the thread has spent on a run queue.
     pub waited: Time,
 }
 
 pub struct Thread {
-    pub id: u32,
-    /// Read before `schedule`. A wait shows only once it is over, and a thread that is asleep has none under way.
+    pub id: i32,
+    /// This is read before `schedule`. The kernel counts a wait only when it ends, and a sleeping thread has no wait in
+    /// progress.
     pub is_asleep: bool,
     pub schedule: Schedule,
 }
 
 #[derive(Default)]
 pub struct Waits {
-    last: Look,
-    /// For each thread, by its id: the last look at which it was asleep or had not begun, and its figures then.
-    before: HashMap<u32, (Look, Schedule)>,
+    last: WaitSample,
+    /// For each thread id: the last sample at which the thread was asleep or did not exist yet, and its `schedstat`
+    /// then.
+    before: HashMap<i32, (WaitSample, Schedule)>,
+    /// The monotonic time of the last `estimate`, and the program's CPU time then.
+    sampled: Option<(Duration, Time)>,
+    /// The time in which the program had a runnable thread, minus the CPU time that the program got.
+    unserved: Duration,
+    /// The highest that `unserved` has been.
+    estimate: Duration,
+    /// Each thread's wait time at the last `estimate`, by thread id. This becomes `None` once any thread has ended.
+    live_waits: Option<HashMap<i32, Time>>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Look {
+struct WaitSample {
     cpu: Time,
     wait: Time,
 }
@@ -40,13 +51,14 @@ impl Schedule {
 }
 
 impl Waits {
-    /// `cpu` is the whole program's, read after its threads.
-    pub fn see(&mut self, threads: &[Thread], cpu: Time) {
+    /// Records one sample. `cpu` is the whole program's CPU time, and must be read after `threads`.
+    pub fn record(&mut self, threads: &[Thread], cpu: Time) {
         let last = self.last;
         for Thread { id, schedule: now, .. } in threads {
             let (before, then) = *self.before.entry(*id).or_insert((last, Schedule::default()));
             let (ran, waited) = (now.ran.saturating_sub(then.ran), now.waited.saturating_sub(then.waited));
-            // What it waited, less all that the others ran meanwhile: that much the program did not bring on itself.
+            // Subtract the time that the program's other threads ran. The program cannot have caused the rest of the
+            // wait.
             let own = waited.saturating_sub(cpu.saturating_sub(before.cpu).saturating_sub(ran));
             self.last.wait = self.last.wait.max(Time::from_micros(before.wait.micros() + own.micros()));
         }
@@ -55,9 +67,26 @@ impl Waits {
         self.before.extend(asleep.map(|thread| (thread.id, (self.last, thread.schedule))));
     }
 
-    /// A lower bound. The waits of threads add up only where one began or woke after the other's was seen.
+    /// `record` misses the waits of threads that end, or take turns, between two samples. This method instead counts
+    /// how often a sample finds any runnable thread, so it needs frequent samples.
+    pub fn estimate(&mut self, threads: &[Thread], cpu: Time, now: Duration) {
+        if let Some((then, cpu_then)) = self.sampled.replace((now, cpu)) {
+            let wanted = if threads.iter().all(|thread| thread.is_asleep) { Duration::ZERO } else { now - then };
+            self.unserved = (self.unserved + wanted).saturating_sub(cpu.saturating_sub(cpu_then).into());
+            self.estimate = self.estimate.max(self.unserved);
+        } else {
+            self.live_waits = Some(HashMap::new());
+        }
+        let now: HashMap<_, _> = threads.iter().map(|thread| (thread.id, thread.schedule.waited)).collect();
+        self.live_waits = self.live_waits.take().filter(|last| last.keys().all(|id| now.contains_key(id))).map(|_| now);
+    }
+
+    /// Returns the total wait. In `record`, two threads' waits add up only if one thread started or woke after the
+    /// other's wait was sampled.
     pub fn total(&self) -> Time {
-        self.last.wait
+        // While no thread has ended, the kernel's own figures bound the estimate.
+        let at_most = self.live_waits.as_ref().map(|waits| waits.values().map(|&wait| Duration::from(wait)).sum());
+        self.last.wait.max(self.estimate.min(at_most.unwrap_or(Duration::MAX)).into())
     }
 }
 
@@ -65,21 +94,21 @@ impl Waits {
 mod tests {
     use super::*;
 
-    /// Its id, what it ran and what it waited.
-    type Seen = (u32, u64, u64);
-    /// Added to the id of a thread that is asleep.
-    const ASLEEP: u32 = 100;
+    /// A thread's id, its run time and its wait time.
+    type ThreadSample = (i32, u64, u64);
+    /// A test adds this to a thread's id to mark the thread as asleep.
+    const ASLEEP: i32 = 100;
 
-    /// Each look has the threads and the program's CPU time.
-    fn total(looks: &[(&[Seen], u64)]) -> u64 {
+    /// Each sample has the threads and the program's CPU time.
+    fn total(samples: &[(&[ThreadSample], u64)]) -> u64 {
         let (mut waits, time) = (Waits::default(), Time::from_micros);
-        let thread = |&(id, ran, waited): &Seen| Thread {
+        let thread = |&(id, ran, waited): &ThreadSample| Thread {
             id: id % ASLEEP,
             is_asleep: id > ASLEEP,
             schedule: Schedule { ran: time(ran), waited: time(waited) },
         };
-        for (threads, cpu) in looks {
-            waits.see(&threads.iter().map(thread).collect::<Vec<_>>(), time(*cpu));
+        for (threads, cpu) in samples {
+            waits.record(&threads.iter().map(thread).collect::<Vec<_>>(), time(*cpu));
         }
         waits.total().micros()
     }
@@ -91,9 +120,9 @@ mod tests {
 
     #[test]
     fn the_waits_of_threads_that_take_turns_add_up() {
-        let first: &[Seen] = &[(1, 10, 30), (ASLEEP + 2, 0, 0)];
-        let second: &[Seen] = &[(ASLEEP + 1, 10, 30), (2, 10, 40)];
-        let third: &[Seen] = &[(1, 20, 50), (ASLEEP + 2, 10, 40)];
+        let first: &[ThreadSample] = &[(1, 10, 30), (ASLEEP + 2, 0, 0)];
+        let second: &[ThreadSample] = &[(ASLEEP + 1, 10, 30), (2, 10, 40)];
+        let third: &[ThreadSample] = &[(1, 20, 50), (ASLEEP + 2, 10, 40)];
         assert_eq!(total(&[(first, 10), (second, 20), (third, 30)]), 90);
     }
 
@@ -110,6 +139,41 @@ mod tests {
     #[test]
     fn a_thread_that_one_look_misses_counts_once() {
         assert_eq!(total(&[(&[(1, 10, 30)], 10), (&[], 10), (&[(1, 20, 60)], 20)]), 60);
+    }
+
+    #[test]
+    fn the_estimate_is_the_time_that_a_cpu_was_wanted_and_not_had() {
+        // Samples are 10 ms apart, and each finds a new thread. A pair says whether that thread is runnable, and how
+        // much CPU time was used since the last sample.
+        let estimate = |samples: &[(bool, u64)]| {
+            let (mut waits, mut cpu) = (Waits::default(), 0);
+            for (number, &(is_runnable, used)) in (0_u64..).zip(samples.iter().cycle().take(101)) {
+                cpu += used;
+                let thread =
+                    Thread { id: number.try_into().unwrap(), is_asleep: !is_runnable, schedule: Schedule::default() };
+                waits.estimate(&[thread], Time::from_millis(cpu), Duration::from_millis(10 * number));
+            }
+            waits.total().micros() / 1_000
+        };
+        assert_eq!(estimate(&[(true, 2)]), 800, "crowded out");
+        assert_eq!(estimate(&[(true, 10)]), 0, "one CPU to itself");
+        assert_eq!(estimate(&[(true, 20)]), 0, "two CPUs to itself");
+        assert_eq!(estimate(&[(false, 0)]), 0, "asleep");
+        assert_eq!(estimate(&[(true, 5), (false, 5)]), 5, "working half of the time");
+    }
+
+    #[test]
+    fn the_estimate_for_threads_that_last_is_no_more_than_they_waited() {
+        let mut waits = Waits::default();
+        let schedule = Schedule { ran: Time::default(), waited: Time::from_millis(7) };
+        for number in 0..100 {
+            waits.estimate(
+                &[Thread { id: 1, is_asleep: false, schedule }],
+                Time::default(),
+                Duration::from_millis(10 * number),
+            );
+        }
+        assert_eq!(waits.total(), schedule.waited);
     }
 
     #[test]

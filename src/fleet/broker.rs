@@ -1,45 +1,45 @@
-//! The connection to the broker. Whenever it breaks, another is made, and all that was lost is set up again.
+//! The connection to the broker. Whenever it breaks, a new one is made, and everything that was lost is set up again.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::jetstream::object_store::{self, ObjectStore};
-use async_nats::jetstream::stream::RetentionPolicy;
-use async_nats::jetstream::{self, kv, stream};
+use async_nats::jetstream::object_store::ObjectStore;
+use async_nats::jetstream::{self, kv};
 use async_nats::{Client, ConnectOptions, Event, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::streams;
 use super::wire::{self, json};
-use crate::config::{Fleet, FleetRole};
+use crate::config::{FleetConfig, FleetRole};
+use crate::error::{Context, Error, Result};
 use crate::messages;
-use crate::sys::{Context, Error, Result};
-
-/// What is older than these is put there again if it is still needed.
-const JOB_LIFE: Duration = Duration::from_secs(86_400);
-const OBJECT_LIFE: Duration = Duration::from_secs(3_600);
+use crate::text::decode;
 
 #[derive(Clone)]
-pub struct Link {
-    pub config: Arc<Fleet>,
+pub struct BrokerLink {
+    pub config: Arc<FleetConfig>,
     pub state: watch::Receiver<Result<Arc<Broker>>>,
 }
 
-/// One connection.
+/// One connection to the broker.
 pub struct Broker {
     pub client: Client,
     pub jetstream: jetstream::Context,
     pub objects: ObjectStore,
     pub hosts: kv::Store,
-    pub config: Arc<Fleet>,
+    /// How many servers should have a copy of each stream.
+    pub replicas: usize,
+    pub config: Arc<FleetConfig>,
     lost: CancellationToken,
 }
 
-impl Link {
-    pub fn open(config: Fleet) -> Self {
+impl BrokerLink {
+    pub fn open(config: FleetConfig) -> Self {
         let is_own = |url: &str| {
             ["nats://127.", "nats://localhost", "nats://[::1]", "tls://"].iter().any(|it| url.starts_with(it))
         };
@@ -49,20 +49,21 @@ impl Link {
                 "without tls://, answers and verdicts cross the network in the clear"
             );
         }
-        let (config, (sender, state)) = (Arc::new(config), watch::channel(Err(Error("it is connecting".into()))));
+        let (config, (sender, state)) = (Arc::new(config), watch::channel(Err(Error::new("it is connecting"))));
         tokio::spawn(stay_connected(config.clone(), sender));
         Self { config, state }
     }
 
-    /// Fails at once without a connection, and as soon as the one that it has breaks.
+    /// Runs `work` on the current connection. This fails at once if there is none, and as soon as that connection
+    /// breaks.
     pub async fn with<T, F: Future<Output = Result<T>>>(&self, work: impl FnOnce(Arc<Broker>) -> F) -> Result<T> {
         let broker = self.state.borrow().clone()?;
         let lost = broker.lost.clone();
         lost.run_until_cancelled(work(broker)).await.unwrap_or_else(|| Err(lost_connection()))
     }
 
-    /// Does the work from its start on each connection, until it succeeds. If it fails, the connection is made anew.
-    pub async fn on_each<F: Future<Output = Result<()>>>(&self, work: impl Fn(Arc<Broker>) -> F) {
+    /// Starts `work` again on each new connection, until it succeeds. If `work` fails, the connection is replaced.
+    pub async fn on_each_connection<F: Future<Output = Result<()>>>(&self, work: impl Fn(Arc<Broker>) -> F) {
         let (mut state, is_live) =
             (self.state.clone(), |it: &Result<Arc<Broker>>| it.as_ref().is_ok_and(|it| !it.lost.is_cancelled()));
         while let Ok(Ok(broker)) = state.wait_for(is_live).await.map(|it| it.clone()) {
@@ -77,12 +78,14 @@ impl Link {
 }
 
 fn lost_connection() -> Error {
-    Error("the connection to the broker broke".into())
+    Error::new("the connection to the broker broke")
 }
 
-async fn stay_connected(config: Arc<Fleet>, state: watch::Sender<Result<Arc<Broker>>>) {
+async fn stay_connected(config: Arc<FleetConfig>, state: watch::Sender<Result<Arc<Broker>>>) {
+    // Each attempt begins with the next server, so that a server that answers but does not work is passed over.
+    let mut urls: Vec<_> = config.urls().collect();
     loop {
-        let error = match Broker::connect(&config).await.map(Arc::new) {
+        let error = match Broker::connect(&config, &urls).await.map(Arc::new) {
             Ok(broker) => {
                 tracing::info!(
                     message_id = messages::BROKER_REACHED,
@@ -92,59 +95,58 @@ async fn stay_connected(config: Arc<Fleet>, state: watch::Sender<Result<Arc<Brok
                     config.host
                 );
                 state.send_replace(Ok(broker.clone())).ok();
-                broker.lost.cancelled().await;
-                lost_connection()
+                broker.until_unusable().await
             }
             Err(error) => error,
         };
-        if !state.send_replace(Err(error.clone())).is_err_and(|last| last.0 == error.0) {
+        if !state.send_replace(Err(error.clone())).is_err_and(|last| last == error) {
             tracing::warn!(message_id = messages::BROKER_LOST, "cannot use the broker: {error}");
         }
-        tokio::time::sleep(config.beat() / 2).await;
+        urls.rotate_left(1);
+        tokio::time::sleep(config.heartbeat_interval() / 2).await;
     }
 }
 
 impl Broker {
-    async fn connect(config: &Arc<Fleet>) -> Result<Self> {
-        let (lost, urls) = (CancellationToken::new(), Vec::from_iter(config.urls().map(str::to_owned)));
-        let on_event = lost.clone();
-        let options = options(config)?.event_callback(move |event| {
-            if matches!(event, Event::Disconnected | Event::Closed) {
-                on_event.cancel();
-            }
-            std::future::ready(())
-        });
-        let client = options.connect(urls).await.step(format_args!("connect to {}", config.broker))?;
+    async fn connect(config: &Arc<FleetConfig>, urls: &[&str]) -> Result<Self> {
+        let (client, lost) = connect_to_any(config, urls).await?;
         if config.role == FleetRole::Coordinator {
-            let roll_call = Request::new().timeout(Some(config.beat()));
-            if client.send_request(wire::word_subject(&config.host), roll_call).await.is_ok() {
-                return Err(Error(format!("another coordinator is named {}: give each its own `host`", config.host)));
+            let name_check = Request::new().timeout(Some(config.heartbeat_interval()));
+            if client.send_request(wire::message_subject(&config.host), name_check).await.is_ok() {
+                return Err(Error::new(format!(
+                    "another coordinator is named {}: give each its own `host`",
+                    config.host
+                )));
             }
         }
         let jetstream = jetstream::new(client.clone());
-        let jobs = stream::Config {
-            name: wire::JOBS.into(),
-            subjects: vec![wire::ALL_JOBS.into()],
-            retention: RetentionPolicy::WorkQueue,
-            max_age: JOB_LIFE,
-            ..Default::default()
+        let replicas = streams::replicas(config, &client.server_info());
+        let (objects, hosts) = streams::open(&jetstream, config, replicas).await?;
+        Ok(Self { client, jetstream, objects, hosts, replicas, config: config.clone(), lost })
+    }
+
+    /// Returns why the connection is of no more use. A server can stay connected while its cluster cannot store anything.
+    async fn until_unusable(&self) -> Error {
+        let probe = async {
+            let mut has_warned = false;
+            loop {
+                tokio::time::sleep(self.config.heartbeat_interval()).await;
+                match streams::check(&self.jetstream, self.replicas).await {
+                    Err(error) => return error,
+                    Ok(Some(shortfall)) if !has_warned => {
+                        tracing::warn!(
+                            message_id = messages::WEAKER,
+                            "the broker may not survive losing a server: {shortfall}"
+                        );
+                        has_warned = true;
+                    }
+                    Ok(shortfall) => has_warned = shortfall.is_some(),
+                }
+            }
         };
-        jetstream.get_or_create_stream(jobs).await.step("make the work queue, which needs `nats-server -js`")?;
-        let objects = open_objects(&jetstream).await?;
-        // As `create_key_value` would, but that cannot read what a 2.9 server says of its account.
-        let hosts = stream::Config {
-            name: format!("KV_{}", wire::HOSTS),
-            subjects: vec![format!("$KV.{}.>", wire::HOSTS)],
-            max_messages_per_subject: 1,
-            max_age: config.patience(),
-            allow_rollup: true,
-            allow_direct: true,
-            deny_delete: true,
-            ..Default::default()
-        };
-        jetstream.get_or_create_stream(hosts).await.step("make the list of hosts")?;
-        let hosts = jetstream.get_key_value(wire::HOSTS).await.step("open the list of hosts")?;
-        Ok(Self { client, jetstream, objects, hosts, config: config.clone(), lost })
+        let error = self.lost.run_until_cancelled(probe).await.unwrap_or_else(lost_connection);
+        self.lost.cancel();
+        error
     }
 
     pub async fn ask<T: DeserializeOwned>(
@@ -159,21 +161,35 @@ impl Broker {
     }
 }
 
-pub async fn open_objects(jetstream: &jetstream::Context) -> Result<ObjectStore> {
-    if let Ok(objects) = jetstream.get_object_store(wire::OBJECTS).await {
-        return Ok(objects);
+/// Connects to the first server that answers. The token is cancelled when the connection breaks.
+///
+/// The client library is given one server at a time, because it counts its attempts across all the servers that it knows.
+async fn connect_to_any(config: &FleetConfig, urls: &[&str]) -> Result<(Client, CancellationToken)> {
+    let mut failures = BTreeSet::new();
+    for url in urls {
+        let lost = CancellationToken::new();
+        let on_event = lost.clone();
+        let options = options(config)?.event_callback(move |event| {
+            if matches!(event, Event::Disconnected | Event::Closed) {
+                on_event.cancel();
+            }
+            std::future::ready(())
+        });
+        match options.connect(*url).await {
+            Ok(client) => return Ok((client, lost)),
+            Err(error) => failures.insert(format!("cannot connect to {url}: {error}")),
+        };
     }
-    let new = object_store::Config { bucket: wire::OBJECTS.into(), max_age: OBJECT_LIFE, ..Default::default() };
-    jetstream.create_object_store(new).await.step("make the object store")
+    Err(Error::new(Vec::from_iter(failures).join("; ")))
 }
 
 /// The files are read for each connection, so that a new password or certificate needs no restart.
-fn options(config: &Fleet) -> Result<ConnectOptions> {
+fn options(config: &FleetConfig) -> Result<ConnectOptions> {
     let mut options = ConnectOptions::new().name(&config.host).require_tls(config.has_tls());
     options = options.max_reconnects(1).ping_interval(config.deadline() / 2);
     if let Some(file) = &config.password_file {
-        let text = fs::read_to_string(file).on("read the fleet's file", file)?;
-        let secret = text.trim_start_matches('\u{feff}').trim().to_owned();
+        let bytes = fs::read(file).on("read the fleet's file", file)?;
+        let secret = decode(&bytes).trim().to_owned();
         options = match config.user.clone() {
             Some(user) => options.user_and_password(user, secret),
             None => options.token(secret),

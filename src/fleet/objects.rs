@@ -1,4 +1,5 @@
-//! Blobs and parcels on their way through the object store. Each is named by its digest, and verified on arrival.
+//! Sends blobs and large payloads through the object store. Each object is named by its digest, and verified on
+//! arrival.
 
 use std::io::{self, Write};
 
@@ -8,37 +9,38 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::block_in_place;
 
-use super::broker::{Broker, open_objects};
-use super::wire::{self, Parcel};
+use super::broker::Broker;
+use super::streams;
+use super::wire::Payload;
+use crate::error::{Context, Error, Result};
 use crate::messages;
 use crate::model::{Digest, Hasher};
-use crate::store::{Blobs, Hold};
-use crate::sys::{Context, Error, Result};
+use crate::store::{BlobHold, Blobs};
 
 impl Broker {
-    /// The most that goes in a message, with room for what is around it.
-    pub fn most_inline(&self) -> usize {
+    /// Returns the largest payload that is sent inside a message. This leaves room for the rest of the message.
+    pub fn max_inline(&self) -> usize {
         self.client.max_payload().min(1 << 20) / 2
     }
 
-    pub async fn pack(&self, value: &impl Serialize) -> Result<Parcel> {
-        let json = serde_json::value::to_raw_value(value).step("encode a parcel")?;
+    pub async fn pack(&self, value: &impl Serialize) -> Result<Payload> {
+        let json = serde_json::value::to_raw_value(value).step("encode a payload")?;
         let bytes = json.get().as_bytes();
-        if bytes.len() <= self.most_inline() {
-            return Ok(Parcel::Inline(json));
+        if bytes.len() <= self.max_inline() {
+            return Ok(Payload::Inline(json));
         }
         let digest = Digest::of(bytes);
-        self.put(digest, bytes).await.map(|()| Parcel::Stored(digest))
+        self.put(digest, bytes).await.map(|()| Payload::Stored(digest))
     }
 
-    pub async fn unpack<T: DeserializeOwned>(&self, parcel: &Parcel) -> Result<T> {
+    pub async fn unpack<T: DeserializeOwned>(&self, payload: &Payload) -> Result<T> {
         let mut stored = Vec::new();
-        let json = match parcel {
-            Parcel::Inline(json) => json.get().as_bytes(),
-            Parcel::Stored(digest) if self.get(*digest, &mut stored).await? => &stored,
-            Parcel::Stored(digest) => return Err(Error(format!("the parcel {digest} did not arrive whole"))),
+        let json = match payload {
+            Payload::Inline(json) => json.get().as_bytes(),
+            Payload::Stored(digest) if self.get(*digest, &mut stored).await? => &stored,
+            Payload::Stored(digest) => return Err(Error::new(format!("the payload {digest} did not arrive whole"))),
         };
-        serde_json::from_slice(json).step("decode a parcel")
+        serde_json::from_slice(json).step("decode a payload")
     }
 
     pub async fn put_blob(&self, blobs: &Blobs, digest: Digest) -> Result<()> {
@@ -46,8 +48,8 @@ impl Broker {
         self.put(digest, tokio::fs::File::from_std(file)).await
     }
 
-    /// Gives whether it came whole.
-    pub async fn get_blob(&self, blobs: &Blobs, digest: Digest, hold: &Hold) -> Result<bool> {
+    /// Downloads a blob and stores it. Returns whether it arrived intact.
+    pub async fn get_blob(&self, blobs: &Blobs, digest: Digest, hold: &BlobHold) -> Result<bool> {
         let mut blob = blobs.start().step("receive a blob")?;
         let is_whole = self.get(digest, &mut blob).await?;
         if is_whole {
@@ -56,7 +58,7 @@ impl Broker {
         Ok(is_whole)
     }
 
-    /// One that is there stays, since a second would cut off those who are reading it.
+    /// Uploads an object. An existing object is kept, because replacing it would interrupt those who are reading it.
     async fn put(&self, digest: Digest, mut content: impl AsyncRead + Unpin) -> Result<()> {
         if self.has(digest).await? {
             return Ok(());
@@ -70,15 +72,15 @@ impl Broker {
         put.step("add to the broker's object store")
     }
 
-    /// For a broker that is full, or whose files are damaged. All that it held is sent again when it is needed.
+    /// Empties the object store of a broker that is full or has damaged files. Each object is sent again when it is
+    /// needed.
     pub async fn clear_objects(&self) {
-        if self.jetstream.delete_object_store(wire::OBJECTS).await.is_ok() {
+        if streams::clear_objects(&self.jetstream, self.replicas).await {
             tracing::warn!(
                 message_id = messages::DAMAGED_BLOB,
                 "emptied the broker's object store, which is full or damaged"
             );
         }
-        open_objects(&self.jetstream).await.ok();
     }
 
     async fn has(&self, digest: Digest) -> Result<bool> {
@@ -88,15 +90,16 @@ impl Broker {
         }
     }
 
-    /// Gives whether it came whole. A damaged one is removed, so that it will be put there again.
-    async fn get(&self, digest: Digest, to: &mut impl Write) -> Result<bool> {
+    /// Downloads an object, and returns whether it arrived intact. A damaged object is removed, so that it is sent
+    /// again.
+    pub async fn get(&self, digest: Digest, to: &mut impl Write) -> Result<bool> {
         let mut object = match self.objects.get(digest.hex()).await {
             Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(false),
             object => object.step("look in the object store")?,
         };
         let (mut hasher, mut piece) = (Hasher::default(), vec![0; object.info.size.clamp(1, 128 << 10)]);
         let fault = loop {
-            // If its pieces have expired, none ever comes.
+            // If the object's chunks have expired, the read would wait forever.
             let read = tokio::time::timeout(self.config.deadline(), object.read(&mut piece)).await;
             match read.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
                 Ok(0) if hasher.clone().finish() == digest => return Ok(true),
@@ -107,7 +110,7 @@ impl Broker {
                 Err(error) => break error.to_string(),
             }
         };
-        // If another reader has had it replaced meanwhile, the new one is not at fault.
+        // If another reader has caused the object to be replaced meanwhile, the new object must not be removed.
         if self.objects.info(digest.hex()).await.is_ok_and(|now| !now.deleted && now.nuid == object.info.nuid) {
             tracing::warn!(
                 message_id = messages::DAMAGED_BLOB,

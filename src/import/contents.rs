@@ -1,4 +1,4 @@
-//! The bytes behind the digests of a request: files on disk, and pieces of one temporary file.
+//! The content behind each digest in a request. It is either a file on disk, or a range of one shared temporary file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,19 +8,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::{Digest, Hasher};
-
-pub const BOM: &[u8] = b"\xef\xbb\xbf";
+use crate::text::BOM;
 
 #[derive(Default, Clone)]
 pub struct Contents {
-    pieces: BTreeMap<Digest, Piece>,
-    /// It has no name, so it cannot be left behind.
+    pieces: BTreeMap<Digest, FileRange>,
+    /// The temporary file. It has no name, so it cannot be left behind.
     spool: Option<Arc<File>>,
 }
 
 #[derive(Clone)]
-pub struct Piece {
-    /// What to call it in an error.
+pub struct FileRange {
+    /// The name that error messages use for this content.
     pub name: String,
     path: PathBuf,
     start: u64,
@@ -28,10 +27,10 @@ pub struct Piece {
     _spool: Option<Arc<File>>,
 }
 
-/// Passes bytes on, and takes their digest.
+/// A writer that hashes the bytes that pass through it.
 struct Hashing<W>(W, Hasher);
 
-impl Piece {
+impl FileRange {
     pub fn open(&self) -> io::Result<(File, u64)> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.start))?;
@@ -40,7 +39,7 @@ impl Piece {
 }
 
 impl Contents {
-    pub fn pieces(&self) -> &BTreeMap<Digest, Piece> {
+    pub fn pieces(&self) -> &BTreeMap<Digest, FileRange> {
         &self.pieces
     }
 
@@ -53,7 +52,7 @@ impl Contents {
         Ok(file.take(length))
     }
 
-    /// For what is small, like a source.
+    /// Reads the whole content into memory. Use this only for small content, such as a source file.
     pub fn read(&self, digest: Digest) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open(digest)?.read_to_end(&mut bytes).map(|_| bytes)
@@ -61,7 +60,7 @@ impl Contents {
 
     pub fn add_file(&mut self, path: &Path) -> io::Result<Digest> {
         let (digest, name) = (Digest::of_reader(File::open(path)?)?, path.display().to_string());
-        self.pieces.insert(digest, Piece { name, path: path.to_owned(), start: 0, length: u64::MAX, _spool: None });
+        self.pieces.insert(digest, FileRange { name, path: path.to_owned(), start: 0, length: u64::MAX, _spool: None });
         Ok(digest)
     }
 
@@ -69,7 +68,13 @@ impl Contents {
         self.add_written(name, |to| io::copy(&mut content, to).map(drop))
     }
 
-    /// Whether it is text with a BOM or CRLF. What holds a NUL is no text.
+    /// Adds the texts of a benchmark's task.
+    pub fn add_texts(&mut self, texts: &BTreeMap<Digest, String>) -> Result<(), String> {
+        let added = texts.values().try_for_each(|text| self.add("a task's case", text.as_bytes()).map(drop));
+        added.map_err(|error| format!("cannot keep its cases: {error}"))
+    }
+
+    /// Returns whether the content is text with a BOM or CRLF. Content with a NUL byte does not count as text.
     pub fn is_from_windows(&self, digest: Digest) -> io::Result<bool> {
         let mut from = BufReader::with_capacity(1 << 16, self.open(digest)?);
         let (mut found, mut after_cr) = (from.fill_buf()?.starts_with(BOM), false);
@@ -104,7 +109,7 @@ impl Contents {
         })
     }
 
-    /// Leaves only what a request names, so that nothing else is sent.
+    /// Returns a copy that has only the wanted digests, so that nothing is uploaded that a request does not need.
     pub fn only(&self, wanted: impl IntoIterator<Item = Digest>) -> Self {
         let pieces = wanted.into_iter().filter_map(|digest| Some((digest, self.pieces.get(&digest)?.clone())));
         Self { pieces: pieces.collect(), spool: None }
@@ -122,7 +127,7 @@ impl Contents {
         let (digest, length) = (to.1.clone().finish(), file.stream_position()? - start);
         drop(to);
         let path = format!("/proc/self/fd/{}", spool.as_raw_fd()).into();
-        self.pieces.insert(digest, Piece { name: name.to_owned(), path, start, length, _spool: Some(spool) });
+        self.pieces.insert(digest, FileRange { name: name.to_owned(), path, start, length, _spool: Some(spool) });
         Ok(digest)
     }
 }

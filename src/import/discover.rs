@@ -1,26 +1,31 @@
-//! Finds the problems at a path, and tells their formats by their content.
+//! Finds the problems at a path, and detects the format of each from its content.
 
 use std::fs::File;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::reader::{MOST_SETTINGS, Reader, decode};
+use super::order::natural_key;
+use super::reader::{MAX_SETTINGS, Reader};
 use super::records::Records;
 use super::tree::{Leaf, Tree, join};
 use super::{Format, Lint, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao, tasks};
 use crate::model::{extension, is_within};
+use crate::text::decode;
 
-/// How far down a bank problems are looked for.
-const DEEPEST: usize = 16;
+/// How many folders deep a bank is searched for problems.
+const MAX_DEPTH: usize = 16;
+/// The settings files of unsupported systems. Their problems look like plain problems, but must not be read as such.
+const UNSUPPORTED: [(&str, &str); 4] =
+    [("init.yml", "DMOJ"), ("problem.conf", "UOJ"), ("data.yml", "SYZOJ"), ("task.yaml", "CMS")];
 
 /// A problem that has not been read yet.
 pub struct Found {
-    /// It leads to this problem alone, even inside a zip or an FPS file.
+    /// A path that selects only this problem, even if the problem is inside a zip or an FPS file.
     pub path: String,
     read: Box<dyn FnOnce() -> Result<Package, String>>,
 }
 
-struct Search<'a> {
+struct Discovery<'a> {
     options: &'a Options,
     found: Vec<Found>,
 }
@@ -31,11 +36,11 @@ impl Found {
     }
 }
 
-/// Never empty. What is wrong with one problem shows only when that one is read.
+/// Returns at least one problem. An error in one problem is reported only when that problem is read.
 pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
     let unreadable = |error| format!("cannot read the problem {}: {error}", path.display());
-    let mut search = Search { options, found: Vec::new() };
-    // What follows a file's name chooses among the problems in it.
+    let mut search = Discovery { options, found: Vec::new() };
+    // The path may continue after a file's name, as in `bank.zip/a`. That part selects among the problems in the file.
     match path.ancestors().find(|path| path.is_file()) {
         Some(file) => {
             let shown = file.display().to_string();
@@ -69,20 +74,21 @@ pub fn discover(path: &Path, options: &Options) -> Result<Vec<Found>, String> {
     Ok(search.found)
 }
 
-/// How much of a file is read to tell its format.
-const SNIFFED: u64 = 4 << 10;
+/// How many bytes of a file are read to detect its format.
+const HEADER_BYTES: u64 = 4 << 10;
 
-impl Search<'_> {
-    /// `None` if it is no zip, FPS or file of tasks. `outer` is the tree that holds it.
+impl Discovery<'_> {
+    /// Finds the problems in a file. Returns `None` if the file is not a zip, an FPS file or a file of tasks. `outer`
+    /// is the tree that contains the file.
     fn file(&mut self, leaf: &Leaf, shown: String, outer: Option<&Tree>) -> Result<Option<()>, String> {
-        let start = leaf.start(SNIFFED);
+        let start = leaf.start(HEADER_BYTES);
         if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
-            let room = outer.and_then(|outer| outer.room.clone());
+            let expansion_left = outer.and_then(|outer| outer.expansion_left.clone());
             if outer.is_some_and(|outer| outer.is_nested) {
                 return Err(format!("{shown} is a zip in a zip in a zip: unpack one of them"));
             }
             let file: File = leaf.to_file().map_err(|error| format!("cannot read {shown}: {error}"))?;
-            self.folder(&Rc::new(Tree::of_zip(shown, file, room)?), "", true);
+            self.folder(&Rc::new(Tree::of_zip(shown, file, expansion_left)?), "", true);
         } else if is_fps(&start) && self.options.format.is_none_or(|format| format == Format::Fps) {
             for (path, item) in fps::items(leaf, &shown)? {
                 let reader = Reader::new(path.clone(), [].into(), self.options.clone());
@@ -103,31 +109,43 @@ impl Search<'_> {
         Ok(Some(()))
     }
 
-    /// `is_top` is whether it is all that the user named, or only wrapped in that.
+    /// Finds the problems in a folder. `is_top` says whether this is the root of a tree, or a folder that a zip merely
+    /// wraps around all its content.
     fn folder(&mut self, tree: &Rc<Tree>, folder: &str, is_top: bool) {
         let own = self.format_of(tree, folder);
+        if let Some((file, system)) = self.unsupported_mark(tree, folder).filter(|_| own.is_none()) {
+            let error = format!(
+                "{} marks a problem for {system}, whose format is not supported. Its checker, limits and points would be \
+                 lost: state them in a problem.toml, or pass --format plain to judge its cases without them",
+                tree.show(&join(folder, file))
+            );
+            return self.add(tree.show(folder), || Err(error));
+        }
         let mut children: Vec<_> = tree.names(folder).map(|path| path.split('/').next().unwrap_or(path)).collect();
-        children.sort_by_cached_key(|name| plain::natural_key(name));
+        children.sort_by_cached_key(|name| natural_key(name));
         children.dedup();
         let is_folder = |name: &str| tree.names(&join(folder, name)).next().is_some();
-        let is_wrapping = is_top && tree.room.is_some() && matches!(children[..], [only] if is_folder(only));
+        let is_wrapping = is_top && tree.expansion_left.is_some() && matches!(children[..], [only] if is_folder(only));
         let takes_plain = self.options.format.is_none() && tree.names(folder).any(is_input);
         let has_answer =
             |stem: &str| ["ans", "out"].iter().any(|answer| tree.has(&join(folder, &format!("{stem}.{answer}"))));
         let is_case = |name: &&str| name.rsplit_once('.').is_some_and(|(stem, _)| is_input(name) && has_answer(stem));
-        // A plain problem's own folders are no problems, whatever zip lies beside them.
+        // These subfolders mark a plain problem. They are not problems of a bank, even if there is a zip beside them.
         let is_own = |name: &&str| ["sample", "samples", "secret", plain::SOLUTIONS].contains(name);
-        let has_packed =
-            || !children.iter().any(is_own) && tree.names(folder).any(|name| is_packed(tree, &join(folder, name)));
-        let is_bank = || !children.iter().any(is_case) && (self.has_marked(tree, folder) || has_packed());
+        let has_packed = || {
+            !children.iter().any(is_own) && tree.names(folder).any(|name| is_problem_archive(tree, &join(folder, name)))
+        };
+        let is_bank = || !children.iter().any(is_case) && (self.has_nested_problem(tree, folder) || has_packed());
         if let Some(format) = own.or_else(|| (takes_plain && !is_wrapping && !is_bank()).then_some(Format::Plain)) {
             return self.add_problem(tree, tree.show(folder), folder, format);
         }
         for name in children {
             let path = join(folder, name);
             let failed = match tree.leaf(&path) {
-                Some(Leaf::Unfit { why, is_folder: true }) => Some(format!("cannot read {}: {why}", tree.show(&path))),
-                Some(leaf) if is_packed(tree, &path) => match self.file(leaf, tree.show(&path), Some(tree)) {
+                Some(Leaf::Unusable { why, is_folder: true }) => {
+                    Some(format!("cannot read {}: {why}", tree.show(&path)))
+                }
+                Some(leaf) if is_problem_archive(tree, &path) => match self.file(leaf, tree.show(&path), Some(tree)) {
                     Ok(None) if !path.to_lowercase().ends_with(".xml") => {
                         Some(format!("{} is not a zip", tree.show(&path)))
                     }
@@ -140,7 +158,7 @@ impl Search<'_> {
                         .for_each(|(format, target)| self.add_problem(tree, tree.show(&path), &target, format));
                     None
                 }
-                None if path.matches('/').count() < DEEPEST => {
+                None if path.matches('/').count() < MAX_DEPTH => {
                     self.folder(tree, &path, is_wrapping);
                     None
                 }
@@ -161,20 +179,27 @@ impl Search<'_> {
         self.found.push(Found { path, read: Box::new(read) });
     }
 
-    fn has_marked(&self, tree: &Tree, folder: &str) -> bool {
+    fn has_nested_problem(&self, tree: &Tree, folder: &str) -> bool {
         let above =
-            tree.names(folder).flat_map(|path| path.match_indices('/').take(DEEPEST).map(|(end, _)| &path[..end]));
+            tree.names(folder).flat_map(|path| path.match_indices('/').take(MAX_DEPTH).map(|(end, _)| &path[..end]));
         let folders: std::collections::BTreeSet<_> = above.collect();
-        // Example solutions alone do not make a mark, but they do tell the problems of a bank apart.
+        // Example solutions alone do not identify a format, but they do show that a folder is a separate problem of a
+        // bank.
         let is_marked = |inner: &str| {
             let has_cases = || tree.names(inner).any(is_input);
-            self.format_of(tree, inner).is_some() || (tree.has(&join(inner, plain::SOLUTIONS)) && has_cases())
+            self.format_of(tree, inner).is_some()
+                || self.unsupported_mark(tree, inner).is_some()
+                || (tree.has(&join(inner, plain::SOLUTIONS)) && has_cases())
         };
         folders.into_iter().any(|inner| is_marked(&join(folder, inner)))
     }
 
+    fn unsupported_mark(&self, tree: &Tree, folder: &str) -> Option<(&'static str, &'static str)> {
+        UNSUPPORTED.into_iter().find(|(file, _)| self.options.format.is_none() && tree.has(&join(folder, file)))
+    }
+
     fn format_of(&self, tree: &Tree, folder: &str) -> Option<Format> {
-        let marked = marked_as(tree, folder);
+        let marked = detect_format(tree, folder);
         let has_inputs = || tree.names(folder).any(|name| !name.contains('/') && is_input(name));
         match self.options.format {
             None => marked,
@@ -192,9 +217,9 @@ impl Search<'_> {
     }
 }
 
-fn is_packed(tree: &Tree, path: &str) -> bool {
+fn is_problem_archive(tree: &Tree, path: &str) -> bool {
     match extension(path).map(str::to_lowercase).as_deref() {
-        Some("xml") => tree.leaf(path).is_some_and(|leaf| is_fps(&leaf.start(SNIFFED))),
+        Some("xml") => tree.leaf(path).is_some_and(|leaf| is_fps(&leaf.start(HEADER_BYTES))),
         other => matches!(other, Some("zip" | "kpp")),
     }
 }
@@ -207,12 +232,13 @@ fn is_input(name: &str) -> bool {
     extension(name).is_some_and(|extension| extension.eq_ignore_ascii_case("in"))
 }
 
-/// Hydro and Kattis both have a problem.yaml, and Hydro and Luogu both a config.yml.
-fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
+/// Detects a folder's format from its files. Names alone are not enough: Hydro and Kattis both have a problem.yaml, and
+/// Hydro and Luogu both have a config.yml.
+fn detect_format(tree: &Tree, folder: &str) -> Option<Format> {
     let has = |name: &str| tree.has(&join(folder, name));
     let has_any = |names: &str| names.split(' ').any(has);
     let text = |name: &str| {
-        tree.leaf(&join(folder, name)).map(|leaf| decode(&leaf.start(MOST_SETTINGS.0))).unwrap_or_default()
+        tree.leaf(&join(folder, name)).map(|leaf| decode(&leaf.start(MAX_SETTINGS.0)).into_owned()).unwrap_or_default()
     };
     let own_files = || tree.names(folder).filter(|name| !name.contains('/'));
     let has_inputs = || own_files().any(is_input);
@@ -243,6 +269,8 @@ fn marked_as(tree: &Tree, folder: &str) -> Option<Format> {
         () if has_any("config.yaml config.yml config.ini") && has_inputs() => Format::Hydro,
         () if has_key("config.yaml", "subtasks cases") => Format::Hydro,
         () if text("info").contains("\"test_cases\"") => Format::Qingdao,
+        // The unsupported systems use the same names for checkers as Luogu and HUSTOJ, so they are ruled out first.
+        () if UNSUPPORTED.iter().any(|(file, _)| has(file)) => return None,
         () if has_inputs() && has_any("checker.cpp interactive_lib.cpp") => Format::Luogu,
         () if has_inputs() && own_files().any(hustoj::is_mark) => Format::Hustoj,
         () => return None,
@@ -260,7 +288,7 @@ fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
         Format::Hustoj => hustoj::read,
     };
     let mut package = read(&mut reader)?;
-    // A format with no place for them may keep them as a plain folder does.
+    // If a format has no place for example solutions, the package may keep them where a plain problem does.
     if package.examples.is_empty() && ![Format::Kattis, Format::Plain].contains(&format) {
         package.examples = plain::examples(&mut reader);
     }
@@ -278,4 +306,11 @@ fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
         reader.warn(Lint::Import, detail);
     }
     package.finish(reader)
+}
+
+/// Returns the name under which a problem of a bank is stored. `path` is the problem's path inside the bank.
+pub fn name_in_bank(bank: &str, path: &str) -> String {
+    let parts = path.split('/').filter(|part| !part.is_empty());
+    let parts = parts.map(|part| [".zip", ".kpp", ".xml"].iter().find_map(|it| part.strip_suffix(it)).unwrap_or(part));
+    parts.fold(bank.to_owned(), |name, part| format!("{name}-{part}"))
 }

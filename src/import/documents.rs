@@ -1,26 +1,27 @@
-//! YAML, JSON and XML, read in bounded time and memory, and so that no key is passed over in silence.
+//! Reads YAML, JSON and XML in bounded time and memory. An unknown key is an error, and is never silently ignored.
 
 use roxmltree::{Document, Node, ParsingOptions};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::reader::{Reader, decode};
+use super::reader::Reader;
 use crate::model::{Size, Time, WrittenTime};
+use crate::text::decode;
 
-const MOST_XML_NODES: u32 = 1_000_000;
-/// A statement with its pictures may be in it.
-const MOST_JSON: Size = Size::mib(16);
+const MAX_XML_NODES: u32 = 1_000_000;
+/// This is large because a JSON file may contain the problem's statement, with its pictures.
+const MAX_JSON: Size = Size::mib(16);
 
-/// The keys of a mapping that nobody has asked for yet.
+/// The keys of a mapping that have not been read yet. Reading a key removes it.
 #[derive(Clone, Default)]
 pub struct Keys {
     left: Map<String, Value>,
-    /// The file, and the keys that lead here.
+    /// The prefix of error messages: the file, and the keys that lead to this mapping.
     place: String,
 }
 
 impl Reader {
-    /// With no keys if there is no such file.
+    /// Reads a YAML file. A missing file counts as an empty mapping.
     pub fn yaml(&self, path: &str) -> Result<Keys, String> {
         let text = if self.has(path) { self.text(path)? } else { String::new() };
         self.yaml_of(path, &text)
@@ -33,7 +34,7 @@ impl Reader {
 
     pub fn json(&self, path: &str) -> Result<Keys, String> {
         let value =
-            serde_json::from_str(&decode(&self.bytes(path, MOST_JSON)?)).map_err(|error| self.fault(path, error))?;
+            serde_json::from_str(&decode(&self.bytes(path, MAX_JSON)?)).map_err(|error| self.fault(path, error))?;
         Keys::of(value, format!("in {}: ", self.show(path)))
     }
 }
@@ -59,17 +60,17 @@ impl Keys {
         self.left.get(key).is_some_and(Value::is_object)
     }
 
-    /// A null is as if the key were not there.
+    /// Removes a key and returns its value. A null value counts as a missing key.
     fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
         serde_json::from_value(self.left.remove(key).unwrap_or_default()).map_err(|error| self.fault(key, error))
     }
 
-    /// Any scalar, as text.
+    /// Reads any scalar as text.
     pub fn word(&mut self, key: &str) -> Result<Option<String>, String> {
         self.take(key)?.map(|value| word(value).ok_or_else(|| self.fault(key, "expected a single value"))).transpose()
     }
 
-    /// A list, or a string that is split at white space.
+    /// Reads a list of scalars, or a string that is split at white space.
     pub fn words(&mut self, key: &str) -> Result<Option<Vec<String>>, String> {
         let words = |value| match value {
             Value::Array(items) => items.into_iter().map(word).collect(),
@@ -90,12 +91,12 @@ impl Keys {
             .map_err(|word| self.fault(key, format!("{word:?} is neither true nor false")))
     }
 
-    /// Gives whether it was there.
+    /// Removes a key, and returns whether it had a value.
     pub fn discard(&mut self, key: &str) -> bool {
         self.left.remove(key).is_some_and(|value| !value.is_null())
     }
 
-    /// A number, which may be in quotes.
+    /// Reads a number, which may be in quotes.
     pub fn number(&mut self, key: &str) -> Result<Option<f64>, String> {
         self.word(key)?.map(|text| number(&text).map_err(|error| self.fault(key, error))).transpose()
     }
@@ -109,7 +110,8 @@ impl Keys {
         items.map(|(index, item)| Self::of(item, format!("{}{key}[{index}]: ", self.place))).collect()
     }
 
-    /// `harmless` are the keys, between spaces, that cannot change a verdict. Any other that is left is refused.
+    /// Fails if a key has not been read, unless it is in `harmless`. That is a space-separated list of the keys that
+    /// cannot change a verdict.
     pub fn finish(self, harmless: &str) -> Result<(), String> {
         match self.left.iter().find(|(key, value)| !value.is_null() && !harmless.split(' ').any(|known| known == *key))
         {
@@ -143,16 +145,17 @@ pub fn mebibytes(count: f64) -> Size {
     Size::mib(1).times(count)
 }
 
-/// FPS files name a DTD, which is never fetched. Entities of a file's own could expand without end.
+/// Parses XML. A DTD is allowed because FPS files name one, but it is never fetched. Entity declarations are refused,
+/// because entities could expand without limit.
 pub fn xml(text: &str) -> Result<Document<'_>, String> {
     if text.split_once("<!DOCTYPE").is_some_and(|(_, rest)| rest.contains("<!ENTITY")) {
         return Err("it declares entities, which are not supported".into());
     }
-    let options = ParsingOptions { allow_dtd: true, nodes_limit: MOST_XML_NODES, ..ParsingOptions::default() };
+    let options = ParsingOptions { allow_dtd: true, nodes_limit: MAX_XML_NODES, ..ParsingOptions::default() };
     Document::parse_with_options(text, options).map_err(|error| error.to_string())
 }
 
-/// The elements at a path of names below a node.
+/// Returns the elements below `node` at a path of tag names, such as `judging/testset`.
 pub fn elements<'a, 'b>(node: Node<'a, 'b>, path: &str) -> Vec<Node<'a, 'b>> {
     path.split('/').fold(vec![node], |found, name| {
         found.iter().flat_map(Node::children).filter(|child| child.has_tag_name(name)).collect()

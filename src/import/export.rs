@@ -1,35 +1,38 @@
-//! Lays a stored problem out as a plain folder that reads back as the same oracle.
+//! Arranges a stored problem as the files of a plain folder. Importing that folder produces the same oracle again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::plain::{SETTINGS, SOLUTIONS, Settings, each_with_files, natural_key};
+use super::order::natural_key;
+use super::plain::{ProblemToml, SETTINGS, SOLUTIONS, each_with_files};
 use super::tree::is_stray;
 use crate::model::{Digest, Problem, is_default, is_plain_path};
 
-/// A file's name has at most 255 bytes, with its extension.
-const LONGEST_STEM: usize = 251;
+/// A file name has at most 255 bytes, and the extension takes up to 4 of them.
+const MAX_STEM_BYTES: usize = 251;
 
 /// The folder for checkers, and the other files that `problem.toml` names.
 const JUDGING: &str = "judging";
 
-pub struct Layout {
+pub struct ExportedFiles {
     pub blobs: Vec<(PathBuf, Digest)>,
     /// The name and text of `problem.toml`.
     pub settings: (&'static str, String),
-    /// Whether the cases are numbered, because files could not keep their names and their order.
+    /// Whether the cases were renamed to numbers, because file names could not preserve both their names and their
+    /// order.
     pub numbered: bool,
 }
 
-pub fn layout(problem: &Problem) -> Result<Layout, String> {
+pub fn layout(problem: &Problem) -> Result<ExportedFiles, String> {
     let mut names: Vec<_> = problem.cases.iter().map(|case| case.name.clone()).collect();
     let numbered = !can_be_files(&names);
     if numbered {
         names = (1..=names.len()).map(|number| number.to_string()).collect();
     }
     let (mut blobs, mut samples, mut cases) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let renamed: BTreeMap<_, _> = problem.cases.iter().map(|case| &case.name).zip(names.clone()).collect();
     for (case, name) in problem.cases.iter().zip(names) {
         blobs.extend([(format!("{name}.in").into(), case.input), (format!("{name}.ans").into(), case.answer)]);
         cases.extend((!is_default(&case.settings)).then(|| (name.clone(), case.settings.clone())));
@@ -41,9 +44,12 @@ pub fn layout(problem: &Problem) -> Result<Layout, String> {
         }
         blobs.push((Path::new(SOLUTIONS).join(path), content));
     }
-    let Problem { limits, comparison, factors, judging, .. } = problem.clone();
-    let settings =
-        Settings { samples: Some(samples), limits, comparison, factors, judging, cases, validators: Vec::new() };
+    let Problem { limits, comparison, factors, judging, mut validators, .. } = problem.clone();
+    for arguments in validators.iter_mut().map(|validator| &mut validator.arguments) {
+        *arguments =
+            arguments.iter().filter_map(|(case, own)| Some((renamed.get(case)?.clone(), own.clone()))).collect();
+    }
+    let settings = ProblemToml { samples: Some(samples), limits, comparison, factors, judging, cases, validators };
     let (mut settings, mut sets) = (Table::try_from(settings).map_err(|error| error.to_string())?, 0);
     each_with_files(&mut settings, &mut |table, _| {
         sets += 1;
@@ -59,7 +65,11 @@ pub fn layout(problem: &Problem) -> Result<Layout, String> {
         }
         Ok(())
     })?;
-    Ok(Layout { blobs, settings: (SETTINGS, toml::to_string(&settings).map_err(|error| error.to_string())?), numbered })
+    Ok(ExportedFiles {
+        blobs,
+        settings: (SETTINGS, toml::to_string(&settings).map_err(|error| error.to_string())?),
+        numbered,
+    })
 }
 
 fn can_be_files(names: &[String]) -> bool {
@@ -67,7 +77,7 @@ fn can_be_files(names: &[String]) -> bool {
     let is_read_back = |name: &String| {
         let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
         is_plain_path(name)
-            && name.split('/').all(|part| !is_stray(part) && part != ".timelimit" && part.len() <= LONGEST_STEM)
+            && name.split('/').all(|part| !is_stray(part) && part != ".timelimit" && part.len() <= MAX_STEM_BYTES)
             && folders.all(|folder| ![SETTINGS, SOLUTIONS, JUDGING].contains(&folder) && !files.contains(folder))
     };
     names.iter().all(is_read_back) && names.iter().map(|name| (natural_key(name), name)).is_sorted()

@@ -1,34 +1,35 @@
-//! FPS: the XML in which HUSTOJ and others exchange problems. Each `<item>` is one.
+//! FPS: the XML format in which HUSTOJ and other judges exchange problems. Each `<item>` is one problem.
 
 use std::collections::BTreeSet;
 
 use super::documents::{elements, mebibytes, number, seconds, text_of, xml};
-use super::reader::{Reader, decode};
+use super::reader::Reader;
 use super::tree::Leaf;
 use super::{Example, Format, Lint, Package, hustoj};
 use crate::model::{Case, Problem, Size};
+use crate::text::decode;
 
-/// It is read whole.
-const MOST_SIZE: Size = Size::mib(256);
+/// The size is limited because the whole file is read into memory.
+const MAX_SIZE: Size = Size::mib(256);
 const HARMLESS: &str =
     "title url description input output sample_input sample_output hint source img template remote_oj remote_id";
 
-/// One child of an item.
+/// One child element of an `<item>`.
 pub struct Element {
     tag: String,
-    /// Its `language`, `unit` or `name`.
+    /// The value of its `language`, `unit` or `name` attribute.
     attribute: Option<String>,
     text: String,
 }
 
-/// Each with its path, which ends in its number.
+/// Returns the path and the elements of each item. The path ends in the item's number, as in `bank.xml/2`.
 pub fn items(file: &Leaf, shown: &str) -> Result<Vec<(String, Vec<Element>)>, String> {
     let mut bytes = Vec::new();
     match file.size() {
-        Ok(size) if size > MOST_SIZE => return Err(format!("{shown} is larger than {MOST_SIZE}: split it")),
+        Ok(size) if size > MAX_SIZE => return Err(format!("{shown} is larger than {MAX_SIZE}: split it")),
         _ => file.read(|from| from.read_to_end(&mut bytes)).map_err(|error| format!("cannot read {shown}: {error}"))?,
     };
-    let text = decode(&std::mem::take(&mut bytes));
+    let text = decode(&bytes);
     let document = xml(&text).map_err(|error| format!("in {shown}: {error}"))?;
     let element = |node: roxmltree::Node<'_, '_>| {
         let tag = node.tag_name().name().to_owned();

@@ -1,4 +1,4 @@
-//! HUSTOJ: one problem's data folder, and what its FPS files share with that.
+//! HUSTOJ: reads one problem's data folder. The FPS reader shares some of this code.
 
 use super::package::languages_named;
 use super::reader::Reader;
@@ -8,7 +8,7 @@ use crate::model::{Case, Convention, Helper, Problem, Program};
 const TESTLIB: &str = "registerTestlibCmd";
 const CHECKERS: [&str; 3] = ["spj", "tpj", "upj"];
 
-/// Whether only HUSTOJ would have a file of this name.
+/// Returns whether only a HUSTOJ problem would have a file with this name.
 pub fn is_mark(name: &str) -> bool {
     let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
     if ["in", "out", "ans"].contains(&extension) {
@@ -23,12 +23,12 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         return Err(format!("{}: an interactor in HUSTOJ's own convention is not supported", reader.show(name)));
     }
     for kind in CHECKERS {
-        // The compiled one comes last, so that it is refused only if it is alone.
+        // The compiled checker, which has no extension, comes last. So it is refused only if there is no source.
         if let Some(file) =
             reader.first_of(&[".cc", ".cpp", ".cxx", ".c", ".py", ""].map(|extension| format!("{kind}{extension}")))
         {
             let program = reader.program(&file)?;
-            // Given HUSTOJ's arguments, a checker of QingdaoU's would check the answer, and accept any output.
+            // If a QingdaoU checker got HUSTOJ's arguments, it would check the answer file, and so accept any output.
             if kind == "spj"
                 && reader.options.format.is_none()
                 && !["[3]", TESTLIB].iter().any(|it| reader.mentions(&program, it))
@@ -60,7 +60,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     Ok(package(Format::Hustoj, problem))
 }
 
-/// One that uses testlib takes its files in testlib's order, whatever it is called.
+/// Chooses a checker's convention. A checker that uses testlib takes its files in testlib's order, whatever its name
+/// is.
 pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
     let convention = match kind {
         _ if reader.mentions(&program, TESTLIB) => Convention::Testlib,
@@ -71,7 +72,7 @@ pub fn checker(reader: &Reader, kind: &str, program: Program) -> Helper {
     Helper::new(program, convention)
 }
 
-/// `side` is `prepend` or `append`.
+/// Adds code before or after every candidate in this language. `side` is `prepend` or `append`.
 pub fn wrap(problem: &mut Problem, side: &str, language: &str, code: &str) {
     for language in languages_named(language) {
         let build = problem.judging.builds.entry(language).or_default();
@@ -79,7 +80,7 @@ pub fn wrap(problem: &mut Problem, side: &str, language: &str, code: &str) {
     }
 }
 
-/// It is scored if a case's name holds points, or the checker gives percentages.
+/// Builds the package. The problem is scored if a case's name contains points, or if the checker returns percentages.
 pub fn package(format: Format, mut problem: Problem) -> Package {
     let has_points = |case: &Case| points_in(&case.name).is_some();
     if problem.cases.iter().any(has_points)
@@ -92,7 +93,7 @@ pub fn package(format: Format, mut problem: Problem) -> Package {
     package
 }
 
-/// As in `big[20]`.
+/// Returns the points in a case's name, such as 20 for `big[20]`.
 fn points_in(name: &str) -> Option<f64> {
     name.split_once('[')?.1.split_once(']')?.0.parse::<u32>().ok().map(f64::from)
 }

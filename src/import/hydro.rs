@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::Regex;
 
 use super::documents::{Keys, mebibytes, number, seconds};
-use super::package::{language_named, languages_named};
+use super::order::natural_key;
+use super::package::{languages_named, variant_named};
 use super::pairs::share_out;
-use super::plain::natural_key;
 use super::reader::Reader;
 use super::tree::join;
-use super::{Format, Lint, Package, Validator, labels};
+use super::{Format, Lint, Package, labels};
+use crate::model::Validator;
 use crate::model::{
     ANY_LANGUAGE, Aggregate, Build, Convention, Factors, Group, Helper, Mode, Precedence, Problem, Program,
     StatedLimits,
@@ -23,11 +24,11 @@ struct Subtask {
     kind: Aggregate,
     requires: Vec<String>,
     limits: StatedLimits,
-    cases: Vec<Listed>,
+    cases: Vec<ListedCase>,
 }
 
 #[derive(Default)]
-struct Listed {
+struct ListedCase {
     input: String,
     output: Option<String>,
     score: Option<f64>,
@@ -49,7 +50,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     package.define_online_judge();
     for (key, is_time) in [("time_limit_rate", true), ("memory_limit_rate", false)] {
         let (mut rates, mut taken) = (config.mapping(key)?, BTreeMap::new());
-        // `cc` sorts before `cc.cc98`. The judge has one C++, and two Pythons.
+        // Several of Hydro's languages can map to one of ours. The first rate applies, and `cc` sorts before `cc.cc98`.
+        // PyPy is an exception, because the judge has it as a second Python.
         for name in rates.names() {
             let rate = rates.number(&name)?.unwrap_or(1.0);
             for language in languages_named(&name) {
@@ -70,12 +72,12 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let mut subtasks = config.mappings("subtasks")?.into_iter().map(subtask).collect::<Result<Vec<_>, _>>()?;
     let (cases, score) = (listed(&mut config)?, config.number("score")?);
     if !cases.is_empty() {
-        // Here the score is each case's.
+        // In this form of the config, `score` is the score of each case.
         subtasks = vec![Subtask { score: score.map(|each| each * cases.len() as f64), cases, ..Subtask::default() }];
     }
     config.finish("detail")?;
     if subtasks.iter().all(|subtask| subtask.cases.is_empty()) {
-        subtasks = by_their_names(reader, data, subtasks)?;
+        subtasks = subtasks_from_file_names(reader, data, subtasks)?;
     }
     add_cases(reader, data, subtasks, &mut package.problem)?;
     for name in reader.children("std") {
@@ -93,7 +95,7 @@ fn read_judging(reader: &mut Reader, data: &str, config: &mut Keys, package: &mu
     let program = |reader: &mut Reader, config: &mut Keys, key: &str| {
         let (file, language) = if config.is_mapping(key) {
             let mut keys = config.mapping(key)?;
-            (keys.word("file")?, keys.word("lang")?.filter(|name| name != "auto").map(|name| language_named(&name).0))
+            (keys.word("file")?, keys.word("lang")?.filter(|name| name != "auto").map(|name| variant_named(&name)))
         } else {
             (config.word(key)?, None)
         };
@@ -142,7 +144,7 @@ fn read_judging(reader: &mut Reader, data: &str, config: &mut Keys, package: &mu
     }
     if config.names().contains(&"validator".to_owned()) {
         let program = program(reader, config, "validator")?;
-        package.validators.push(Validator { name: program.entry.clone().unwrap_or_default(), program, valid: 0 });
+        package.validators.push(Validator::new(String::new(), program, Convention::Testlib).named());
     }
 
     if let Some(name) = config.word("filename")?.filter(|name| !name.is_empty()) {
@@ -192,24 +194,29 @@ fn subtask(mut keys: Keys) -> Result<Subtask, String> {
     keys.finish("").map(|()| subtask)
 }
 
-fn listed(keys: &mut Keys) -> Result<Vec<Listed>, String> {
+fn listed(keys: &mut Keys) -> Result<Vec<ListedCase>, String> {
     let case = |mut keys: Keys| {
         let input = keys.word("input")?.ok_or_else(|| keys.fault("input", "it is missing"))?;
-        let case =
-            Listed { input, output: keys.word("output")?, score: keys.number("score")?, limits: limits(&mut keys)? };
+        let case = ListedCase {
+            input,
+            output: keys.word("output")?,
+            score: keys.number("score")?,
+            limits: limits(&mut keys)?,
+        };
         keys.finish("id").map(|()| case)
     };
     keys.mappings("cases")?.into_iter().map(case).collect()
 }
 
-/// `stated` are subtasks with no cases, which give their settings to those with their ids.
-fn by_their_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> Result<Vec<Subtask>, String> {
+/// Finds the cases by their file names, and groups them into subtasks. `stated` has the config's subtasks, which list
+/// no cases. Each of them supplies the settings for the subtask with the same id.
+fn subtasks_from_file_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> Result<Vec<Subtask>, String> {
     let rule = |pattern| Regex::new(pattern).expect("the patterns are valid");
     let (numbered, trailing) = (rule(r"(?i)^(\D*|.*\D)??(?:(\d+)[-_])?\d+\.(in|txt)$"), rule(r"(?i)^(.*)\.in(\d+)$"));
     reader.under(data)?;
     let (names, mut used) = (reader.children(data), BTreeSet::new());
     let by_lower_case: BTreeMap<_, _> = names.iter().map(|name| (name.to_lowercase(), name)).collect();
-    let mut found = BTreeMap::<Option<u64>, Vec<Listed>>::new();
+    let mut found = BTreeMap::<Option<u64>, Vec<ListedCase>>::new();
     for name in &names {
         let lower = name.to_lowercase();
         let (id, answers) = match (numbered.captures(&lower), trailing.captures(&lower)) {
@@ -225,10 +232,10 @@ fn by_their_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> 
         let output = answers.iter().filter(|answer| **answer != lower).find_map(|answer| by_lower_case.get(answer));
         if output.is_some() || !lower.ends_with(".txt") {
             used.extend([name].into_iter().chain(output.copied()));
-            found.entry(id).or_default().push(Listed {
+            found.entry(id).or_default().push(ListedCase {
                 input: name.clone(),
                 output: output.map(|it| (*it).clone()),
-                ..Listed::default()
+                ..ListedCase::default()
             });
         }
     }
@@ -245,7 +252,7 @@ fn by_their_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> 
             _ => {}
         }
     }
-    let subtask = |(id, mut cases): (Option<u64>, Vec<Listed>)| {
+    let subtask = |(id, mut cases): (Option<u64>, Vec<ListedCase>)| {
         cases.sort_by_cached_key(|case| natural_key(&case.input));
         let name = id.map_or("0".to_owned(), |id| id.to_string());
         let own = stated.iter().position(|it| it.id.as_ref() == Some(&name)).map(|index| stated.remove(index));
@@ -269,7 +276,7 @@ fn add_cases(reader: &mut Reader, data: &str, subtasks: Vec<Subtask>, problem: &
         let shares = share_out(score, &cases.iter().map(|case| case.score).collect::<Vec<_>>());
         for (listed, share) in cases.into_iter().zip(shares) {
             let stem = listed.input.strip_suffix(".in").unwrap_or(&listed.input);
-            // Subtasks may share a case.
+            // Several subtasks may list the same case, so use the first of these names that is still free.
             let name = [stem.to_owned(), format!("{group}/{stem}"), format!("{stem} ({})", names.len() + 1)];
             let name = name.into_iter().find(|name| names.insert(name.clone())).unwrap_or_default();
             let is_empty = listed.output.as_deref() == Some("/dev/null");

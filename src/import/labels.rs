@@ -1,4 +1,4 @@
-//! What an example solution's label expects of it (docs/verify.md).
+//! The labels of example solutions, which say how each solution is expected to be judged (docs/verify.md).
 
 use globset::GlobMatcher;
 
@@ -7,32 +7,32 @@ use crate::model::Verdict::{
     TimeLimit as TLE, WrongAnswer as WA,
 };
 
-/// Kattis has no word for MLE or OLE, so they count as its RTE.
+/// Kattis has no MLE or OLE verdict, so both count as its RTE.
 const RTE: [Verdict; 3] = [RE, MLE, OLE];
 
-/// An empty list asks for nothing.
+/// One condition of a label. An empty list of verdicts means that there is no such requirement.
 #[derive(Debug, Clone, Default)]
 pub struct Expectation {
-    /// The cases or groups that it speaks of, if not all.
+    /// The cases or groups that this applies to. `None` means all of them.
     pub scope: Option<GlobMatcher>,
-    /// Every case has one of these.
+    /// Every case must have one of these verdicts.
     pub permitted: Vec<Verdict>,
-    /// Some case has one of these.
+    /// At least one case must have one of these verdicts.
     pub required: Vec<Verdict>,
-    /// `permitted` does not hold if the run's own verdict is one of `required`.
+    /// If this is set, `permitted` is ignored when the verdict of the whole run is in `required`.
     pub is_lenient: bool,
-    /// The run has one of these.
+    /// The whole run must have one of these verdicts.
     pub overall: Vec<Verdict>,
-    /// The lowest and the highest.
+    /// The lowest and the highest score that is allowed.
     pub score: Option<(f64, f64)>,
-    /// It must not get the full score.
+    /// Whether the solution must get less than the full score.
     pub is_partial: bool,
-    /// Some case's message for the judges holds it.
+    /// The message for the judges must contain this text in at least one case.
     pub message: Option<String>,
     pub bound: Option<Bound>,
 }
 
-/// How a solution's time bears on the time limit.
+/// Whether a solution's time is a lower or an upper bound for the time limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Bound {
     Lower,
@@ -54,7 +54,7 @@ impl Expectation {
         Self { overall: overall.into(), bound, ..Self::default() }
     }
 
-    /// Whether it speaks of this case, or of a folder above it.
+    /// Returns whether this expectation applies to the case, or to a folder that contains the case.
     pub fn covers(&self, case: &str) -> bool {
         self.scope.as_ref().is_none_or(|scope| matches_within(scope, case))
     }
@@ -63,7 +63,7 @@ impl Expectation {
         self.permitted == [AC] || self.overall == [AC]
     }
 
-    /// Whether a solution that passed in full would fail it.
+    /// Returns whether a solution that passed in full would violate this expectation.
     pub fn wants_a_failure(&self) -> bool {
         let lacks_accepted = |verdicts: &[Verdict]| !verdicts.is_empty() && !verdicts.contains(&AC);
         self.is_partial || [&self.permitted, &self.required, &self.overall].into_iter().any(|it| lacks_accepted(it))
@@ -74,7 +74,8 @@ pub fn matches_within(glob: &GlobMatcher, path: &str) -> bool {
     path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]).any(|path| glob.is_match(path))
 }
 
-/// As the legacy Kattis format has them, with a few more. Empty if the name is no label.
+/// Returns the label for a folder's name, or an empty list for an unknown name. The names are those of the legacy
+/// Kattis format, and a few more.
 pub fn of_folder(name: &str) -> Vec<Expectation> {
     let cases = Expectation::of_cases;
     vec![match name {
@@ -94,7 +95,7 @@ pub fn of_folder(name: &str) -> Vec<Expectation> {
     }]
 }
 
-/// A verdict as Kattis or DOMjudge names it.
+/// Returns the verdicts that match a verdict's name in Kattis or DOMjudge.
 pub fn verdicts_named(name: &str) -> Option<&'static [Verdict]> {
     Some(match name.trim().to_uppercase().replace('-', "_").as_str() {
         "AC" | "CORRECT" | "ACCEPTED" => &[AC],

@@ -54,7 +54,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         .zip(share_out(100.0, &scores))
         .for_each(|(case, score)| case.settings.points = Some(score));
 
-    // The first case's limits stand for the problem, and only those that differ keep their own.
+    // The first case's limits become the problem's. A case keeps its own limits only if they are different.
     let defaults = StatedLimits { cpu: Some(seconds(1.0)), memory: Some(mebibytes(128.0)), ..StatedLimits::default() };
     problem.limits = problem.cases.first().map_or(defaults, |case| case.settings.limits.or(defaults));
     for own in problem.cases.iter_mut().map(|case| &mut case.settings.limits) {
@@ -66,7 +66,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     Ok(package)
 }
 
-/// How a subtask is scored is set on Luogu's website, and is not in the zip.
+/// Builds the groups, and guesses from the points how they are scored. That setting is on Luogu's website, and is not
+/// in the zip.
 fn subtasks(reader: &mut Reader, cases: &mut [Case]) -> Vec<Group> {
     let mut scores = BTreeMap::<String, Vec<f64>>::new();
     cases.iter().for_each(|case| scores.entry(case.settings.group.clone()).or_default().extend(case.settings.points));

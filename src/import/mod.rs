@@ -1,5 +1,7 @@
-//! Reads problems in each format into the one model, and lays stored ones out. All on the client's side (docs/formats.md).
+//! Reads problems in every supported format into one model, and exports stored problems. All of this runs in the client
+//! (docs/formats.md).
 
+mod comparison;
 mod contents;
 mod discover;
 mod documents;
@@ -10,8 +12,11 @@ mod hydro;
 mod kattis;
 mod labels;
 mod luogu;
+mod notice;
+mod order;
 mod package;
 mod pairs;
+mod parquet;
 mod plain;
 mod polygon;
 mod qingdao;
@@ -23,13 +28,17 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use contents::{Contents, Piece};
-pub use discover::{Found, discover};
+pub use comparison::ComparisonOverride;
+pub use contents::{Contents, FileRange};
+pub use discover::{Found, discover, name_in_bank};
 pub use export::layout;
 pub use labels::{Bound, Expectation};
-pub use package::{Example, Input, Lint, Notice, Output, Package, Timing, Validator, language_named};
+pub use notice::Lint;
+pub use package::{Example, Input, Output, Package, Timing, language_named};
 pub use records::{Record, Records, items, on_one_line, parse};
-pub use tasks::{Task, id as task_id, no_id as no_task_id};
+pub use tasks::{
+    BenchmarkTask, CodeKind, SampleCode, SampleProgram, TaskForm, id as task_id, names as task_names, reference,
+};
 
 use crate::model::{Files, words};
 
@@ -45,7 +54,7 @@ words! {
         Qingdao = "qingdao",
         Hustoj = "hustoj",
         Fps = "fps",
-        /// HumanEval, MBPP, APPS or LiveCodeBench.
+        /// A benchmark's tasks, such as HumanEval.
         Tasks = "tasks",
     }
 }
@@ -53,19 +62,22 @@ words! {
 #[derive(Debug, Clone, Default, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The problem's format [default: by its content]
+    /// The problem's format [default: detected from its content]
     #[arg(
         long,
         value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps|tasks",
         help_heading = "Import"
     )]
     pub format: Option<Format>,
-    /// A copy of testlib.h, for a package that needs it and lacks it
+    /// A copy of testlib.h, for a package that needs it but does not contain it
     #[arg(long, value_name = "PATH", env = "JUDGED_TESTLIB", help_heading = "Import")]
     pub testlib: Option<PathBuf>,
+    /// Run a function task in one process with its tests, if its reference passes in no other way
+    #[arg(long, help_heading = "Import")]
+    pub allow_weaker: bool,
 }
 
-/// The problem at a path that holds just one.
+/// Reads the problem at a path. Fails if there is more than one problem there.
 pub fn read_one(path: &Path, options: &Options) -> Result<Package, String> {
     match <[Found; 1]>::try_from(discover(path, options)?) {
         Ok([only]) => only.read(),
@@ -75,12 +87,12 @@ pub fn read_one(path: &Path, options: &Options) -> Result<Package, String> {
     }
 }
 
-/// The files of a candidate that is a folder.
+/// Reads the files of a candidate that is a folder.
 pub fn sources(folder: &Path) -> Result<(Files, Contents), String> {
     let tree = tree::Tree::of_folder(folder)?;
     let mut reader = reader::Reader::new(tree.shown.clone(), tree.files("")?, Options::default());
-    if reader.under("")?.len() > crate::model::MOST_FILES {
-        return Err(format!("{} has more than {} files", tree.shown, crate::model::MOST_FILES));
+    if reader.under("")?.len() > crate::model::MAX_FILES {
+        return Err(format!("{} has more than {} files", tree.shown, crate::model::MAX_FILES));
     }
     match reader.has_folder("").then(|| reader.sources("", reader::Reader::file)).transpose()? {
         Some(files) if !files.is_empty() => Ok((files, reader.contents)),

@@ -1,25 +1,32 @@
-//! What a reader makes of a package: the problem, and all that `verify` can check it by.
+//! An imported package: the problem, and everything that `verify` can use to check it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use super::notice::{Lint, Notice};
 use super::reader::Reader;
 use super::{Contents, Expectation, Format};
-use crate::api::MOST_CASES;
-use crate::model::{ANY_LANGUAGE, Build, Case, Digest, Files, Problem, Program, StatedLimits, Time, extension, words};
+use crate::api::MAX_CASES;
+use crate::model::Validator;
+use crate::model::{ANY_LANGUAGE, Build, Case, Digest, Files, Problem, Program, StatedLimits, Time, extension};
+use crate::text::BOM;
+use regex::Regex;
+use std::sync::LazyLock;
 
 pub struct Package {
     pub path: String,
     pub format: Format,
-    /// With no CPU limit, if `timing` is to infer one.
+    /// The problem has no CPU limit if one has to be inferred with `timing`.
     pub problem: Problem,
     pub timing: Timing,
     pub examples: Vec<Example>,
-    /// The solution that has yet to show whether a function task can work by value.
-    pub reference: Option<String>,
+    /// The source of a function task's reference solution. It still has to be run, to decide whether the task can work
+    /// by value.
+    pub reference: Option<super::reference::Reference>,
+    /// These have arguments for the invalid inputs too. `problem` has no validators, because a run does not need them.
     pub validators: Vec<Validator>,
-    /// For the validators, where the cases' inputs with no arguments will not do.
+    /// The inputs for the validators. Unless the format supplies them, they are the cases' inputs, with no arguments.
     pub inputs: Vec<Input>,
-    /// For the checker.
+    /// Valid and invalid outputs for testing the checker.
     pub outputs: Vec<Output>,
     pub notices: Vec<Notice>,
     pub contents: Contents,
@@ -28,41 +35,36 @@ pub struct Package {
 /// The format's rule for the time limit.
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
-    /// If the package has no limit: what the slowest right solution's time is multiplied by.
+    /// The inferred limit is the time of the slowest correct solution, multiplied by this. It is `None` if no limit has
+    /// to be inferred.
     pub multiplier: Option<f64>,
-    /// That is rounded up to a multiple of this.
+    /// The inferred limit is rounded up to a multiple of this.
     pub resolution: Time,
     /// A solution that is meant to be too slow should take this many times the limit.
     pub margin: f64,
-    /// Without that margin there is no limit to infer.
+    /// Whether the inference fails if such a solution does not reach that margin.
     pub needs_margin: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct Example {
-    /// Below `submissions/`, such as `accepted/a.py`.
+    /// The path below `submissions/`, such as `accepted/a.py`.
     pub path: String,
     pub program: Program,
     /// The language to try first, because the format's own judge uses it.
     pub preferred: Option<&'static str>,
-    /// It must meet them all. With none it has no label.
+    /// The solution must meet all of these expectations. If there are none, it has no label.
     pub label: Vec<Expectation>,
-    /// It holds the build's `prepend` and `append` already.
+    /// Whether the source already contains the build's `prepend` and `append` code.
     pub is_wrapped: bool,
-}
-
-pub struct Validator {
-    pub name: String,
-    pub program: Program,
-    /// Its exit status for a valid input.
-    pub valid: i32,
 }
 
 #[derive(Clone)]
 pub struct Input {
     pub name: String,
     pub content: Digest,
-    /// By the validator's name without its extension. The empty name stands for the others.
+    /// The arguments for each validator, keyed by its name without the extension. The empty key is the default for all
+    /// other validators.
     pub arguments: BTreeMap<String, Vec<String>>,
     pub files: Files,
     pub is_valid: bool,
@@ -72,32 +74,6 @@ pub struct Output {
     pub case: Case,
     pub content: Digest,
     pub is_valid: bool,
-}
-
-words! {
-    /// What a finding of `verify` is about.
-    Lint {
-        Orphan = "orphan",
-        Duplicate = "duplicate_case",
-        Crlf = "crlf",
-        Encoding = "encoding",
-        /// Something in the package that the import had to guess at, or leaves to the daemon's config.
-        Import = "import",
-        /// An example solution that cannot be read.
-        Unreadable = "unreadable",
-        InvalidInput = "invalid_input",
-        Validator = "validator",
-        Checker = "checker",
-        CloseToLimit = "close_to_limit",
-        TimeLimit = "time_limit",
-        Solutions = "solutions",
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Notice {
-    pub kind: Lint,
-    pub detail: String,
 }
 
 impl Default for Timing {
@@ -124,26 +100,36 @@ impl Package {
         }
     }
 
-    /// These formats' wall limits follow from their CPU limits, so a flag for the one must move the other.
+    /// Returns the problem as it is stored, which is with its validators.
+    pub fn problem_to_store(&self) -> Problem {
+        let (mut validators, cases) = (self.validators.clone(), self.problem.cases.iter().map(|case| &case.name));
+        let other_inputs = &self.inputs.iter().map(|input| &input.name).collect::<HashSet<_>>() - &cases.collect();
+        validators.iter_mut().for_each(|it| it.arguments.retain(|name, _| !other_inputs.contains(name)));
+        Problem { validators, ..self.problem.clone() }
+    }
+
+    /// Removes the package's wall limit if `--cpu` is given. In these formats the wall limit is derived from the CPU
+    /// limit, so it has to change too.
     pub fn release_wall_limit(&mut self, flags: StatedLimits) {
         if flags.cpu.is_some() && [Format::Qingdao, Format::Domjudge].contains(&self.format) {
             self.problem.limits.wall = None;
         }
     }
 
-    /// Many judges define it, and solutions read local files without it.
+    /// Defines the macro `ONLINE_JUDGE`, as many judges do. Without it, some solutions read local files.
     pub(super) fn define_online_judge(&mut self) {
         let builds = &mut self.problem.judging.builds;
         builds.entry(ANY_LANGUAGE.to_owned()).or_default();
         builds.values_mut().for_each(|build: &mut Build| build.defines.push("ONLINE_JUDGE".to_owned()));
     }
 
-    /// Takes over what the reader has gathered, and checks that the judge can follow the whole.
+    /// Takes the notices and contents that the reader has collected, and checks that the judge supports the whole
+    /// problem.
     pub(super) fn finish(mut self, mut reader: Reader) -> Result<Self, String> {
         let (problem, shown) = (&mut self.problem, &reader.shown);
         match problem.cases.len() {
             0 => return Err(format!("{shown} has no cases")),
-            count if count > MOST_CASES => return Err(format!("{shown} has {count} cases; the most is {MOST_CASES}")),
+            count if count > MAX_CASES => return Err(format!("{shown} has {count} cases; the most is {MAX_CASES}")),
             _ => {}
         }
         problem.limits.resolve().and_then(|_| problem.check()).map_err(|error| format!("in {shown}: {error}"))?;
@@ -158,6 +144,15 @@ impl Package {
         if self.inputs.is_empty() {
             let plain = |case: &Case| Input::new(case.name.clone(), case.input);
             self.inputs = problem.cases.iter().map(plain).collect();
+        }
+        for validator in &mut self.validators {
+            let file = validator.name.rsplit('/').next().unwrap_or_default();
+            let keys = [file, file.rsplit_once('.').map_or(file, |(stem, _)| stem), ""];
+            let own = |input: &Input| {
+                let arguments = keys.iter().find_map(|key| input.arguments.get(*key))?;
+                (!arguments.is_empty()).then(|| (input.name.clone(), arguments.clone()))
+            };
+            validator.arguments.extend(self.inputs.iter().filter_map(own));
         }
         for (paths, what) in [
             (std::mem::take(&mut reader.from_windows), "CRLF or a BOM, which the import takes out"),
@@ -178,11 +173,13 @@ impl Input {
 }
 
 impl Reader {
-    /// `None` for a stray binary, and for what cannot be read, which does not keep a problem from being judged.
+    /// Reads an example solution. Returns `None` for a compiled file, or for a solution that cannot be read. Neither
+    /// stops the problem from being judged.
     pub(super) fn example(&mut self, at: &str, path: String, label: Vec<Expectation>) -> Option<Example> {
-        // They stay as they are, so that a review finds them by their content. But javac takes no BOM.
+        // Sources are not converted, so that a review can find them by their content. The exception is a Java file with
+        // a BOM, which javac refuses.
         let take = |reader: &mut Self, path: &str| match extension(path) {
-            Some("java") if reader.start(path, 3) == super::contents::BOM => reader.unix_file(path),
+            Some("java") if reader.start(path, 3) == BOM => reader.unix_file(path),
             _ => reader.file(path),
         };
         let files = self.sources(at, take).map_err(|error| self.warn(Lint::Unreadable, error)).ok()?;
@@ -190,7 +187,7 @@ impl Reader {
         (!program.files.is_empty()).then_some(Example { path, program, label, ..Example::default() })
     }
 
-    /// An accepted solution that a document holds. `language` is as the document names it.
+    /// Builds an accepted solution from code inside a document. `language` is the name that the document uses.
     pub(super) fn inline_example(&mut self, number: usize, language: &str, code: &str) -> Result<Example, String> {
         let program = self.inline_program(&format!("Solution{number}"), language, code)?;
         let path = format!("accepted/{}", program.files.keys().next().map_or("", String::as_str));
@@ -198,14 +195,13 @@ impl Reader {
     }
 
     pub(super) fn inline_program(&mut self, stem: &str, language: &str, code: &str) -> Result<Program, String> {
-        let (id, extension) = language_named(language);
-        let name = format!("{stem}.{extension}");
+        let name = format!("{stem}.{}", language_named(language).1);
         let files = [(name.clone(), self.put(&name, code.as_bytes())?)].into();
-        Ok(Program { files, language: Some(id), entry: None })
+        Ok(Program { files, language: Some(variant_named(language)), entry: None })
     }
 }
 
-/// The judge's id and extension for a language as other systems name it. One that the judge lacks
+/// Translates another system's name for a language into the judge's language id and file extension. An unknown language
 /// keeps its name, so that a config can add it.
 pub fn language_named(name: &str) -> (String, &'static str) {
     let name = name.trim().to_lowercase();
@@ -217,16 +213,57 @@ pub fn language_named(name: &str) -> (String, &'static str) {
         "cpp" | "cc" | "c++" | "clang++" => ("cpp", "cpp"),
         "py" | "py3" | "python" | "python3" => ("python", "py"),
         "js" | "javascript" => ("javascript", "js"),
+        "ts" => ("typescript", "ts"),
+        "cs" | "c#" => ("csharp", "cs"),
+        "pl" => ("perl", "pl"),
+        "rb" => ("ruby", "rb"),
+        "sh" => ("bash", "sh"),
         "rs" | "rust" => ("rust", "rs"),
-        "go" | "golang" => ("go", "go"),
+        "go" | "golang" | "go_test" => ("go", "go"),
         _ if family.trim_end_matches(|c: char| c.is_ascii_digit()) == "java" => ("java", "java"),
         _ => (family, "txt"),
     };
     (id.to_owned(), extension)
 }
 
-/// What another system allows for Python holds for both of the judge's.
+/// Returns the id of the language to compile a program in. That is a variant if the name declares a standard of C++, as
+/// Polygon's `cpp.g++17` and Hydro's `cc.cc14o2` do.
+pub(super) fn variant_named(name: &str) -> String {
+    static STANDARD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)(?:\+\+|cpp|cc|ms20)(98|11|14|17|23)(?:o2)?$").expect("it is valid"));
+    let (id, name) = (language_named(name).0, name.trim().to_lowercase());
+    match STANDARD.captures(&name).filter(|_| id == "cpp") {
+        Some(found) => id + &found[1],
+        None => id,
+    }
+}
+
+/// Returns the ids of all the languages that a name covers. Another system's Python covers both `python` and `pypy`.
 pub(super) fn languages_named(name: &str) -> Vec<String> {
     let id = language_named(name).0;
     if id == "python" { vec![id, "pypy".to_owned()] } else { vec![id] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_declared_standard_chooses_its_variant() {
+        for (name, id) in [
+            ("cpp.g++", "cpp"),
+            ("cpp.g++11", "cpp11"),
+            ("cpp.g++17", "cpp17"),
+            ("cpp.ms2017", "cpp17"),
+            ("cpp.msys2-mingw64-9-g++17", "cpp17"),
+            ("cpp.gcc11-64-winlibs-g++20", "cpp"),
+            ("cpp.gcc14-64-msys2-g++23", "cpp23"),
+            ("cc.cc98", "cpp98"),
+            ("cc.cc14o2", "cpp14"),
+            ("c.gcc11", "c"),
+            ("java11", "java"),
+        ] {
+            assert_eq!(variant_named(name), id, "{name}");
+        }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Lint;
-use super::plain::natural_key;
+use super::notice::Lint;
+use super::order::natural_key;
 use super::reader::Reader;
 use crate::model::Case;
 
@@ -14,7 +14,7 @@ pub struct Pair {
 }
 
 impl Reader {
-    /// In natural order.
+    /// Pairs the inputs among these paths with their answers. The pairs are returned in natural order.
     pub fn pairs(&mut self, paths: impl IntoIterator<Item = String>) -> Result<Vec<Pair>, String> {
         let mut stems = BTreeMap::<String, [Vec<String>; 2]>::new();
         for path in paths {
@@ -49,7 +49,7 @@ impl Reader {
         format!("{} has no answer: put a .ans or .out file of the same name beside it", self.show(input))
     }
 
-    /// An answer that is not needed may be missing, and is then empty.
+    /// Reads one case. Unless `needs_answer` is set, a missing answer counts as empty.
     pub fn case(
         &mut self,
         name: String,
@@ -67,7 +67,8 @@ impl Reader {
     }
 }
 
-/// Gives those with no score equal whole shares of what the others leave. The last get the remainder.
+/// Returns a score for each item. The points that the stated scores leave of `total` are divided among the other items,
+/// in equal whole numbers. The last items get the remainder.
 pub fn share_out(total: f64, stated: &[Option<f64>]) -> Vec<f64> {
     let rest = (total - stated.iter().flatten().sum::<f64>()).max(0.0);
     let mut left = stated.iter().filter(|score| score.is_none()).count() as f64;

@@ -5,22 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::contents::BOM;
 use super::pairs::Pair;
-use super::reader::{MOST_SETTINGS, Reader};
+use super::reader::{MAX_SETTINGS, Reader};
 use super::tree::join;
-use super::{Example, Format, Lint, Package, Validator, labels};
+use super::{Example, Format, Lint, Package, labels};
+use crate::model::Validator;
 use crate::model::{
-    Case, CaseSettings, Comparison, Convention, Digest, Factors, Files, Judging, Problem, Program, StatedLimits, Style,
-    is_default, is_within,
+    Case, CaseSettings, Comparison, Digest, Factors, Judging, Problem, Program, StatedLimits, is_default, is_within,
 };
+use crate::rules::calls::check_case;
+use crate::text::BOM;
 
 pub(super) const SETTINGS: &str = "problem.toml";
 pub(super) const SOLUTIONS: &str = "submissions";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub(super) struct Settings {
+pub(super) struct ProblemToml {
     /// The names of the cases that are not hidden. By default, those in a folder `sample` or `samples`.
     pub samples: Option<Vec<String>>,
     pub limits: StatedLimits,
@@ -29,23 +30,16 @@ pub(super) struct Settings {
     pub factors: BTreeMap<String, Factors>,
     #[serde(skip_serializing_if = "is_default")]
     pub judging: Judging,
-    /// By name.
+    /// The settings of single cases, keyed by the case's name.
     #[serde(skip_serializing_if = "is_default")]
     pub cases: BTreeMap<String, CaseSettings>,
-    #[serde(skip_serializing)]
-    pub validators: Vec<InputValidator>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct InputValidator {
-    files: Files,
-    convention: Convention,
+    #[serde(skip_serializing_if = "is_default")]
+    pub validators: Vec<Validator>,
 }
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let is_settings = |path: &str| path.eq_ignore_ascii_case(SETTINGS);
-    let (mut settings, mut not_cases) = (Settings::default(), vec![SOLUTIONS.to_owned()]);
+    let (mut settings, mut not_cases) = (ProblemToml::default(), vec![SOLUTIONS.to_owned()]);
     let path = reader.children("").into_iter().find(|name| is_settings(name)).unwrap_or_default();
     if !path.is_empty() {
         settings = read_settings(reader, &path, &mut not_cases).map_err(|error| reader.fault(&path, error))?;
@@ -59,7 +53,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     }
 
     let (mut cases, converts) = (Vec::new(), path.is_empty() && reader.is_zipped());
-    let is_script = settings.judging.function.as_ref().is_some_and(|function| function.style == Style::Script);
+    let is_script = settings.judging.is_script();
+    let (signature, compares_results) = (settings.judging.signature(), settings.judging.compares_results());
     for Pair { stem, input, answer } in reader.pairs(paths)? {
         let answer = match answer {
             Some(answer) => case_file(reader, &answer, false, converts)?,
@@ -68,7 +63,13 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         };
         let folder = stem.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
         let (sample, settings) = (folder == "sample" || folder == "samples", settings.cases.remove(&stem));
-        let case = Case::new(stem, case_file(reader, &input, true, converts)?, answer);
+        let case = Case::new(stem, case_file(reader, &input, signature.is_none() || converts, converts)?, answer);
+        if let Some(signature) = &signature {
+            let read = |file| reader.contents.read(file).map_err(|error| error.to_string());
+            let answer = compares_results.then(|| read(case.answer)).transpose()?;
+            check_case(signature, &read(case.input)?, answer.as_deref())
+                .map_err(|error| reader.fault(&input, error))?;
+        }
         cases.push(Case { sample, settings: settings.unwrap_or_default(), ..case });
     }
     let Some(example) = cases.first().map(|case| case.name.clone()) else {
@@ -84,19 +85,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         return Err(reader.fault(&path, format!("the {kind} {name:?} is no case's name, as {example:?} is")));
     }
 
-    let Settings { limits, comparison, factors, judging, validators, .. } = settings;
+    let ProblemToml { limits, comparison, factors, judging, validators, .. } = settings;
     let mut package =
         Package::new(Format::Plain, Problem { comparison, limits, cases, judging, factors, ..Problem::default() });
-    for InputValidator { files, convention } in validators {
-        let name = files.keys().next().cloned().unwrap_or_default();
-        let program = reader.complete(&name, Program { files, ..Program::default() })?;
-        package.validators.push(Validator {
-            name,
-            program,
-            valid: if convention == Convention::Kattis { 42 } else { 0 },
-        });
-    }
-    // Every file there is kept, so that an export gives all of them back.
+    package.validators = validators.into_iter().map(Validator::named).collect();
+    // Every file in `submissions/` is stored, so that an export can restore all of them.
     let solutions = reader.under(SOLUTIONS).map_err(|error| reader.warn(Lint::Unreadable, error)).unwrap_or_default();
     for name in solutions {
         package.problem.solutions.extend(reader.file(&join(SOLUTIONS, &name)).map(|content| (name, content)));
@@ -104,7 +97,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     Ok(Package { examples: examples(reader), ..package })
 }
 
-/// Each file or folder in a label's folder.
+/// Reads the example solutions. Each file or folder in `submissions/LABEL/` is one solution.
 pub fn examples(reader: &mut Reader) -> Vec<Example> {
     let mut examples = Vec::new();
     for label in reader.children(SOLUTIONS) {
@@ -116,7 +109,8 @@ pub fn examples(reader: &mut Reader) -> Vec<Example> {
     examples
 }
 
-/// Calls `visit` on each table that has `files`, and says whether they are a program's.
+/// Calls `visit` on each table that has a `files` key. The second argument says whether those files make up a helper
+/// program.
 pub(super) fn each_with_files(
     table: &mut Table,
     visit: &mut impl FnMut(&mut Table, bool) -> Result<(), String>,
@@ -131,7 +125,7 @@ pub(super) fn each_with_files(
     let mut found = Vec::new();
     for (key, value) in table {
         match key.as_str() {
-            "cases" | "validators" => found.extend(members(value).into_iter().map(|it| (it, false))),
+            "cases" | "validators" => found.extend(members(value).into_iter().map(|it| (it, key == "validators"))),
             "judging" => {
                 for (key, value) in value.as_table_mut().into_iter().flatten() {
                     match key.as_str() {
@@ -150,9 +144,10 @@ pub(super) fn each_with_files(
         .try_for_each(|(table, is_program)| if table.contains_key("files") { visit(table, is_program) } else { Ok(()) })
 }
 
-/// In the file, `files` holds paths, which are added to `used`. In the model it holds digests.
-fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Result<Settings, String> {
-    let text = String::from_utf8(reader.bytes(path, MOST_SETTINGS.times(16.0))?)
+/// Reads `problem.toml`. There, `files` has paths, while in the model it has digests. So this replaces each path with
+/// its digest, and adds the path to `used`.
+fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Result<ProblemToml, String> {
+    let text = String::from_utf8(reader.bytes(path, MAX_SETTINGS.times(16.0))?)
         .map_err(|_| "it is not UTF-8: save it as UTF-8")?;
     let mut table: Table = toml::from_str(&text).map_err(|error| error.to_string())?;
     each_with_files(&mut table, &mut |table, is_program| {
@@ -185,14 +180,15 @@ fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Res
         table.insert("files".into(), Value::try_from(program.files).map_err(|error| error.to_string())?);
         Ok(())
     })?;
-    let settings: Settings = serde_path_to_error::deserialize(table)
+    let settings: ProblemToml = serde_path_to_error::deserialize(table)
         .map_err(|error| format!("{}: {}", error.path(), error.inner().message()))?;
     settings.limits.resolve()?;
-    settings.comparison.check()?;
+    settings.comparison.check(&settings.judging)?;
     Ok(settings)
 }
 
-/// A folder's cases are bytes, and are never converted. A bare zip of them is some other system's upload.
+/// Reads a case's input or answer. Cases in a folder are used byte for byte. But a zip with no `problem.toml` was made
+/// for another system, so `converts` is set for it, and CRLF and BOMs are removed.
 fn case_file(reader: &mut Reader, path: &str, is_input: bool, converts: bool) -> Result<Digest, String> {
     reader.warn_of_utf_16(path);
     if converts {
@@ -209,46 +205,4 @@ fn case_file(reader: &mut Reader, path: &str, is_input: bool, converts: bool) ->
         );
     }
     Ok(digest)
-}
-
-/// Orders runs of digits by their value, so that 2 comes before 10. The order is part of the
-/// oracle's digest, which is why it is spelled out here and not left to a library's next version.
-pub(super) fn natural_key(name: &str) -> Vec<(u8, usize, Vec<u8>)> {
-    let pieces = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    pieces
-        .map(|piece| match piece[0] {
-            b'0'..=b'9' => {
-                let digits: Vec<u8> = piece.iter().copied().skip_while(|&digit| digit == b'0').collect();
-                (b'0', digits.len(), digits)
-            }
-            byte => (byte, 0, Vec::new()),
-        })
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::natural_key;
-
-    #[test]
-    fn names_sort_as_people_count() {
-        let sorted = ["1", "1-2", "1-10", "02", "10", "a", "a9", "a10", "a10b", "sample/2", "secret/1"];
-        let mut names = sorted;
-        names.reverse();
-        names.sort_by_key(|name| natural_key(name));
-        assert_eq!(names, sorted);
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn numbers_sort_by_value_however_they_are_padded(a: u128, b in 0..200u128, width in 0..5usize, prefix in "[a-z/ 题]{0,3}") {
-            for a in [a, a % 200] {
-                prop_assert_eq!(natural_key(&format!("{prefix}{a}x")).cmp(&natural_key(&format!("{prefix}{b:0width$}x"))), a.cmp(&b));
-            }
-        }
-    }
 }

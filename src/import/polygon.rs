@@ -3,19 +3,21 @@
 use roxmltree::Node;
 
 use super::documents::{elements, number, seconds, text_of, xml};
-use super::package::language_named;
+use super::package::variant_named;
 use super::reader::Reader;
-use super::{Expectation, Format, Input, Lint, Package, Validator, labels};
-use crate::api::MOST_CASES;
+use super::{Expectation, Format, Input, Lint, Package, labels};
+use crate::api::MAX_CASES;
+use crate::model::Validator;
 use crate::model::{
-    Aggregate, Build, Convention, Group, Helper, Mode, Problem, Program, Scores, Size, Verdict, extension,
+    Aggregate, Build, Convention, Group, Helper, Mode, Problem, Program, Scores, Size, Verdict, extension, syntax_of,
 };
+use crate::text::decode;
 
 const AS_PERCENT: &str = "treat-points-from-checker-as-percent";
 const MANIFEST: &str = "problem.xml";
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
-    let text = super::reader::decode(&reader.bytes(MANIFEST, Size::mib(16))?);
+    let text = decode(&reader.bytes(MANIFEST, Size::mib(16))?).into_owned();
     let document = xml(&text).map_err(|error| reader.fault(MANIFEST, error))?;
     let root = document.root_element();
     let mut package = Package::new(Format::Polygon, Problem::default());
@@ -40,9 +42,9 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let program = |reader: &mut Reader, asset: Node<'_, '_>| {
         let source =
             *elements(asset, "source").first().ok_or_else(|| reader.fault(MANIFEST, "a program has no source"))?;
-        let (path, language) = (path_of(source), source.attribute("type").map(|name| language_named(name).0));
+        let (path, language) = (path_of(source), source.attribute("type").map(variant_named));
         let mut files = reader.sources(&path, Reader::unix_file)?;
-        for header in headers.iter().filter(|_| matches!(language.as_deref(), Some("c" | "cpp"))) {
+        for header in headers.iter().filter(|_| matches!(language.as_deref().map(syntax_of), Some("c" | "cpp"))) {
             files.extend(reader.sources(header, Reader::unix_file)?);
         }
         let entry = path.rsplit('/').next().map(String::from);
@@ -65,7 +67,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
             Some(mode) => problem.comparison = mode.into(),
             None => {
                 let program = program(reader, checker)?;
-                // An older testlib.h would take them for the name of a report, so only one that asks gets them.
+                // An older testlib.h would mistake these arguments for the name of a report file. So they are passed
+                // only to a checker that uses them.
                 if ["checker.group(", "checker.testset("].iter().any(|call| reader.mentions(&program, call)) {
                     for (case, input) in problem.cases.iter_mut().zip(&package.inputs) {
                         case.settings.checker_arguments = input.arguments[""].clone();
@@ -80,11 +83,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
 
     for validator in elements(root, "assets/validators/validator") {
         match program(reader, validator) {
-            Ok(program) => package.validators.push(Validator {
-                name: program.entry.clone().unwrap_or_default(),
-                program,
-                valid: 0,
-            }),
+            Ok(program) => package.validators.push(Validator::new(String::new(), program, Convention::Testlib).named()),
             Err(error) => reader.warn(Lint::Validator, error),
         }
     }
@@ -97,9 +96,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
             let at = path_of(source);
             let mut example =
                 reader.example(&at, format!("{folder}/{}", at.rsplit('/').next().unwrap_or(&at)), label.clone());
-            example
-                .iter_mut()
-                .for_each(|it| it.program.language = source.attribute("type").map(|name| language_named(name).0));
+            example.iter_mut().for_each(|it| it.program.language = source.attribute("type").map(variant_named));
             package.examples.extend(example);
         }
     }
@@ -158,8 +155,8 @@ fn read_tests(reader: &mut Reader, root: Node<'_, '_>, package: &mut Package) ->
         (named("input-file", "stdin"), named("output-file", "stdout"));
 
     let (tests, is_interactive) = (elements(set, "tests/test"), !elements(root, "assets/interactor").is_empty());
-    let count = field("test-count")?.parse().ok().filter(|&count| count <= MOST_CASES);
-    for index in 0..count.ok_or(format!("{manifest}<test-count> must be 1 to {MOST_CASES}"))? {
+    let count = field("test-count")?.parse().ok().filter(|&count| count <= MAX_CASES);
+    for index in 0..count.ok_or(format!("{manifest}<test-count> must be 1 to {MAX_CASES}"))? {
         let [input, answer] =
             [field("input-path-pattern")?, field("answer-path-pattern")?].map(|it| fill(&it, index + 1));
         if let Some(missing) =

@@ -1,21 +1,22 @@
-//! One problem's files, as each format's reader asks for them. Every error names its file.
+//! Gives each format's importer access to the files of one problem. Every error names its file.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
 
-use super::contents::BOM;
+use super::notice::{Lint, Notice};
 use super::tree::{Leaf, below, join};
-use super::{Contents, Lint, Notice, Options};
-use crate::api::MOST_BLOB;
+use super::{Contents, Options};
+use crate::api::MAX_BLOB;
 use crate::model::{Digest, Files, Program, Size, extension};
+use crate::text::decode;
 
-/// Of a settings file.
-pub const MOST_SETTINGS: Size = Size::mib(1);
-const MOST_PROGRAM_FILE: Size = Size::mib(64);
+/// The size limit for a settings file.
+pub const MAX_SETTINGS: Size = Size::mib(1);
+const MAX_PROGRAM_FILE: Size = Size::mib(64);
 const TESTLIB: &str = "testlib.h";
-const BUILT: [&str; 10] = ["exe", "dll", "so", "o", "obj", "class", "jar", "pyc", "pdb", "gch"];
+const COMPILED_EXTENSIONS: [&str; 10] = ["exe", "dll", "so", "o", "obj", "class", "jar", "pyc", "pdb", "gch"];
 /// How ELF, PE and Mach-O files start.
 const MAGIC: [&[u8]; 4] = [b"\x7fELF", b"MZ\x90\0", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
@@ -28,9 +29,9 @@ pub struct Reader {
     pub notices: Vec<Notice>,
     /// The inputs that had CRLF or a BOM, and were converted.
     pub from_windows: Vec<String>,
-    /// Those that still have CRLF.
+    /// The inputs that have CRLF, and were not converted.
     pub with_crlf: Vec<String>,
-    /// Links make many names for one file, which is read once.
+    /// The digests of the files that have been read. Links can give one file many names, but it is read only once.
     known: HashMap<Result<PathBuf, usize>, Digest>,
     unix: HashMap<Digest, Digest>,
 }
@@ -45,7 +46,7 @@ impl Reader {
         join(&self.shown, path)
     }
 
-    /// For what is wrong with a file's content.
+    /// Builds the message for an error in a file's content.
     pub fn fault(&self, path: &str, what: impl Display) -> String {
         format!("in {}: {what}", self.show(path))
     }
@@ -60,14 +61,15 @@ impl Reader {
 
     pub fn has_folder(&self, path: &str) -> bool {
         below(&self.files, path).next().is_some()
-            || matches!(self.files.get(path), Some(Leaf::Unfit { is_folder: true, .. }))
+            || matches!(self.files.get(path), Some(Leaf::Unusable { is_folder: true, .. }))
     }
 
     pub fn is_zipped(&self) -> bool {
         self.files.values().any(|leaf| matches!(leaf, Leaf::Zipped { .. }))
     }
 
-    /// A file that is named like a checker or an interactor, and is where the cases' settings would be.
+    /// Returns a file that is named like a checker or an interactor, in one of the folders where the cases' settings
+    /// would be.
     pub fn likely_checker(&self) -> Option<String> {
         let is_likely = |path: &String| {
             let (stem, extension) = path.rsplit('/').next().and_then(|name| name.split_once('.')).unwrap_or_default();
@@ -80,7 +82,7 @@ impl Reader {
         paths.into_iter().flatten().find(is_likely)
     }
 
-    /// No format converts it, so it would fail every solution.
+    /// Warns if the file is in UTF-16. No format converts such a file, so every solution would fail on it.
     pub fn warn_of_utf_16(&mut self, path: &str) {
         if matches!(self.start(path, 2)[..], [0xff, 0xfe] | [0xfe, 0xff]) {
             self.warn(
@@ -90,12 +92,13 @@ impl Reader {
         }
     }
 
-    /// The first of these that is a file.
+    /// Returns the first of these paths that is a file.
     pub fn first_of(&self, paths: &[impl AsRef<str>]) -> Option<String> {
         paths.iter().map(AsRef::as_ref).find(|path| self.has(path)).map(String::from)
     }
 
-    /// The files below a folder, by their paths there. It fails if a part of the folder cannot be seen.
+    /// Returns the paths of all files below a folder, relative to that folder. Fails if a part of the folder cannot be
+    /// read.
     pub fn under(&self, folder: &str) -> Result<Vec<String>, String> {
         self.under_where(folder, |_| true)
     }
@@ -105,14 +108,14 @@ impl Reader {
         let inside = below(&self.files, folder).map(|(path, _)| path).filter(|path| wanted(path));
         let inside: Vec<_> = inside.map(String::from).collect();
         for path in above.map(String::from).chain(inside.iter().map(|path| join(folder, path))) {
-            if let Some(Leaf::Unfit { why, is_folder: true }) = self.files.get(&path) {
+            if let Some(Leaf::Unusable { why, is_folder: true }) = self.files.get(&path) {
                 return Err(self.unreadable(&path, why));
             }
         }
         Ok(inside)
     }
 
-    /// The names of the files and folders directly in a folder.
+    /// Returns the names of the files and folders directly in a folder.
     pub fn children(&self, folder: &str) -> Vec<String> {
         let names = below(&self.files, folder).map(|(path, _)| path.split('/').next().unwrap_or(path));
         names.collect::<BTreeSet<_>>().into_iter().map(String::from).collect()
@@ -122,24 +125,24 @@ impl Reader {
         self.files.get(path).map(|leaf| leaf.start(length)).unwrap_or_default()
     }
 
-    pub fn bytes(&self, path: &str, most: Size) -> Result<Vec<u8>, String> {
+    pub fn bytes(&self, path: &str, max_size: Size) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
-        let read = self.leaf(path, most)?.read(|from| from.take(most.0).read_to_end(&mut bytes));
+        let read = self.leaf(path, max_size)?.read(|from| from.take(max_size.0).read_to_end(&mut bytes));
         read.map(|_| bytes).map_err(|error| self.unreadable(path, error))
     }
 
-    /// A settings file, in UTF-8, in UTF-16 with a BOM, or else in GBK.
+    /// Reads a settings file, whatever its encoding.
     pub fn text(&self, path: &str) -> Result<String, String> {
-        Ok(decode(&self.bytes(path, MOST_SETTINGS)?))
+        Ok(decode(&self.bytes(path, MAX_SETTINGS)?).into_owned())
     }
 
-    /// The file as it is.
+    /// Adds the file to the contents unchanged, and returns its digest.
     pub fn file(&mut self, path: &str) -> Result<Digest, String> {
-        let leaf = self.leaf(path, MOST_BLOB)?.clone();
+        let leaf = self.leaf(path, MAX_BLOB)?.clone();
         let key = match &leaf {
             Leaf::OnDisk(path) => Ok(path.clone()),
             Leaf::Zipped { index, .. } => Err(*index),
-            Leaf::Unfit { why, .. } => return Err(self.unreadable(path, why)),
+            Leaf::Unusable { why, .. } => return Err(self.unreadable(path, why)),
         };
         if let Some(&digest) = self.known.get(&key) {
             return Ok(digest);
@@ -152,7 +155,7 @@ impl Reader {
         digest.inspect(|&digest| _ = self.known.insert(key, digest)).map_err(|error| self.unreadable(path, error))
     }
 
-    /// The file as it would be had it not been made on Windows.
+    /// Like `file`, but removes a BOM and converts CRLF to LF.
     pub fn unix_file(&mut self, path: &str) -> Result<Digest, String> {
         let digest = self.file(path)?;
         self.unix_copy(path, digest)
@@ -164,7 +167,7 @@ impl Reader {
         Ok(unix)
     }
 
-    /// Content that is no file of its own.
+    /// Adds content that is not a file of its own, such as code inside a document.
     pub fn put(&mut self, name: &str, bytes: &[u8]) -> Result<Digest, String> {
         let digest = self.contents.add(&self.show(name), bytes).map_err(|error| self.unreadable(name, error))?;
         self.unix_copy(name, digest)
@@ -178,7 +181,8 @@ impl Reader {
         program.files.values().any(|&file| memchr::memmem::find(&self.content(file), text.as_bytes()).is_some())
     }
 
-    /// A file, or the files of a folder without what a compiler has left there, each taken in by `take`.
+    /// Collects the source files at `path`, which is a file or a folder. Compiled files are left out. `take` adds each
+    /// file to the contents.
     pub fn sources(
         &mut self,
         path: &str,
@@ -192,14 +196,14 @@ impl Reader {
         for name in names {
             let path = join(folder, &name);
             if !self.is_built(&path) {
-                self.leaf(&path, MOST_PROGRAM_FILE)?;
+                self.leaf(&path, MAX_PROGRAM_FILE)?;
                 files.insert(name, take(self, &path)?);
             }
         }
         Ok(files)
     }
 
-    /// A checker, interactor, grader or validator.
+    /// Reads a checker, an interactor, a grader or a validator.
     pub fn program(&mut self, path: &str) -> Result<Program, String> {
         let files = self.sources(path, Self::unix_file)?;
         if files.is_empty() {
@@ -236,12 +240,12 @@ impl Reader {
         Ok(program)
     }
 
-    /// Whether a compiler made it.
+    /// Returns whether the file is a compiler's output.
     pub fn is_built(&self, path: &str) -> bool {
         match extension(path).map(str::to_lowercase).as_deref() {
             _ if path.rsplit('/').next() == Some("run") => false,
             None | Some("out" | "bin") => MAGIC.contains(&&self.start(path, 4)[..]),
-            Some(extension) => BUILT.contains(&extension),
+            Some(extension) => COMPILED_EXTENSIONS.contains(&extension),
         }
     }
 
@@ -257,24 +261,16 @@ impl Reader {
         unix.inspect(|&unix| _ = self.unix.insert(digest, unix)).map_err(|error| self.unreadable(path, error))
     }
 
-    fn leaf(&self, path: &str, most: Size) -> Result<&Leaf, String> {
+    fn leaf(&self, path: &str, max_size: Size) -> Result<&Leaf, String> {
         self.under_where(path, |_| false)?;
         let leaf = self.files.get(path).ok_or_else(|| format!("{} is missing", self.show(path)))?;
-        if leaf.size().map_err(|error| self.unreadable(path, error))? > most {
-            return Err(format!("{} is larger than {most}, the most that the judge takes", self.show(path)));
+        if leaf.size().map_err(|error| self.unreadable(path, error))? > max_size {
+            return Err(format!("{} is larger than {max_size}, the most that the judge takes", self.show(path)));
         }
         Ok(leaf)
     }
 
     fn unreadable(&self, path: &str, cause: impl Display) -> String {
         format!("cannot read {}: {cause}", self.show(path))
-    }
-}
-
-pub fn decode(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes.strip_prefix(BOM).unwrap_or(bytes)) {
-        Ok(text) => text.to_owned(),
-        // It heeds a BOM.
-        Err(_) => encoding_rs::GB18030.decode(bytes).0.into_owned(),
     }
 }

@@ -1,49 +1,58 @@
-//! Files of JSON objects, read one at a time: JSONL or an array, gzipped or not.
+//! Files of JSON objects, read one at a time: JSONL or an array, gzipped or not. The rows of a Parquet file count too.
 //!
-//! Values are kept as they were written. Python writes NaN and integers of any size, which must come through.
+//! Values keep their original text. Python writes NaN and integers of any size, and those must be preserved.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserializer as _;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::api::MOST_BLOB;
+use super::parquet;
+use crate::api::MAX_BLOB;
+use crate::text::{BOM, decode, decode_stream};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
-pub struct Records {
+pub struct Records(Box<dyn Iterator<Item = Numbered>>);
+
+/// A record, with the number of the line that it starts on, or of its row.
+type Numbered = (u64, Result<Record, String>);
+
+struct JsonRecords {
     from: Box<dyn BufRead>,
-    /// Of the next byte, from 1.
+    /// The line number of the next byte, counted from 1.
     line: u64,
-    shape: Shape,
+    shape: FileShape,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Shape {
+enum FileShape {
     Unknown,
     Lines,
-    /// Objects that spread over lines, in an array that is open, or in none.
-    Spread {
+    /// Objects may span several lines. `in_array` says whether the reader is inside a top-level array.
+    MultiLine {
         in_array: bool,
     },
     Ended,
 }
 
-/// One object.
+/// One JSON object.
 pub struct Record {
     text: String,
     fields: Vec<(String, Range<usize>)>,
+    /// Whether bytes that are not UTF-8 have been replaced.
+    is_damaged: bool,
 }
 
-/// Follows JSON text byte by byte, and tells what is outside of strings.
+/// Follows JSON text byte by byte, to tell which bytes are outside of strings.
 #[derive(Default)]
 struct Quoting {
     in_string: bool,
@@ -51,47 +60,81 @@ struct Quoting {
 }
 
 impl Records {
-    /// `-` is stdin.
+    /// Opens a file, or stdin if the path is `-`.
     pub fn open(path: &Path) -> io::Result<Self> {
-        if path == "-" { Self::of(io::stdin()) } else { Self::of(File::open(path)?) }
+        if path == "-" {
+            return Self::of(io::stdin());
+        }
+        let (file, mut start) = (File::open(path)?, [0; 4]);
+        if file.read_exact_at(&mut start, 0).is_ok() && start == parquet::MAGIC {
+            Self::of_parquet(file)
+        } else {
+            Self::of(file)
+        }
     }
 
     pub fn of(from: impl Read + 'static) -> io::Result<Self> {
         let mut from = BufReader::new(from);
+        if from.fill_buf()?.starts_with(parquet::MAGIC) {
+            // A Parquet file is read from its end, which a pipe does not allow.
+            let mut copy = tempfile::tempfile()?;
+            return io::copy(&mut from, &mut copy).and_then(|_| Self::of_parquet(copy));
+        }
         let bytes: Box<dyn Read> =
             if from.fill_buf()?.starts_with(GZIP) { Box::new(MultiGzDecoder::new(from)) } else { Box::new(from) };
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Self { from: Box::new(BufReader::with_capacity(1 << 16, text)), line: 1, shape: Shape::Unknown })
+        let text = decode_stream(bytes);
+        let from = Box::new(BufReader::with_capacity(1 << 16, text));
+        Ok(Self(Box::new(JsonRecords { from, line: 1, shape: FileShape::Unknown })))
     }
 
-    /// Whether a file that starts like this may be one.
+    fn of_parquet(file: File) -> io::Result<Self> {
+        let mut has_failed = false;
+        let rows = parquet::rows(file)?.take_while(move |row| !std::mem::replace(&mut has_failed, row.is_err()));
+        Ok(Self(Box::new((1..).zip(rows.map(|row| row.and_then(Record::parse))))))
+    }
+
+    /// Returns whether a file that starts with these bytes could be a file of records.
     pub fn may_start(start: &[u8]) -> bool {
-        start.starts_with(GZIP) || super::reader::decode(start).trim_start().starts_with(['{', '['])
+        start.starts_with(GZIP)
+            || start.starts_with(parquet::MAGIC)
+            || decode(start).trim_start().starts_with(['{', '['])
     }
+}
 
-    /// Goes to the next record, if there is one.
+impl Iterator for Records {
+    type Item = Numbered;
+
+    fn next(&mut self) -> Option<Numbered> {
+        self.0.next()
+    }
+}
+
+impl JsonRecords {
+    /// Skips to the start of the next record, and returns whether there is one.
     fn find(&mut self) -> io::Result<bool> {
-        if self.shape == Shape::Unknown {
-            // The first read may give too little to tell it by.
+        if self.shape == FileShape::Unknown {
+            // The first read may return too few bytes to detect the shape of the file.
             let mut start = Vec::new();
             self.from.by_ref().take(256).read_to_end(&mut start)?;
             self.from =
                 Box::new(io::Cursor::new(start).chain(std::mem::replace(&mut self.from, Box::new(io::empty()))));
         }
         while let Some(&byte) = self.from.fill_buf()?.first() {
-            let may_open = byte == b'[' && (self.shape != Shape::Unknown || opens_array(self.from.fill_buf()?));
+            let may_open = byte == b'[' && (self.shape != FileShape::Unknown || opens_array(self.from.fill_buf()?));
             match (byte, self.shape) {
                 (b'\n', _) => self.line += 1,
-                (b' ' | b'\t' | b'\r', _) | (b',', Shape::Spread { .. }) => {}
-                (b'[', Shape::Unknown | Shape::Spread { in_array: false }) if may_open => {
-                    self.shape = Shape::Spread { in_array: true }
+                (b' ' | b'\t' | b'\r', _) | (b',', FileShape::MultiLine { .. }) => {}
+                (b'[', FileShape::Unknown | FileShape::MultiLine { in_array: false }) if may_open => {
+                    self.shape = FileShape::MultiLine { in_array: true }
                 }
-                (b']', Shape::Spread { in_array: true }) => self.shape = Shape::Spread { in_array: false },
-                (_, Shape::Unknown) => {
+                (b']', FileShape::MultiLine { in_array: true }) => {
+                    self.shape = FileShape::MultiLine { in_array: false }
+                }
+                (_, FileShape::Unknown) => {
                     let is_spread = [&b"{\n "[..], b"{\r\n ", b"{\n\t", b"{\r\n\t"];
                     let start = self.from.fill_buf()?;
                     let is_spread = is_spread.iter().any(|opening| start.starts_with(opening));
-                    self.shape = if is_spread { Shape::Spread { in_array: false } } else { Shape::Lines };
+                    self.shape = if is_spread { FileShape::MultiLine { in_array: false } } else { FileShape::Lines };
                     return Ok(true);
                 }
                 _ => return Ok(true),
@@ -99,7 +142,7 @@ impl Records {
             self.from.consume(1);
         }
         match self.shape {
-            Shape::Spread { in_array: true } => Err(io::Error::other("the file ends before its array does")),
+            FileShape::MultiLine { in_array: true } => Err(io::Error::other("the file ends before its array does")),
             _ => Ok(false),
         }
     }
@@ -113,7 +156,7 @@ impl Records {
             is_outside && depth == 0 && matches!(byte, b'}' | b']' | b',')
         };
         while let block @ [_, ..] = self.from.fill_buf()? {
-            let last = if self.shape == Shape::Lines {
+            let last = if self.shape == FileShape::Lines {
                 memchr::memchr(b'\n', block)
             } else {
                 block.iter().position(&mut is_last)
@@ -123,8 +166,8 @@ impl Records {
             bytes.extend(taken);
             let count = taken.len();
             self.from.consume(count);
-            if bytes.len() as u64 > MOST_BLOB.0 {
-                return Err(io::Error::other(format!("it is longer than {MOST_BLOB}")));
+            if bytes.len() as u64 > MAX_BLOB.0 {
+                return Err(io::Error::other(format!("it is longer than {MAX_BLOB}")));
             }
             if last.is_some() {
                 break;
@@ -134,17 +177,16 @@ impl Records {
     }
 }
 
-impl Iterator for Records {
-    /// With the line that it starts on.
-    type Item = (u64, Result<Record, String>);
+impl Iterator for JsonRecords {
+    type Item = Numbered;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let found = if self.shape == Shape::Ended { Ok(false) } else { self.find() };
+        let found = if self.shape == FileShape::Ended { Ok(false) } else { self.find() };
         let line = self.line;
         let record = match found.and_then(|found| found.then(|| self.read()).transpose()).transpose()? {
-            Ok(bytes) => String::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned()).and_then(Record::parse),
+            Ok(bytes) => Record::of_bytes(bytes),
             Err(error) => {
-                self.shape = Shape::Ended;
+                self.shape = FileShape::Ended;
                 Err(format!("nothing can be read from here on: {error}"))
             }
         };
@@ -153,6 +195,20 @@ impl Iterator for Records {
 }
 
 impl Record {
+    pub fn of_bytes(bytes: Vec<u8>) -> Result<Self, String> {
+        String::from_utf8(bytes).map_or_else(
+            |error| match Self::parse(String::from_utf8_lossy(error.as_bytes()).into_owned()) {
+                Ok(record) => Ok(Self { is_damaged: true, ..record }),
+                Err(_) => Err("it is not UTF-8".to_owned()),
+            },
+            Self::parse,
+        )
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged
+    }
+
     pub fn parse(text: String) -> Result<Self, String> {
         struct Fields;
 
@@ -168,26 +224,26 @@ impl Record {
             }
         }
 
-        // Files that were joined end to end keep their BOMs.
-        let text = if let Some(rest) = text.strip_prefix('\u{feff}') { rest.to_owned() } else { text };
+        // If several files were concatenated, a record in the middle can start with a BOM.
+        let text = if text.as_bytes().starts_with(BOM) { text[BOM.len()..].to_owned() } else { text };
         let strict = strict(text.trim_end());
         let mut reader = serde_json::Deserializer::from_str(&strict);
         let fields = reader.deserialize_map(Fields).and_then(|fields| reader.end().map(|()| fields));
-        let fields = fields.map_err(|error| format!("it is no JSON object: {}", described(&error)))?;
+        let fields = fields.map_err(|error| format!("it is no JSON object: {}", message_with_position(&error)))?;
         let fields = fields.into_iter().map(|(key, value)| (key, span(&strict, value))).collect();
-        Ok(Self { fields, text })
+        Ok(Self { fields, text, is_damaged: false })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Each key, and its value as it was written.
+    /// Returns each key with the original text of its value.
     pub fn fields(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.fields.iter().map(|(key, span)| (key.as_str(), &self.text[span.clone()]))
     }
 
-    /// `None` for null too.
+    /// Returns the original text of a value, or `None` if the key is missing or its value is null.
     pub fn raw(&self, key: &str) -> Option<&str> {
         self.fields().rfind(|(own, _)| *own == key).map(|(_, value)| value).filter(|value| *value != "null")
     }
@@ -200,7 +256,7 @@ impl Record {
         self.get(key)?.ok_or_else(|| format!("it has no {key}"))
     }
 
-    /// A value that may have been stored as a string of JSON.
+    /// Returns the JSON text of a value. The value may also have been stored as a string that contains JSON.
     pub fn nested(&self, key: &str) -> Result<Option<String>, String> {
         match self.raw(key) {
             Some(value) if value.starts_with('"') => Ok(self.get(key)?.filter(|text: &String| !text.trim().is_empty())),
@@ -209,25 +265,46 @@ impl Record {
     }
 }
 
-/// A first line such as `[INFO] loading` does not, but an array whose first item is bad does.
+/// Returns whether the `[` at the start of a file opens a JSON array. A log line such as `[INFO] loading` does not
+/// count, but an array whose first item is invalid does.
 fn opens_array(start: &[u8]) -> bool {
     let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let first = |byte| memchr::memchr(byte, line).unwrap_or(usize::MAX);
     first(b'{') <= first(b']') || line[1..].trim_ascii_start().starts_with(b"]")
 }
 
-/// The items of an array, as they were written.
+/// Returns the original text of each item of an array.
 pub fn items(array: &str) -> Result<Vec<&str>, String> {
     let strict = strict(array);
-    let items: Vec<&RawValue> = serde_json::from_str(&strict).map_err(|error| without_place(&error))?;
+    let items: Vec<&RawValue> = serde_json::from_str(&strict).map_err(|error| message_without_position(&error))?;
     Ok(items.into_iter().map(|item| &array[span(&strict, item)]).collect())
 }
 
 pub fn parse<T: DeserializeOwned>(value: &str) -> Result<T, String> {
-    serde_json::from_str(value).map_err(|error| without_place(&error))
+    serde_json::from_str(value).map_err(|error| message_without_position(&error))
 }
 
-/// No string holds a line end as it is, so this changes no value.
+/// Parses a JSON string, in which it replaces each lone surrogate. Also returns whether there was one.
+pub fn lenient_string(value: &str) -> Result<(String, bool), String> {
+    struct Bytes;
+
+    impl Visitor<'_> for Bytes {
+        type Value = (String, bool);
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+            Ok((String::from_utf8_lossy(bytes).into_owned(), str::from_utf8(bytes).is_err()))
+        }
+    }
+
+    serde_json::Deserializer::from_str(value).deserialize_bytes(Bytes).map_err(|error| message_without_position(&error))
+}
+
+/// Removes the line breaks from JSON text. This changes no value, because line breaks in JSON strings are always
+/// escaped.
 pub fn on_one_line(value: &str) -> String {
     value.replace(['\n', '\r'], "")
 }
@@ -237,9 +314,12 @@ fn span(whole: &str, part: &RawValue) -> Range<usize> {
     start..start + part.get().len()
 }
 
-/// With a number of the same length in place of each NaN and Infinity.
+/// Makes the text valid JSON, by replacing each NaN and Infinity with a number of the same length.
 fn strict(text: &str) -> Cow<'_, str> {
     let (mut strict, mut quoting) = (Cow::Borrowed(text), Quoting::default());
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        return strict;
+    }
     for (at, byte) in text.bytes().enumerate() {
         if quoting.is_outside(byte)
             && matches!(byte, b'N' | b'I')
@@ -251,13 +331,14 @@ fn strict(text: &str) -> Cow<'_, str> {
     strict
 }
 
-fn described(error: &serde_json::Error) -> String {
+fn message_with_position(error: &serde_json::Error) -> String {
     let place = if error.line() > 1 { format!("its line {}, ", error.line()) } else { String::new() };
-    format!("{} ({place}column {})", without_place(error), error.column())
+    format!("{} ({place}column {})", message_without_position(error), error.column())
 }
 
-/// It may quote a value of any length.
-fn without_place(error: &serde_json::Error) -> String {
+/// Returns the error's message without its line and column. The message is also shortened, because it may quote a value
+/// of any length.
+fn message_without_position(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(text, _)| text);
     match text.rsplit_once(", expected ").filter(|_| text.len() > 200) {

@@ -1,4 +1,4 @@
-//! A folder or a zip as one list of paths, with no link followed yet and nothing unpacked.
+//! Presents a folder or a zip as one list of paths. Building the list follows no links and extracts no files.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -10,37 +10,38 @@ use std::rc::Rc;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
-use crate::api::MOST_BLOB;
+use crate::api::MAX_BLOB;
 use crate::model::{Size, is_within};
+use crate::text::decode;
 
-/// Of a folder, of a zip, and of a problem once its links are followed.
-pub const MOST_ENTRIES: usize = 200_000;
-/// What a zip may expand to, with the zips in it.
-const MOST_EXPANDED: Size = Size::mib(4 << 10);
-const MOST_LINKS: usize = 16;
-const LONGEST_PATH: usize = 4096;
+/// The most entries that a folder or a zip may have. It also limits a problem's files after its links are followed.
+pub const MAX_ENTRIES: usize = 200_000;
+/// The most that a zip may expand to, including the zips inside it.
+const MAX_EXPANDED: Size = Size::mib(4 << 10);
+const MAX_LINKS: usize = 16;
+const MAX_PATH_BYTES: usize = 4096;
 
-/// Of a zip's own list of its entries, which is read whole.
-const MOST_LISTING: Size = Size::mib(32);
+/// The size limit for a zip's list of entries, which is read into memory as a whole.
+const MAX_LISTING: Size = Size::mib(32);
 
-type Zip = RefCell<ZipArchive<Metered>>;
+type Zip = RefCell<ZipArchive<LimitedFile>>;
 
-/// A file of which only so many more bytes may be read.
-pub struct Metered(BufReader<File>, Rc<Cell<u64>>);
+/// A file, with a limit on how many more bytes may be read from it.
+pub struct LimitedFile(BufReader<File>, Rc<Cell<u64>>);
 
 pub struct Tree {
-    /// As the user would write it.
+    /// The path of the folder or zip, as the user would write it.
     pub shown: String,
     nodes: BTreeMap<String, Node>,
-    /// For a zip: the bytes that the zips in it may still expand to.
-    pub room: Option<Rc<Cell<u64>>>,
-    /// Whether it is a zip in a zip.
+    /// For a zip, how many more bytes the zips inside it may expand to. For a folder, this is `None`.
+    pub expansion_left: Option<Rc<Cell<u64>>>,
+    /// Whether this is a zip inside another zip.
     pub is_nested: bool,
 }
 
 enum Node {
     Leaf(Leaf),
-    /// To this path of the tree.
+    /// A symbolic link to this path in the tree.
     Link(String),
 }
 
@@ -52,8 +53,8 @@ pub enum Leaf {
         index: usize,
         size: u64,
     },
-    /// An error for whoever needs it. It may stand for a folder.
-    Unfit {
+    /// A file or folder that cannot be read. The error is reported only if something needs this path.
+    Unusable {
         why: String,
         is_folder: bool,
     },
@@ -75,47 +76,52 @@ impl Tree {
                     (entry.path().to_owned(), Node::Leaf(Leaf::OnDisk(folder.join(within(entry.path(), &root)))))
                 }
                 Err(error) => match error.path().filter(|path| *path != root) {
-                    Some(path) => (path.to_owned(), unfit(&error, true)),
+                    Some(path) => (path.to_owned(), unusable(&error, true)),
                     None => return Err(unreadable(&error)),
                 },
             };
-            if nodes.insert(respelt(decode(within(&path, &root).as_os_str().as_encoded_bytes())), node).is_some() {
+            if nodes
+                .insert(with_usual_case(decode(within(&path, &root).as_os_str().as_encoded_bytes()).into_owned()), node)
+                .is_some()
+            {
                 return Err(format!("{} has the name of another file, once both are read as text", path.display()));
             }
-            if nodes.len() > MOST_ENTRIES {
-                return Err(format!("{} has more than {MOST_ENTRIES} files", folder.display()));
+            if nodes.len() > MAX_ENTRIES {
+                return Err(format!("{} has more than {MAX_ENTRIES} files", folder.display()));
             }
         }
         let shown = folder.display().to_string();
         Ok(Self {
             shown: shown.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(&shown).to_owned(),
             nodes,
-            room: None,
+            expansion_left: None,
             is_nested: false,
         })
     }
 
-    /// `room` is that of the zip which holds this one.
-    pub fn of_zip(shown: String, file: File, room: Option<Rc<Cell<u64>>>) -> Result<Self, String> {
-        let is_nested = room.is_some();
-        let room = room.unwrap_or_else(|| Rc::new(Cell::new(MOST_EXPANDED.0)));
-        let nodes = unpack(file, &room).map_err(|error| format!("cannot read the zip {shown}: {error}"))?;
-        Ok(Self { shown, nodes, room: Some(room), is_nested })
+    /// Lists a zip. If it is inside another zip, `expansion_left` is the outer zip's `expansion_left`.
+    pub fn of_zip(shown: String, file: File, expansion_left: Option<Rc<Cell<u64>>>) -> Result<Self, String> {
+        let is_nested = expansion_left.is_some();
+        let expansion_left = expansion_left.unwrap_or_else(|| Rc::new(Cell::new(MAX_EXPANDED.0)));
+        let nodes =
+            list_entries(file, &expansion_left).map_err(|error| format!("cannot read the zip {shown}: {error}"))?;
+        Ok(Self { shown, nodes, expansion_left: Some(expansion_left), is_nested })
     }
 
     pub fn show(&self, path: &str) -> String {
         if path.is_empty() { self.shown.clone() } else { format!("{}/{path}", self.shown) }
     }
 
-    /// Every file below a folder, by its path there. Links are followed as long as they stay in that folder.
+    /// Returns every file below a folder, keyed by its path in that folder. Links are followed as long as they stay in
+    /// the folder.
     pub fn files(&self, folder: &str) -> Result<BTreeMap<String, Leaf>, String> {
         let (mut files, mut open, mut seen) = (BTreeMap::new(), vec![(String::new(), folder.to_owned(), 0)], 0);
         while let Some((name, real, links)) = open.pop() {
             for (path, node) in below(&self.nodes, &real) {
                 seen += 1;
-                if seen > MOST_ENTRIES {
+                if seen > MAX_ENTRIES {
                     return Err(format!(
-                        "{} has more than {MOST_ENTRIES} files, once its links are followed",
+                        "{} has more than {MAX_ENTRIES} files, once its links are followed",
                         self.show(folder)
                     ));
                 }
@@ -129,43 +135,43 @@ impl Tree {
                 };
                 let is_folder = target.as_ref().is_some_and(|target| below(&self.nodes, target).next().is_some());
                 let why = match (target.as_ref().and_then(|target| self.nodes.get(target)), target.as_ref()) {
-                    (_, Some(target)) if !is_within(target, folder) => LEAVES,
+                    (_, Some(target)) if !is_within(target, folder) => LINK_LEAVES_PACKAGE,
                     (Some(Node::Leaf(leaf)), _) => {
                         files.insert(name, leaf.clone());
                         continue;
                     }
-                    (_, Some(target)) if is_folder && links < MOST_LINKS && !is_within(&join(&real, path), target) => {
+                    (_, Some(target)) if is_folder && links < MAX_LINKS && !is_within(&join(&real, path), target) => {
                         open.push((name, target.clone(), links + 1));
                         continue;
                     }
                     (_, Some(_)) if !is_folder => "No such file: it is a link to nothing",
                     _ => "it is a link that leads in a circle",
                 };
-                files.insert(name, Leaf::Unfit { why: why.to_owned(), is_folder });
+                files.insert(name, Leaf::Unusable { why: why.to_owned(), is_folder });
             }
         }
         Ok(files)
     }
 
-    /// The paths below a folder, with no link followed.
+    /// Returns the paths below a folder, without following links.
     pub fn names<'a>(&'a self, folder: &str) -> impl Iterator<Item = &'a str> {
         below(&self.nodes, folder).map(|(path, _)| path)
     }
 
-    /// Whether there is such a file, link or folder.
+    /// Returns whether there is a file, a link or a folder at this path.
     pub fn has(&self, path: &str) -> bool {
         self.nodes.contains_key(path) || self.names(path).next().is_some()
     }
 
-    /// `None` for a link that stays in the tree.
+    /// Returns the file at this path. For a folder, or a link that stays inside the tree, it returns `None`.
     pub fn leaf(&self, path: &str) -> Option<&Leaf> {
         if let Node::Leaf(leaf) = self.nodes.get(path)? { Some(leaf) } else { None }
     }
 
-    /// `None` if there are too many links on the way.
+    /// Follows the links in a path. Returns `None` if there are too many.
     pub fn resolve(&self, path: &str) -> Option<String> {
         let mut path = path.to_owned();
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
             let link =
                 |end| if let Node::Link(target) = self.nodes.get(&path[..end])? { Some((end, target)) } else { None };
@@ -179,7 +185,7 @@ impl Tree {
 }
 
 impl Leaf {
-    /// Reads no more than the file says that it holds.
+    /// Passes the file's content to `with`. Fails if an entry of a zip expands past the size that the zip states.
     pub fn read<T>(&self, with: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> io::Result<T> {
         self.size()?;
         match self {
@@ -194,7 +200,7 @@ impl Leaf {
                     Ok(result)
                 }
             }
-            Self::Unfit { why, .. } => Err(io::Error::other(why.clone())),
+            Self::Unusable { why, .. } => Err(io::Error::other(why.clone())),
         }
     }
 
@@ -205,18 +211,18 @@ impl Leaf {
                 _ => Err(io::Error::other("it is not a regular file")),
             },
             Self::Zipped { size, .. } => Ok(Size(*size)),
-            Self::Unfit { why, .. } => Err(io::Error::other(why.clone())),
+            Self::Unusable { why, .. } => Err(io::Error::other(why.clone())),
         }
     }
 
-    /// Empty if it cannot be read.
+    /// Returns the first `length` bytes, or no bytes if the file cannot be read.
     pub fn start(&self, length: u64) -> Vec<u8> {
         let mut start = Vec::new();
         self.read(|from| from.take(length).read_to_end(&mut start)).ok();
         start
     }
 
-    /// A file that can be sought in.
+    /// Returns a seekable file. An entry of a zip is first copied to a temporary file.
     pub fn to_file(&self) -> io::Result<File> {
         if let Self::OnDisk(path) = self {
             return File::open(path);
@@ -226,14 +232,14 @@ impl Leaf {
     }
 }
 
-impl Read for Metered {
+impl Read for LimitedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.1.get();
         (&mut self.0).take(left).read(buffer).inspect(|&count| self.1.set(left - count as u64))
     }
 }
 
-impl Seek for Metered {
+impl Seek for LimitedFile {
     fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
         self.0.seek(to)
     }
@@ -243,9 +249,9 @@ impl Seek for Metered {
     }
 }
 
-const LEAVES: &str = "it is a link that leaves the package";
+const LINK_LEAVES_PACKAGE: &str = "it is a link that leaves the package";
 
-/// What tools and desktops leave in a folder.
+/// Returns whether this is a file that tools and desktops leave behind, such as `Thumbs.db`.
 pub fn is_stray(name: &str) -> bool {
     let by_name = ["__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"].contains(&name);
     by_name || name.ends_with('~') || (name.starts_with('.') && name != ".timelimit")
@@ -255,7 +261,7 @@ pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }
 
-/// Those below a folder, by their paths there.
+/// Returns the entries below a folder, with their paths relative to that folder.
 pub fn below<'a, T>(all: &'a BTreeMap<String, T>, folder: &str) -> impl Iterator<Item = (&'a str, &'a T)> + use<'a, T> {
     let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
     all.range(start.clone()..).map_while(move |(path, value)| Some((path.strip_prefix(&start)?, value)))
@@ -265,22 +271,22 @@ fn within<'a>(path: &'a Path, root: &Path) -> &'a Path {
     path.strip_prefix(root).unwrap_or(path)
 }
 
-fn unfit(why: &(impl ToString + ?Sized), is_folder: bool) -> Node {
-    Node::Leaf(Leaf::Unfit { why: why.to_string(), is_folder })
+fn unusable(why: &(impl ToString + ?Sized), is_folder: bool) -> Node {
+    Node::Leaf(Leaf::Unusable { why: why.to_string(), is_folder })
 }
 
 fn link_on_disk(link: &Path, root: &Path) -> Node {
     match link.canonicalize() {
         Ok(target) if target.starts_with(root) => {
-            Node::Link(decode(within(&target, root).as_os_str().as_encoded_bytes()))
+            Node::Link(decode(within(&target, root).as_os_str().as_encoded_bytes()).into_owned())
         }
-        Ok(target) => unfit(LEAVES, target.is_dir()),
-        Err(error) => unfit(&error, link.extension().is_none()),
+        Ok(target) => unusable(LINK_LEAVES_PACKAGE, target.is_dir()),
+        Err(error) => unusable(&error, link.extension().is_none()),
     }
 }
 
-/// Windows finds a settings file in any letter case.
-fn respelt(mut path: String) -> String {
+/// Converts the name of a settings file to lower case, because on Windows it would be found in any letter case.
+fn with_usual_case(mut path: String) -> String {
     const SETTINGS: &str = "problem.yaml problem.xml problem.json config.yaml config.yml testdata.yaml test_group.yaml";
     let start = path.rfind('/').map_or(0, |slash| slash + 1);
     if SETTINGS.split(' ').any(|name| name.eq_ignore_ascii_case(&path[start..])) {
@@ -289,16 +295,8 @@ fn respelt(mut path: String) -> String {
     path
 }
 
-/// Chinese editions of Windows write names in GBK, and do not say so.
-fn decode(name: &[u8]) -> String {
-    match str::from_utf8(name) {
-        Ok(name) => name.to_owned(),
-        Err(_) => encoding_rs::GB18030.decode_without_bom_handling(name).0.into_owned(),
-    }
-}
-
-/// `None` if it leads out of the tree.
-fn normal(folder: &str, path: &str) -> Option<String> {
+/// Joins `path` to `folder`, and resolves `.` and `..`. Returns `None` if the path leads out of the tree.
+fn normalize(folder: &str, path: &str) -> Option<String> {
     let path = path.replace('\\', "/");
     let mut parts: Vec<_> = folder.split('/').filter(|part| !part.is_empty()).collect();
     for part in path.split('/') {
@@ -312,48 +310,48 @@ fn normal(folder: &str, path: &str) -> Option<String> {
     (!path.starts_with('/') && !has_drive).then(|| parts.join("/"))
 }
 
-fn unpack(file: File, room: &Cell<u64>) -> io::Result<BTreeMap<String, Node>> {
+fn list_entries(file: File, expansion_left: &Cell<u64>) -> io::Result<BTreeMap<String, Node>> {
     let refuse = |why: String| Err(io::Error::other(why));
-    let allowance = Rc::new(Cell::new(MOST_LISTING.0));
-    let zip = match ZipArchive::new(Metered(BufReader::new(file), allowance.clone())) {
+    let allowance = Rc::new(Cell::new(MAX_LISTING.0));
+    let zip = match ZipArchive::new(LimitedFile(BufReader::new(file), allowance.clone())) {
         Err(_) if allowance.get() == 0 => {
-            return refuse(format!("it is damaged, or lists more than {MOST_ENTRIES} entries"));
+            return refuse(format!("it is damaged, or lists more than {MAX_ENTRIES} entries"));
         }
         zip => Rc::new(RefCell::new(zip?)),
     };
     allowance.set(u64::MAX);
     let (count, mut nodes) = (zip.borrow().len(), BTreeMap::new());
-    if count > MOST_ENTRIES {
-        return refuse(format!("it has more than {MOST_ENTRIES} entries"));
+    if count > MAX_ENTRIES {
+        return refuse(format!("it has more than {MAX_ENTRIES} entries"));
     }
     for index in 0..count {
         let (name, size, is_link, is_encrypted) = {
             let archive = zip.borrow();
             let entry = archive.by_index_data(index)?;
-            (decode(entry.name_raw()), entry.size(), entry.is_symlink(), entry.encrypted())
+            (decode(entry.name_raw()).into_owned(), entry.size(), entry.is_symlink(), entry.encrypted())
         };
-        let Some(path) = normal("", &name).filter(|_| name.len() <= LONGEST_PATH) else {
+        let Some(path) = normalize("", &name).filter(|_| name.len() <= MAX_PATH_BYTES) else {
             return refuse(format!("its entry {name:.200} leaves the package"));
         };
         if name.ends_with(['/', '\\']) || path.is_empty() || path.split('/').any(is_stray) {
             continue;
         }
-        match room.get().checked_sub(size) {
+        match expansion_left.get().checked_sub(size) {
             _ if is_encrypted => return refuse(format!("its entry {name} is encrypted")),
-            _ if Size(size) > MOST_BLOB => return refuse(format!("its entry {name} expands past {MOST_BLOB}")),
-            Some(left) => room.set(left),
-            None => return refuse(format!("with its entry {name} it expands past {MOST_EXPANDED}")),
+            _ if Size(size) > MAX_BLOB => return refuse(format!("its entry {name} expands past {MAX_BLOB}")),
+            Some(left) => expansion_left.set(left),
+            None => return refuse(format!("with its entry {name} it expands past {MAX_EXPANDED}")),
         }
         let leaf = Leaf::Zipped { zip: zip.clone(), index, size };
         let node = match is_link {
             false => Node::Leaf(leaf),
-            true => normal(
+            true => normalize(
                 path.rsplit_once('/').map_or("", |(folder, _)| folder),
-                &decode(&leaf.start(LONGEST_PATH as u64)),
+                &decode(&leaf.start(MAX_PATH_BYTES as u64)),
             )
-            .map_or_else(|| unfit(LEAVES, Path::new(&path).extension().is_none()), Node::Link),
+            .map_or_else(|| unusable(LINK_LEAVES_PACKAGE, Path::new(&path).extension().is_none()), Node::Link),
         };
-        if nodes.insert(respelt(path), node).is_some() {
+        if nodes.insert(with_usual_case(path), node).is_some() {
             return refuse(format!("it has two entries named {name}"));
         }
     }
@@ -374,7 +372,7 @@ mod tests {
 
         #[test]
         fn a_name_in_a_zip_becomes_a_plain_path_or_is_refused(name in r"((a|\.|\.\.|C:|)[/\\]){0,4}a") {
-            let path = normal("", &name);
+            let path = normalize("", &name);
             prop_assert!(path.as_deref().is_none_or(|path| crate::model::is_plain_path(path) && !path.contains('\\')));
             prop_assert!(path.is_some() || name.contains("..") || !name.starts_with(['a', '.']));
         }

@@ -7,22 +7,24 @@ use utoipa::ToSchema;
 
 use super::{
     CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, Oracle, OracleDigest, Program, RunLimits,
-    Step, fingerprint, is_default, words,
+    Step, fingerprint, harness_digest, is_default, words,
 };
 
-/// Raised by any change to `sandbox` or `exec` that can change a verdict.
-const SANDBOX_REVISION: u32 = 3;
+// The test in `revisions` fails when one of these may have to be raised.
+
+/// Raised by any change to how programs are built, confined or measured that can change a verdict.
+pub(super) const SANDBOX_REVISION: u32 = 4;
 /// Raised by any change to `rules::attribute` that can change a verdict.
-const ATTRIBUTION_REVISION: u32 = 2;
-/// Raised by any change to the harness of function tasks, or to `rules::function`, that can change a verdict.
-pub(super) const HARNESS_REVISION: u32 = 1;
+pub(super) const ATTRIBUTION_REVISION: u32 = 3;
+/// Raised by any change to the daemon's side of function tasks that can change a verdict.
+pub const HARNESS_REVISION: u32 = 2;
 
 words! {
-    /// Who holds a program to its memory and process limits.
+    /// What enforces a program's memory and process limits.
     Enforcement {
-        /// The kernel, through `memory.max` and `pids.max`.
+        /// The kernel enforces them, through `memory.max` and `pids.max`.
         Cgroup = "cgroup",
-        /// The supervisor, by sampling.
+        /// The supervisor enforces them, by measuring the program at short intervals.
         Watchdog = "watchdog",
     }
 }
@@ -31,7 +33,7 @@ words! {
     /// What separates a program from the host.
     Isolation {
         Namespaces = "namespaces",
-        /// Limits only, for trusted code.
+        /// Nothing separates the program, and only the limits apply. This is for trusted code.
         None = "none",
     }
 }
@@ -47,7 +49,7 @@ pub struct UidRange {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Binding {
     pub candidate: CandidateDigest,
-    /// Null for a lone execution, which has no oracle.
+    /// This is null for a single execution without cases, which has no oracle.
     pub oracle: Option<OracleDigest>,
     pub environment: EnvironmentDigest,
 }
@@ -60,7 +62,7 @@ impl Binding {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceFile {
-    /// Only where the language cares, or where other files may refer to it.
+    /// The name is kept only if it matters to the language, or if other files may refer to it.
     pub name: Option<String>,
     pub content: Digest,
 }
@@ -71,12 +73,12 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// The blob of its first file, which is its entry.
+    /// Returns the digest of the first file, which is the candidate's entry point.
     pub fn source(&self) -> Digest {
         self.files[0].content
     }
 
-    /// Its sources again. `name` is the one that it was sent under.
+    /// Converts the candidate back to a `Program`. `name` is the file name that it was submitted under.
     pub fn program(&self, name: &str, language: &str) -> Program {
         let named = |file: &SourceFile| (file.name.as_deref().unwrap_or(name).to_owned(), file.content);
         let entry = Some(named(&self.files[0]).0);
@@ -96,10 +98,10 @@ impl Candidate {
     }
 }
 
-/// Which toolchain judged.
+/// Identifies the toolchain that a run was judged with.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ToolchainIdentity {
-    /// For people. The digest alone counts.
+    /// The version is only for display. Only `digest` identifies the toolchain.
     pub version: String,
     pub digest: Digest,
 }
@@ -111,29 +113,41 @@ pub struct Environment {
     pub isolation: Isolation,
     pub sandbox_revision: u32,
     pub attribution_revision: u32,
-    /// In a function task.
+    /// This is set only in a function task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub harness_revision: Option<u32>,
+    /// In a function task: the digest of the harness's files, or of the driver if the problem has a signature.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harness: Option<Digest>,
+    /// The digest of the system call policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub system_calls: Option<Digest>,
     pub limits: Limits,
     pub compile_limits: Limits,
     pub language: Language,
     pub toolchain: ToolchainIdentity,
-    /// Of the cases that have other limits, by position.
+    /// The limits of the cases that do not use `limits`, by the case's position.
     #[serde(default, skip_serializing_if = "is_default")]
     pub case_limits: BTreeMap<usize, Limits>,
-    /// Those of the oracle's checkers, interactor and grader, and then that of a function task's tests.
+    /// The environments of the oracle's checkers, interactor and grader, and then that of a function task's tests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub helpers: Vec<Environment>,
 }
 
+/// The parts of an environment that are the same for every language and every run on one daemon.
+#[derive(Clone, Copy)]
+pub struct HostProfile {
+    pub enforcement: Enforcement,
+    pub isolation: Isolation,
+    /// The digest of the system call policy.
+    pub system_calls: Digest,
+    pub compile_limits: Limits,
+}
+
 impl Environment {
-    /// The environment that this build of the judge gives.
-    pub fn new(
-        (enforcement, isolation): (Enforcement, Isolation),
-        (limits, compile_limits): (Limits, Limits),
-        language: Language,
-        toolchain: ToolchainIdentity,
-    ) -> Self {
+    /// Creates an environment with this build's architecture and revisions.
+    pub fn new(host: &HostProfile, limits: Limits, language: Language, toolchain: ToolchainIdentity) -> Self {
+        let HostProfile { enforcement, isolation, system_calls, compile_limits } = *host;
         Self {
             architecture: std::env::consts::ARCH.to_owned(),
             enforcement,
@@ -141,6 +155,8 @@ impl Environment {
             sandbox_revision: SANDBOX_REVISION,
             attribution_revision: ATTRIBUTION_REVISION,
             harness_revision: None,
+            harness: None,
+            system_calls: Some(system_calls),
             limits,
             compile_limits,
             language,
@@ -150,10 +166,14 @@ impl Environment {
         }
     }
 
-    /// As it is for a function task. `None` if its language takes none.
+    /// Converts the environment for a function task. Returns `None` if the language does not support function tasks.
     pub fn harnessed(mut self) -> Option<Self> {
         self.language.run = self.language.harness_step()?;
-        Some(Self { harness_revision: Some(HARNESS_REVISION), ..self })
+        Some(self.with_harness(harness_digest()))
+    }
+
+    pub fn with_harness(self, harness: Digest) -> Self {
+        Self { harness_revision: Some(HARNESS_REVISION), harness: Some(harness), ..self }
     }
 
     pub fn run_limits(&self) -> RunLimits {
@@ -169,8 +189,12 @@ impl Environment {
             .field("sandbox_revision", self.sandbox_revision)
             .field("attribution_revision", self.attribution_revision)
             .each("harness_revision", self.harness_revision)
+            .each("harness", self.harness)
+            .each("system_calls", self.system_calls)
             .field("toolchain", self.toolchain.digest)
-            .field("source", &self.language.source);
+            .field("source", &self.language.source)
+            .each("conventions", self.language.conventions)
+            .each("counts_as", &self.language.counts_as);
         if let Some(compile) = &self.language.compile {
             encode_step(encoding.field("step", "compile"), compile, &self.compile_limits);
         }
@@ -181,7 +205,7 @@ impl Environment {
                 .field("heap_reserve", heap.reserve.0)
                 .each("heap_full", &heap.full);
         }
-        encoding.each("uncaught", &self.language.uncaught);
+        encoding.each("uncaught", &self.language.uncaught).each("thread_crash", &self.language.thread_crash);
         for (position, limits) in &self.case_limits {
             encode_limits(encoding.field("case", position), limits);
         }
@@ -278,6 +302,8 @@ mod tests {
             sandbox_revision: 1,
             attribution_revision: 1,
             harness_revision: None,
+            harness: None,
+            system_calls: None,
             limits,
             compile_limits: Limits { pids: 512, ..limits },
             language: language.unwrap(),

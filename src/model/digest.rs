@@ -83,9 +83,20 @@ impl Hasher {
     }
 }
 
-/// The canonical encoding: a kind, then key and value pairs, every string behind its length.
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The canonical encoding: a kind, and then pairs of a key and a value. Each string is prefixed with its length.
 ///
-/// A field that a later release adds must be left out at its default, so that old digests hold.
+/// A field that a later release adds must be left out when it has its default value, so that old digests stay the same.
 pub struct Encoding(Hasher);
 
 impl Encoding {
@@ -127,7 +138,8 @@ impl Encoding {
     }
 }
 
-/// What an object's JSON holds, by JSON Pointer. Nulls are left out, and an empty list or object is a leaf.
+/// Returns the leaf values of an object's JSON, by JSON Pointer. Nulls are left out, and an empty list or object is a
+/// leaf.
 pub fn leaves(object: &impl Serialize) -> BTreeMap<String, Value> {
     let mut leaves = BTreeMap::new();
     let mut open = vec![(String::new(), serde_json::to_value(object).expect("the model has only string keys"))];

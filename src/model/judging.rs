@@ -6,37 +6,38 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Case, Comparison, Digest, Function, Size, StatedLimits, check_file_name, is_default, is_plain_path, words,
+    Case, Comparison, Digest, Function, Language, Signature, Size, StatedLimits, check_file_name, is_default,
+    is_plain_path, words,
 };
 
-/// The key in `builds` that stands for every language without one of its own.
+/// The key in `builds` that applies to every language that has no key of its own.
 pub const ANY_LANGUAGE: &str = "*";
 /// The most files in one program, or beside one case.
-pub const MOST_FILES: usize = 1_000;
-const MOST_PASSES: u32 = 1_000;
-const MOST_GROUPS: usize = 1_000;
-const MOST_CHECKERS: usize = 16;
+pub const MAX_FILES: usize = 1_000;
+const MAX_PASSES: u32 = 1_000;
+const MAX_GROUPS: usize = 1_000;
+const MAX_CHECKERS: usize = 16;
 
-/// Contents by relative path.
+/// The digests of files, by relative path.
 pub type Files = BTreeMap<String, Digest>;
 
 /// The sources of one program.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Program {
     pub files: Files,
-    /// By the files' extensions, if `None`.
+    /// If this is `None`, the language is chosen by the files' extensions.
     pub language: Option<String>,
     /// The file to start from, where there are several.
     pub entry: Option<String>,
 }
 
 words! {
-    /// How a helper is called, and how it gives its ruling.
+    /// How a helper is called, and how it reports its ruling.
     Convention {
         Kattis = "kattis",
         Testlib = "testlib",
         Hustoj = "hustoj",
-        /// As HUSTOJ's `upj`: the exit status is a percentage.
+        /// The convention of HUSTOJ's `upj`: the exit status is a percentage.
         HustojPercent = "hustoj_percent",
         Qingdao = "qingdao",
     }
@@ -46,27 +47,28 @@ words! {
     /// What a score from a helper means.
     #[derive(Default)]
     Scores {
-        /// A share of the case's points: 0 to 1, or else a percentage. Less than all is WA.
+        /// A share of the case's points, from 0 to 1 or as a percentage. Less than the full share is WA.
         #[default]
         Share = "share",
-        /// Points out of the case's own. Fewer than all is WA.
+        /// Points out of the case's own points. Less than the full points is WA.
         OutOf = "out_of",
-        /// The points themselves, for an accepted case.
+        /// The points that an accepted case gets.
         Points = "points",
-        /// The same, and every accepted case must get some.
+        /// Like `points`, but the helper must give a score for every accepted case.
         PointsRequired = "points_required",
-        /// The same, for a rejected case too.
+        /// Like `points`, but a rejected case can get points too.
         PointsAlways = "points_always",
-        /// Points up to the case's own. A case with none must get some.
+        /// Points up to the case's own points. If an accepted case has no points of its own, the helper must give a
+        /// score.
         Bounded = "bounded",
     }
 }
 
-/// A program of the problem's own: a checker, an interactor or a grader.
+/// A program that belongs to the problem: a checker, an interactor or a grader.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Helper {
-    /// Its sources and all that they include: digests by relative path.
+    /// The helper's sources and every file that they include, as digests by relative path.
     #[schema(value_type = BTreeMap<String, Digest>)]
     pub files: Files,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -76,7 +78,7 @@ pub struct Helper {
     pub convention: Convention,
     #[serde(default, skip_serializing_if = "is_default")]
     pub scores: Scores,
-    /// They follow the convention's own.
+    /// Extra arguments, which are passed after those of the convention.
     #[serde(default, skip_serializing_if = "is_default")]
     pub arguments: Vec<String>,
     /// These override the daemon's `checker_limits`.
@@ -88,27 +90,27 @@ pub struct Helper {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Build {
-    /// Each replaces a file of the candidate's with the same path.
+    /// Files to add. Each replaces the candidate's file with the same path, if there is one.
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = BTreeMap<String, Digest>)]
     pub files: Files,
-    /// The files are there to be included, and none is compiled by itself.
+    /// Whether the files are only for inclusion, so that none is compiled by itself.
     #[serde(skip_serializing_if = "is_default")]
     pub headers_only: bool,
-    /// One of the files, which starts the program in place of the candidate's own entry.
+    /// One of `files`, which becomes the entry point instead of the candidate's own.
     #[serde(skip_serializing_if = "is_default")]
     pub entry: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub prepend: String,
     #[serde(skip_serializing_if = "is_default")]
     pub append: String,
-    /// Macros, for languages that have them.
+    /// Macros to define, in languages that have macros.
     #[serde(skip_serializing_if = "is_default")]
     pub defines: Vec<String>,
 }
 
 words! {
-    /// How a group's score follows from its members'.
+    /// How a group's score is computed from the scores of its members.
     #[derive(Default)]
     Aggregate {
         #[default]
@@ -116,65 +118,67 @@ words! {
         Average = "average",
         Min = "min",
         Max = "max",
-        /// The group's points if every member is accepted, and otherwise none.
+        /// The group gets its points if every member is accepted, and otherwise zero.
         AllOrNothing = "all_or_nothing",
     }
 }
 
 words! {
-    /// How a group's verdict follows from its members'.
+    /// How a group's verdict is chosen from the verdicts of its members.
     #[derive(Default)]
     Precedence {
         #[default]
         FirstError = "first_error",
-        /// RE, then MLE, TLE, OLE and WA.
+        /// Prefers RE, then MLE, TLE, OLE and WA.
         WorstError = "worst_error",
-        /// RE, then OLE, MLE, TLE and WA.
+        /// Prefers RE, then OLE, MLE, TLE and WA.
         HighestError = "highest_error",
         AlwaysAccept = "always_accept",
     }
 }
 
-/// Its members are its cases and the groups below it, in the order of their first cases.
+/// A set of cases that is scored together. Its members are its cases and its subgroups, in the order of their first
+/// cases.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Group {
-    /// `a/b` is below `a`, if there is such a group. The empty name is the whole problem's.
+    /// `a/b` is a subgroup of `a`, if that group exists. The empty name means the whole problem.
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub score: Aggregate,
-    /// Its full score.
+    /// The group's full score.
     #[serde(skip_serializing_if = "is_default")]
     pub points: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub verdict: Precedence,
-    /// One accepted member makes it accepted.
+    /// Whether the group is accepted if any one member is accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub accept_if_any: bool,
-    /// Members after the first that fails do not count.
+    /// Whether to leave out the members that come after the first failure.
     #[serde(skip_serializing_if = "is_default")]
     pub stop_at_failure: bool,
-    /// It is judged, but counts toward no other group.
+    /// An ignored group is judged, but does not count toward any other group.
     #[serde(skip_serializing_if = "is_default")]
     pub ignored: bool,
-    /// It scores nothing unless every case of these groups is accepted.
+    /// The group scores zero unless every case of these groups is accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub requires: Vec<String>,
-    /// If given, the problem's grader decides its verdict and score, with these arguments.
+    /// If this is set, the problem's grader is called with these arguments, and decides the group's verdict and score.
     #[serde(skip_serializing_if = "is_default")]
     pub grader_arguments: Option<Vec<String>>,
 }
 
-/// With nothing in it, each output is compared with its answer, and the first failure decides.
+/// How cases are run, checked and scored. By default, each output is compared with its answer, and the first failure
+/// decides the verdict.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Judging {
-    /// They take the comparison's place, and each must accept.
+    /// Checkers replace the comparison. Every checker must accept the output.
     #[serde(skip_serializing_if = "is_default")]
     pub checkers: Vec<Helper>,
     #[serde(skip_serializing_if = "is_default")]
     pub interactor: Option<Helper>,
-    /// Each case calls the candidate's functions, in place of giving it an input.
+    /// If this is set, each case calls the candidate's functions instead of giving it an input.
     #[serde(skip_serializing_if = "is_default")]
     pub function: Option<Function>,
     /// How many times a Kattis helper may have the candidate executed for one case.
@@ -184,55 +188,62 @@ pub struct Judging {
     pub groups: Vec<Group>,
     #[serde(skip_serializing_if = "is_default")]
     pub grader: Option<Helper>,
-    /// The candidate reads this file of its working directory, and not stdin.
+    /// The candidate reads this file in its working directory, instead of stdin.
     #[serde(skip_serializing_if = "is_default")]
     pub input_file: Option<String>,
-    /// The candidate writes this one, and not stdout.
+    /// The candidate writes this file in its working directory, instead of stdout.
     #[serde(skip_serializing_if = "is_default")]
     pub output_file: Option<String>,
-    /// By language. `*` stands for the others.
+    /// What is added to a candidate, by language. The key `*` applies to all other languages.
     #[serde(skip_serializing_if = "is_default")]
     pub builds: BTreeMap<String, Build>,
-    /// The only languages that it takes, if any are listed.
+    /// The languages that the problem allows. An empty list allows all of them.
     #[serde(skip_serializing_if = "is_default")]
     pub languages: Vec<String>,
     /// The most bytes that a candidate's files may have together.
     #[serde(skip_serializing_if = "is_default")]
     pub source_limit: Option<Size>,
+    /// Whether a right output is accepted even if the program then exits with another status than 0. A program that ends
+    /// with an uncaught error still fails.
+    #[serde(skip_serializing_if = "is_default")]
+    pub any_exit_status: bool,
+    /// Says that `builds` puts the tests into the candidate's own program, so that its reports are marked as weaker.
+    #[serde(skip_serializing_if = "is_default")]
+    pub weaker: bool,
 }
 
-/// What sets one case apart from the others.
+/// The settings of a single case.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct CaseSettings {
     #[serde(skip_serializing_if = "is_default")]
     pub group: String,
-    /// Its score if it is accepted.
+    /// The case's score if it is accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub points: Option<f64>,
-    /// Its score if not.
+    /// The case's score if it is not accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub reject_points: f64,
-    /// In place of the problem's.
+    /// Replaces the problem's comparison for this case.
     #[serde(skip_serializing_if = "is_default")]
     pub comparison: Option<Comparison>,
-    /// For each checker, and a Kattis interactor, after its own.
+    /// Arguments for each checker and for a Kattis interactor. They are passed after the helper's own arguments.
     #[serde(skip_serializing_if = "is_default")]
     pub checker_arguments: Vec<String>,
-    /// For the candidate.
+    /// Command-line arguments for the candidate.
     #[serde(skip_serializing_if = "is_default")]
     pub arguments: Vec<String>,
-    /// The candidate finds them in its working directory, read-only.
+    /// Read-only files that are put in the candidate's working directory.
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = BTreeMap<String, Digest>)]
     pub files: Files,
-    /// In place of the problem's. They count in the environment's digest, and not in the oracle's.
+    /// These override the problem's limits. They are part of the environment's digest, and not of the oracle's.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: StatedLimits,
 }
 
 impl Scores {
-    /// Whether they are parts of the case's own points.
+    /// Whether a helper's score is a part of the case's own points.
     pub fn is_of_the_case(self) -> bool {
         matches!(self, Self::Share | Self::OutOf)
     }
@@ -250,7 +261,7 @@ impl Helper {
 }
 
 impl Judging {
-    /// Each with the word for it, in the order of an environment's `helpers`.
+    /// Returns each helper with the name of its role, in the order of an environment's `helpers`.
     pub fn helpers(&self) -> impl Iterator<Item = (&'static str, &Helper)> {
         let checkers = self.checkers.iter().map(|checker| ("checker", checker));
         checkers
@@ -258,17 +269,41 @@ impl Judging {
             .chain(self.grader.iter().map(|it| ("grader", it)))
     }
 
-    /// Whether the comparison decides, and no helper.
+    /// Whether the built-in comparison decides, and not a helper or a function task's tests.
     pub fn compares(&self) -> bool {
         self.checkers.is_empty() && self.interactor.is_none() && self.function.is_none()
     }
 
-    pub fn is_weaker(&self) -> bool {
-        self.function.as_ref().is_some_and(|function| function.weaker)
+    /// Whether each case is one call of a function, whose result is compared with the answer.
+    pub fn compares_results(&self) -> bool {
+        self.checkers.is_empty() && self.function.as_ref().is_some_and(Function::compares_results)
     }
 
-    pub fn build(&self, language: &str) -> Option<&Build> {
-        self.builds.get(language).or_else(|| self.builds.get(ANY_LANGUAGE))
+    pub fn is_script(&self) -> bool {
+        self.function.as_ref().is_some_and(Function::is_script)
+    }
+
+    /// Returns the signature, if there is one. It is valid once `check` has passed.
+    pub fn signature(&self) -> Option<Signature> {
+        self.function.as_ref()?.signature().ok()?
+    }
+
+    /// Returns the function task, if the Python harness judges it.
+    pub fn harnessed(&self) -> Option<&Function> {
+        self.function.as_ref().filter(|function| !function.has_signature())
+    }
+
+    pub fn is_weaker(&self) -> bool {
+        self.weaker || self.function.as_ref().is_some_and(|function| function.weaker)
+    }
+
+    pub fn build(&self, id: &str, language: &Language) -> Option<&Build> {
+        language.names_in_problems(id).chain([ANY_LANGUAGE]).find_map(|name| self.builds.get(name))
+    }
+
+    pub fn allows(&self, id: &str, language: &Language) -> bool {
+        self.languages.is_empty()
+            || language.names_in_problems(id).any(|name| self.languages.iter().any(|it| it == name))
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
@@ -276,9 +311,12 @@ impl Judging {
         sets.flat_map(|files| files.values().copied())
     }
 
-    /// Whether the judge can follow it on these cases.
+    /// Checks that these settings are valid for these cases.
     pub fn check(&self, cases: &[Case]) -> Result<(), String> {
         self.check_helpers()?;
+        if self.any_exit_status && !self.compares() {
+            return Err("any_exit_status is for a problem with no checker, interactor or function".into());
+        }
         self.check_function(cases).map_err(|error| format!("the function task: {error}"))?;
         for (language, build) in &self.builds {
             check_files(&build.files, build.entry.as_ref())
@@ -303,7 +341,7 @@ impl Judging {
                 }
                 check_arguments(&settings.arguments).and_then(|()| check_arguments(&settings.checker_arguments))?;
                 settings.points.into_iter().chain([settings.reject_points]).try_for_each(check_points)?;
-                settings.comparison.iter().try_for_each(Comparison::check)?;
+                settings.comparison.iter().try_for_each(|comparison| comparison.check(self))?;
                 settings.limits.resolve()?;
                 match groups.contains(settings.group.as_str()) {
                     true => Ok(()),
@@ -332,14 +370,14 @@ impl Judging {
         let has_interactor = |convention| self.interactor.as_ref().is_some_and(|it| it.convention == convention);
         let is_kattis = |helper: &Helper| helper.convention == Convention::Kattis;
         let fault = match self.passes {
-            _ if self.checkers.len() > MOST_CHECKERS => &format!("there are more than {MOST_CHECKERS} checkers"),
+            _ if self.checkers.len() > MAX_CHECKERS => &format!("there are more than {MAX_CHECKERS} checkers"),
             _ if has_interactor(Convention::Kattis) && !self.checkers.is_empty() => {
                 "a Kattis interactor leaves no output for a checker"
             }
             _ if self.interactor.is_some() && (self.input_file.is_some() || self.output_file.is_some()) => {
                 "an interactive problem cannot name an input or output file"
             }
-            Some(passes) if !(1..=MOST_PASSES).contains(&passes) => &format!("passes must be 1 to {MOST_PASSES}"),
+            Some(passes) if !(1..=MAX_PASSES).contains(&passes) => &format!("passes must be 1 to {MAX_PASSES}"),
             Some(2..) if !has_interactor(Convention::Kattis) && !self.checkers.iter().any(is_kattis) => {
                 "more than one pass needs a checker or interactor in the Kattis convention"
             }
@@ -350,8 +388,18 @@ impl Judging {
 
     fn check_function(&self, cases: &[Case]) -> Result<(), String> {
         let Some(function) = &self.function else { return Ok(()) };
-        if !self.checkers.is_empty() || self.interactor.is_some() {
-            return Err("its tests decide, so it can have no checker or interactor".into());
+        if self.interactor.is_some() || self.passes.is_some_and(|passes| passes > 1) {
+            return Err("it can have no interactor, and only one pass".into());
+        }
+        if !self.checkers.is_empty() && !function.has_signature() {
+            return Err("its tests decide, so it can have no checker unless it has a signature".into());
+        }
+        if function.has_signature() && self.builds.values().any(|build| build.entry.is_some()) {
+            return Err("the judge's driver starts the program, so a build can have no entry".into());
+        }
+        let differs = |it: &CaseSettings| !it.files.is_empty() || it.comparison.is_some() || !is_default(&it.limits);
+        if function.shared_process && cases.iter().any(|case| differs(&case.settings)) {
+            return Err("cases that share a process can have no files, comparison or limits of their own".into());
         }
         let has_arguments = cases.iter().any(|case| !case.settings.arguments.is_empty());
         if self.input_file.is_some() || self.output_file.is_some() || has_arguments {
@@ -360,10 +408,10 @@ impl Judging {
         function.check()
     }
 
-    /// Gives their names.
+    /// Checks the groups, and returns their names.
     fn check_groups(&self, cases: &[Case]) -> Result<BTreeSet<&str>, String> {
-        if self.groups.len() > MOST_GROUPS {
-            return Err(format!("there are more than {MOST_GROUPS} groups"));
+        if self.groups.len() > MAX_GROUPS {
+            return Err(format!("there are more than {MAX_GROUPS} groups"));
         }
         let mut names = BTreeSet::new();
         if let Some(group) = self.groups.iter().find(|group| !names.insert(group.name.as_str())) {
@@ -397,7 +445,7 @@ impl Judging {
         }
     }
 
-    /// Whether the cases of this group have any say in the run's verdict and score.
+    /// Whether the cases of this group count toward the run's verdict and score.
     pub fn counts(&self, group: &str) -> bool {
         !self.groups.iter().any(|above| above.ignored && is_within(group, &above.name))
     }
@@ -408,16 +456,15 @@ pub fn is_within(path: &str, folder: &str) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// Whether they can all be saved in one folder, and named to a compiler.
+/// Checks that the files can all be saved in one folder, and that their names can be passed to a compiler.
 pub fn check_files(files: &Files, entry: Option<&String>) -> Result<(), String> {
-    if files.len() > MOST_FILES {
-        return Err(format!("it has more than {MOST_FILES} files"));
+    check_paths(files.keys())?;
+    let folders = files.keys().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
+    // A sandbox has room for a limited number of files and folders.
+    if folders.collect::<BTreeSet<_>>().len() > 4 * MAX_FILES {
+        return Err(format!("it has more than {} folders", 4 * MAX_FILES));
     }
     for path in files.keys() {
-        if !is_plain_path(path) || path.len() > 1024 || path.matches('/').count() > 16 {
-            return Err(format!("{path:?} is not a short, plain relative path"));
-        }
-        path.split('/').try_for_each(check_file_name)?;
         if let Some(folder) = path.match_indices('/').map(|(end, _)| &path[..end]).find(|it| files.contains_key(*it)) {
             return Err(format!("{folder:?} is both a file and a folder"));
         }
@@ -425,7 +472,20 @@ pub fn check_files(files: &Files, entry: Option<&String>) -> Result<(), String> 
     entry.filter(|entry| !files.contains_key(*entry)).map_or(Ok(()), |entry| Err(format!("it has no file {entry:?}")))
 }
 
-fn check_arguments(arguments: &[String]) -> Result<(), String> {
+pub(super) fn check_paths<'a>(paths: impl ExactSizeIterator<Item = &'a String>) -> Result<(), String> {
+    if paths.len() > MAX_FILES {
+        return Err(format!("it has more than {MAX_FILES} files"));
+    }
+    for path in paths {
+        if !is_plain_path(path) || path.len() > 1024 || path.matches('/').count() > 16 {
+            return Err(format!("{path:?} is not a short, plain relative path"));
+        }
+        path.split('/').try_for_each(check_file_name)?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_arguments(arguments: &[String]) -> Result<(), String> {
     let size: usize = arguments.iter().map(|argument| argument.len() + 1).sum();
     match size > 32 << 10 || arguments.iter().any(|argument| argument.contains('\0')) {
         true => Err("its arguments hold a NUL, or more than 32 KiB".into()),
@@ -433,7 +493,7 @@ fn check_arguments(arguments: &[String]) -> Result<(), String> {
     }
 }
 
-/// Within this range no sum overflows.
+/// Checks that a score is in a range in which no sum can overflow.
 pub fn check_points(points: f64) -> Result<(), String> {
     if points.abs() <= 1e100 { Ok(()) } else { Err(format!("{points} is no score")) }
 }

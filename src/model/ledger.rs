@@ -6,27 +6,31 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Binding, Digest, Limits, OracleDigest, Size, StatedLimits, Verdict, words};
+use super::Overrides;
+use super::{Binding, BudgetHolder, Digest, Limits, OracleDigest, Principal, Role, Size, StatedLimits, Verdict, words};
 
-/// Who did something, by the socket's peer credentials, and when.
+/// Who did something, and when.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Act {
-    pub uid: u32,
-    /// The uid's name at the time, if it had one.
+#[schema(as = Act)]
+pub struct AuditInfo {
+    #[serde(flatten)]
+    pub principal: Principal,
+    /// The principal's user name at that time, if it had one.
     pub user: Option<String>,
     /// RFC 3339, in UTC.
     pub at: String,
 }
 
-impl fmt::Display for Act {
+impl fmt::Display for AuditInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.who(), self.at)
     }
 }
 
-impl Act {
+impl AuditInfo {
     pub fn who(&self) -> String {
-        self.user.clone().unwrap_or_else(|| format!("uid {}", self.uid))
+        // A token's name could be mistaken for a user's, so a token is always shown as one.
+        self.user.clone().filter(|_| self.principal.uid().is_some()).unwrap_or_else(|| self.principal.to_string())
     }
 }
 
@@ -36,41 +40,35 @@ pub struct Review {
     pub review: String,
     pub problem: String,
     pub version: u32,
+    /// Whether the review is of a draft that still waits to be published.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draft: bool,
     pub binding: Binding,
     /// The name that was given to the candidate, or else `example`.
     pub name: Option<String>,
-    /// The path of the example solution that the source equals, or first came to equal.
+    /// The path of the example solution that equals the source. If there was none at the review, it is the first such
+    /// example that was added later.
     pub example: Option<String>,
     /// The name that the source was sent under.
     pub source: String,
-    /// The digest of the source's bytes, or for several files one over them all.
+    /// The digest of the source's bytes. For several files, it is one digest of them all.
     pub content: Digest,
     pub language: String,
-    /// Those that override the problem's.
+    /// The limits that override the problem's limits.
     pub limits: StatedLimits,
-    /// The problem's own at the time.
+    /// The problem's own limits at the time of the review.
     pub problem_limits: Limits,
     pub note: Option<String>,
-    pub reviewed: Act,
+    pub reviewed: AuditInfo,
     pub revoked: Option<Revocation>,
 }
 
 impl Review {
-    /// Its own limits that still hold, now that the problem's are these. Each overrode one value of
-    /// the problem's, and must not hide a later change to that.
-    pub fn overrides(&self, now: &Limits) -> StatedLimits {
-        let (own, then) = (self.limits, &self.problem_limits);
-        StatedLimits {
-            cpu: own.cpu.filter(|_| now.cpu == then.cpu),
-            wall: own.wall.filter(|_| now.wall == then.wall),
-            memory: own.memory.filter(|_| now.memory == then.memory),
-            output: own.output.filter(|_| now.output == then.output),
-            pids: own.pids.filter(|_| now.pids == then.pids),
-            open_files: own.open_files.filter(|_| now.open_files == then.open_files),
-        }
+    pub fn overrides(&self) -> Option<Overrides> {
+        Overrides::of(self.limits, self.problem_limits)
     }
 
-    /// A given name does not hide the example's, or an edit of the example would go unnoticed.
+    /// Returns the given name and the example's path. Both are needed, or an edit of the example would go unnoticed.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.name.iter().chain(self.example.iter().filter(|&example| Some(example) != self.name.as_ref()))
     }
@@ -79,19 +77,20 @@ impl Review {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Revocation {
     #[serde(flatten)]
-    pub act: Act,
+    pub act: AuditInfo,
     pub note: Option<String>,
 }
 
-/// A result: a run that was accepted under a review. Whether it still stands is never stored.
+/// A result: a run that was accepted under a review. Whether it is still valid is worked out on demand, and never
+/// stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
-    /// The caller's own id.
+    /// The id that the caller chose for the result.
     pub result: String,
     pub problem: String,
     /// The version that was reviewed.
     pub version: u32,
-    /// The candidate's.
+    /// The candidate's name.
     pub name: Option<String>,
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,7 +98,7 @@ pub struct Accepted {
     pub binding: Binding,
     pub review: String,
     pub run: String,
-    pub accepted: Act,
+    pub accepted: AuditInfo,
 }
 
 words! {
@@ -117,9 +116,9 @@ words! {
         BindingMismatch = "binding_mismatch",
         JudgeError = "judge_error",
         RunUnfinished = "run_unfinished",
-        /// By `fail_fast`.
+        /// The run skipped some cases because of `fail_fast`.
         RunCutShort = "run_cut_short",
-        /// The run is a lone execution.
+        /// The run is a single execution without cases, so it has no oracle.
         NoOracle = "no_oracle",
         UnknownRun = "unknown_run",
         UnknownReview = "unknown_review",
@@ -132,48 +131,50 @@ pub struct Budget {
     pub budget: String,
     pub problem: String,
     pub oracle: OracleDigest,
-    /// The problem's, with the daemon's defaults filled in, except for `pids`.
+    /// The problem's limits, with the daemon's defaults filled in, except for `pids`.
     pub limits: StatedLimits,
-    /// For each language.
+    /// The limit on threads and processes, for each language.
     pub pids: BTreeMap<String, u32>,
     /// A digest of the limits of single cases and languages, if the problem has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finer_limits: Option<Digest>,
     pub attempts: u32,
-    /// The only uid that may spend it.
-    pub holder: Option<u32>,
-    pub opened: Act,
-    /// How many of its runs ended in JE because the host was short of CPU or memory, or a checker failed.
+    /// The only caller who may spend this budget.
+    pub holder: Option<BudgetHolder>,
+    pub opened: AuditInfo,
+    /// How many of the budget's runs ended in JE because the host was short of CPU or memory, or a checker failed.
     pub crowded_out: u32,
-    /// Why it takes no more attempts, other than by being spent.
+    /// Why the budget was closed, if it was. Using up all attempts does not set this.
     pub closed: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub run: String,
-    /// JE if it was cancelled.
+    /// The run's verdict. A cancelled run has JE.
     pub verdict: Verdict,
-    /// AC, but with less than the full score.
+    /// Whether the verdict is AC, but with less than the full score.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
 }
 
 /// One line of the history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Entry {
-    /// From 1, with no gaps.
+#[schema(as = Entry)]
+pub struct HistoryEntry {
+    /// Entries are numbered from 1, with no gaps.
     pub number: u32,
     #[serde(flatten)]
-    pub act: Act,
+    pub act: AuditInfo,
     pub problem: Option<String>,
     #[serde(flatten)]
-    pub event: Happening,
+    pub event: HistoryEvent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Happening {
+#[schema(as = Happening)]
+pub enum HistoryEvent {
     VersionAdded {
         version: u32,
         oracle: OracleDigest,
@@ -182,6 +183,34 @@ pub enum Happening {
     VersionRestored {
         version: u32,
         oracle: OracleDigest,
+    },
+    /// A version became the problem's draft.
+    DraftAdded {
+        version: u32,
+        oracle: OracleDigest,
+    },
+    DraftDiscarded {
+        version: u32,
+    },
+    /// A draft became the current version, or a retired problem was opened again.
+    Published {
+        version: u32,
+        oracle: OracleDigest,
+    },
+    Retired {
+        version: u32,
+    },
+    RejudgeStarted {
+        job: String,
+        runs: u32,
+    },
+    RejudgeCancelled {
+        job: String,
+    },
+    /// Runs were erased. Only the keys of the labels are recorded, because a value may identify a person.
+    Erased {
+        keys: Vec<String>,
+        runs: usize,
     },
     Reviewed {
         review: String,
@@ -219,6 +248,13 @@ pub enum Happening {
         detail: String,
     },
     Collected(Garbage),
+    TokenAdded {
+        token: String,
+        roles: Vec<Role>,
+    },
+    TokenRevoked {
+        token: String,
+    },
     /// A coordinator took a worker's environment as the language's current one.
     Adopted {
         language: String,
@@ -235,14 +271,30 @@ pub struct Garbage {
     pub blob_bytes: Size,
 }
 
-/// What a check of the store went through, and what is wrong with it.
+/// What an erasure removes.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Erasure {
+    /// How many runs are erased.
+    pub erased: usize,
+    /// The runs that have the labels, but are kept because they are accepted results.
+    pub refused: Vec<KeptRun>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct KeptRun {
+    pub run: String,
+    pub result: String,
+}
+
+/// How many items a check of the store examined, and which faults it found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Soundness {
+#[schema(as = Soundness)]
+pub struct CheckReport {
     pub blobs: usize,
     pub versions: usize,
     pub runs: usize,
     pub reviews: usize,
     pub results: usize,
-    /// Empty if all is sound.
+    /// This is empty if the check found nothing wrong.
     pub faults: Vec<String>,
 }

@@ -19,19 +19,24 @@ pub struct Limits {
     pub memory: Size,
     #[serde(rename = "output_bytes")]
     pub output: Size,
-    /// Threads and processes together.
+    /// The limit on threads and processes together.
     pub pids: u32,
     pub open_files: u32,
 }
 
 impl Limits {
-    /// The kernel checks RLIMIT_CPU against the timer ticks that found a process running. Beside one other
-    /// busy task, they can be twice its exact time. This is the count at which the supervisor steps in.
+    /// The limits that apply when neither the config, the problem nor the request states any.
+    pub fn built_in() -> Self {
+        StatedLimits::default().resolve().expect("the built-in limits are valid")
+    }
+
+    /// Returns the tick count at which the supervisor kills a process. The kernel checks RLIMIT_CPU against the timer
+    /// ticks that found the process running. If one other task is busy, those can add up to twice the exact CPU time.
     pub fn most_ticks(&self) -> Time {
         Time::from_micros(self.cpu.micros().saturating_add(self.cpu.micros().max(1_000_000)))
     }
 
-    /// The hard RLIMIT_CPU in seconds. The soft one is a second less, and so a second above `most_ticks`.
+    /// The hard RLIMIT_CPU in seconds. The soft limit is one second less, and so at least a second above `most_ticks`.
     pub fn cpu_backstop_secs(&self) -> u64 {
         self.most_ticks().micros().div_ceil(1_000_000) + 2
     }
@@ -62,7 +67,8 @@ impl From<Limits> for StatedLimits {
     }
 }
 
-/// Limits as one source states them. What it leaves out comes from the next source.
+/// The limits that one source states, such as a request or a problem. A limit that is left out comes from the next
+/// source.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatedLimits {
@@ -84,7 +90,7 @@ pub struct StatedLimits {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Factors {
-    /// For the CPU limit, and a wall limit that is stated.
+    /// Multiplies the CPU limit, and also the wall limit if one is stated.
     pub time: f64,
     pub memory: f64,
 }
@@ -112,23 +118,23 @@ impl Factors {
 
 /// All that a problem says about limits.
 #[derive(Debug, Clone, Default)]
-pub struct Allowance {
+pub struct ProblemLimits {
     pub limits: StatedLimits,
-    /// Of the cases that have their own, by position.
+    /// The limits of the cases that have their own, by the case's position.
     pub cases: BTreeMap<usize, StatedLimits>,
-    /// By language.
+    /// The factors for each language.
     pub factors: BTreeMap<String, Factors>,
 }
 
-impl From<RunLimits> for Allowance {
+impl From<RunLimits> for ProblemLimits {
     fn from(RunLimits { common, cases }: RunLimits) -> Self {
         let cases = cases.into_iter().map(|(position, own)| (position, own.into())).collect();
         Self { limits: common.into(), cases, factors: BTreeMap::new() }
     }
 }
 
-impl Allowance {
-    /// Of the limits of single cases and languages, if there are any.
+impl ProblemLimits {
+    /// Returns a digest of the limits of single cases and languages, or `None` if there are none.
     pub fn finer_digest(&self) -> Option<Digest> {
         let mut encoding = Encoding::new("judged.allowance.1");
         encoding.tree("cases", &self.cases).tree("factors", &self.factors);
@@ -140,7 +146,7 @@ impl Allowance {
 #[derive(Debug, Clone, PartialEq)]
 pub struct RunLimits {
     pub common: Limits,
-    /// Of the cases that have others, by position.
+    /// The limits of the cases that do not use `common`, by the case's position.
     pub cases: BTreeMap<usize, Limits>,
 }
 
@@ -180,7 +186,7 @@ impl StatedLimits {
         }
     }
 
-    /// Each limit's key, and its value as a flag would take it.
+    /// Returns each limit's key, and its value in the form that a command-line flag takes.
     pub fn written(&self) -> [(&'static str, Option<String>); 6] {
         [
             ("cpu", self.cpu.map(|time| time.to_string())),

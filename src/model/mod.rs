@@ -1,40 +1,82 @@
-//! The nouns of judging: digests, limits, oracles, evidence, reports and the ledger's records. Data only.
+//! The data types of judging: digests, limits, oracles, evidence, reports and the ledger's records.
 
 mod binding;
 mod digest;
 mod evidence;
 mod fleet;
 mod function;
+mod harness;
+mod invocation;
+mod job;
 mod judging;
+mod labels;
 mod language;
 mod ledger;
 mod limits;
 mod oracle;
+mod principal;
 mod problem;
 mod queue;
 mod report;
+#[cfg(test)]
+mod revisions;
 mod role;
+mod search;
+mod signature;
+mod standing;
+mod token;
 mod units;
+mod validator;
 
 pub use binding::*;
 pub use digest::*;
 pub use evidence::*;
 pub use fleet::*;
 pub use function::*;
+pub use harness::*;
+pub use invocation::*;
+pub use job::*;
 pub use judging::*;
+pub use labels::*;
 pub use language::*;
 pub use ledger::*;
 pub use limits::*;
 pub use oracle::*;
+pub use principal::{BudgetHolder, PerPrincipal, Principal};
 pub use problem::*;
 pub use queue::*;
 pub use report::*;
 pub use role::*;
+pub use search::*;
+pub use signature::*;
+pub use standing::*;
+pub use token::*;
 pub use units::*;
+pub use validator::*;
 
-/// For fields that are left out at their defaults.
+/// Use this with `skip_serializing_if`, to leave out a field that has its default value.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Returns how many bytes the value takes as JSON, without keeping them.
+pub fn json_length(value: &impl serde::Serialize) -> u64 {
+    struct Counter(u64);
+
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len() as u64;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("these types have only keys that JSON takes");
+    counter.0
 }
 
 /// Gives an enum one spelling per variant, shared by JSON, TOML, flags, logs and digests.

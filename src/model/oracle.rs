@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{CaseSettings, Digest, Encoding, Judging, OracleDigest, Report, is_default, words};
 
 /// Raised by any change to comparing, to reading a helper's ruling or to scoring that can change a verdict.
-pub(super) const COMPARISON_REVISION: u32 = 1;
+pub const COMPARISON_REVISION: u32 = 1;
 
 words! {
     /// How an output is compared with an answer.
@@ -25,9 +25,17 @@ words! {
         TrimEnd = "trim_end",
         /// Line by line, without the blanks around each. Lines of numbers may spell the same numbers differently.
         DecimalLines = "decimal_lines",
+        /// Word by word on each line that is not blank. Numbers that are not both integers only have to be close.
+        Apps = "apps",
+        /// Like `tokens`, but yes and no may be in any case.
+        YesnoTokens = "yesno_tokens",
+        /// Word by word, in any case. Numbers that are not both integers may differ by less than 0.00001.
+        CodeContests = "code_contests",
+        /// The output must contain the answer somewhere.
+        Contains = "contains",
         /// The Kattis default validator.
         Kattis = "kattis",
-        /// This and the rest are testlib's stock checkers.
+        /// This mode and all that follow are testlib's stock checkers.
         Wcmp = "wcmp",
         Lcmp = "lcmp",
         Fcmp = "fcmp",
@@ -47,7 +55,7 @@ words! {
     }
 }
 
-/// The comparison of an oracle. With both tolerances, either suffices.
+/// How an oracle compares outputs. If both tolerances are set, a number has to be within only one of them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Comparison {
@@ -57,10 +65,10 @@ pub struct Comparison {
     pub absolute_tolerance: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relative_tolerance: Option<f64>,
-    /// For `kattis` alone. The other modes say themselves whether case counts.
+    /// This applies only to the mode `kattis`. Each other mode has its own fixed rule about letter case.
     #[serde(default, skip_serializing_if = "is_default")]
     pub case_sensitive: bool,
-    /// For `kattis` alone.
+    /// This applies only to the mode `kattis`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub space_change_sensitive: bool,
 }
@@ -68,10 +76,25 @@ pub struct Comparison {
 impl Mode {
     /// The stock testlib checker with this name, if it is built in.
     pub fn stock(name: &str) -> Option<Self> {
-        use Mode::{DecimalLines, Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd};
-        name.parse()
-            .ok()
-            .filter(|mode| ![Lines, Tokens, Exact, StrictLines, TrimEnd, DecimalLines, Kattis].contains(mode))
+        use Mode::{
+            Apps, CodeContests, Contains, DecimalLines, Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd, YesnoTokens,
+        };
+        name.parse().ok().filter(|mode| {
+            ![
+                Lines,
+                Tokens,
+                Exact,
+                StrictLines,
+                TrimEnd,
+                DecimalLines,
+                Apps,
+                YesnoTokens,
+                CodeContests,
+                Contains,
+                Kattis,
+            ]
+            .contains(mode)
+        })
     }
 }
 
@@ -82,12 +105,19 @@ impl From<Mode> for Comparison {
 }
 
 impl Comparison {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn has_tolerance(&self) -> bool {
+        self.absolute_tolerance.or(self.relative_tolerance).is_some()
+    }
+
+    pub fn check(&self, judging: &Judging) -> Result<(), String> {
         if let Some(flag) = self.flags().next().filter(|_| self.mode != Mode::Kattis) {
             return Err(format!("{flag} is for the comparison kattis, not {}", self.mode));
         }
         for tolerance in [self.absolute_tolerance, self.relative_tolerance].into_iter().flatten() {
-            if !matches!(self.mode, Mode::Tokens | Mode::Kattis) {
+            if judging.harnessed().is_some_and(|function| !function.compares_results()) {
+                return Err("a tolerance cannot apply to tests that are scripts: write it into their assertions".into());
+            }
+            if !matches!(self.mode, Mode::Tokens | Mode::Kattis) && !judging.compares_results() {
                 return Err(format!("a tolerance needs comparison by tokens or kattis, not {}", self.mode));
             }
             if !tolerance.is_finite() || tolerance.is_sign_negative() {
@@ -97,7 +127,7 @@ impl Comparison {
         Ok(())
     }
 
-    /// The names of those that are set.
+    /// Returns the names of the flags that are set.
     pub fn flags(&self) -> impl Iterator<Item = &'static str> {
         let flags = [("case_sensitive", self.case_sensitive), ("space_change_sensitive", self.space_change_sensitive)];
         flags.into_iter().filter_map(|(name, is_set)| is_set.then_some(name))
@@ -114,11 +144,11 @@ impl Comparison {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Case {
-    /// For people. It cannot change a verdict, so the digest leaves it out.
+    /// The name is only for display. It cannot change a verdict, so the oracle's digest leaves it out.
     pub name: String,
     pub input: Digest,
     pub answer: Digest,
-    /// Whether those who only submit may see it. The digest leaves this out too.
+    /// Whether submitters may see the case. The oracle's digest leaves this out too.
     #[serde(default)]
     pub sample: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -126,7 +156,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// A hidden one, with nothing to set it apart.
+    /// Creates a hidden case with the default settings.
     pub fn new(name: String, input: Digest, answer: Digest) -> Self {
         Self { name, input, answer, sample: false, settings: CaseSettings::default() }
     }
@@ -135,7 +165,7 @@ impl Case {
         [self.input, self.answer].into_iter().chain(self.settings.files.values().copied())
     }
 
-    /// Equal for two cases that differ only in their names, and in being samples.
+    /// Returns a digest of the case that ignores its name and whether it is a sample.
     pub fn content(&self) -> Digest {
         let mut encoding = Encoding::new("case");
         self.encode(&mut encoding);
@@ -150,7 +180,7 @@ impl Case {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Oracle {
     pub comparison: Comparison,
-    /// Of the comparison. A stored oracle keeps its own, and with it its digest.
+    /// The `COMPARISON_REVISION` when the oracle was made. A stored oracle keeps its revision, and so also its digest.
     pub revision: u32,
     pub cases: Vec<Case>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -158,7 +188,8 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    /// The oracle that this build of the judge makes of them.
+    /// Creates an oracle with this build's revision. The cases' limits are cleared, because they belong to the
+    /// environment.
     pub fn new(comparison: Comparison, mut cases: Vec<Case>, judging: Judging) -> Self {
         cases.iter_mut().for_each(|case| case.settings.limits = Default::default());
         Self { comparison, revision: COMPARISON_REVISION, cases, judging }
@@ -168,7 +199,7 @@ impl Oracle {
         self.cases.iter().flat_map(Case::blobs).chain(self.judging.blobs())
     }
 
-    /// Oracles that differ only in their cases' names share a digest. A run knows the names that it used.
+    /// Takes the cases' names and sample flags from a run. Oracles that differ only in those share a digest.
     pub fn named_as_in(mut self, run: &Report) -> Self {
         for (case, shown) in self.cases.iter_mut().zip(&run.cases) {
             (case.name, case.sample) = (shown.name().to_owned(), shown.whole().is_some_and(|case| case.sample));

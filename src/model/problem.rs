@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Act, Allowance, Case, Comparison, Digest, Encoding, Factors, Files, Judging, Oracle, OracleDigest, StatedLimits,
-    is_default,
+    AuditInfo, Case, Comparison, Digest, Encoding, Factors, Files, Judging, Oracle, OracleDigest, ProblemLimits,
+    StatedLimits, is_default,
 };
+use super::{Convention, Scores, Validator, words};
 
-/// The content of a version. It never changes.
+/// The content of one version of a problem. It never changes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub comparison: Comparison,
@@ -20,9 +21,11 @@ pub struct Problem {
     pub solutions: BTreeMap<String, Digest>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub judging: Judging,
-    /// By language.
+    /// The factors that multiply the limits, by language.
     #[serde(default, skip_serializing_if = "is_default")]
     pub factors: BTreeMap<String, Factors>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validators: Vec<Validator>,
 }
 
 impl Problem {
@@ -30,13 +33,13 @@ impl Problem {
         Oracle::new(self.comparison, self.cases.clone(), self.judging.clone())
     }
 
-    pub fn allowance(&self) -> Allowance {
+    pub fn allowance(&self) -> ProblemLimits {
         let own = self.cases.iter().map(|case| case.settings.limits).enumerate();
         let cases = own.filter(|(_, limits)| !is_default(limits)).collect();
-        Allowance { limits: self.limits, cases, factors: self.factors.clone() }
+        ProblemLimits { limits: self.limits, cases, factors: self.factors.clone() }
     }
 
-    /// They replace those of single cases too.
+    /// Overrides the problem's limits, and also the limits of single cases.
     pub fn override_limits(&mut self, limits: StatedLimits) {
         self.limits = limits.or(self.limits);
         for own in self.cases.iter_mut().map(|case| &mut case.settings.limits).filter(|own| !is_default(*own)) {
@@ -44,17 +47,29 @@ impl Problem {
         }
     }
 
-    /// Whether it can be judged.
+    /// Checks that the problem can be judged.
     pub fn check(&self) -> Result<(), String> {
         if self.cases.is_empty() {
             return Err("the problem has no cases".into());
         }
-        self.comparison.check()?;
+        self.comparison.check(&self.judging)?;
         self.factors.iter().try_for_each(|(language, factors)| factors.check(language))?;
+        Validator::check_all(&self.validators, &self.cases)?;
         self.judging.check(&self.cases)
     }
 
-    /// Tells versions apart, so it covers all that they hold, names too. No verdict depends on it.
+    /// Returns a copy of the problem with these cases and no groups, so that each case is judged independently.
+    pub fn ungrouped(&self, cases: impl IntoIterator<Item = Case>) -> Self {
+        let mut problem = Self { cases: cases.into_iter().collect(), ..self.clone() };
+        problem.cases.iter_mut().for_each(|case| case.settings.group.clear());
+        let judging = &mut problem.judging;
+        (judging.groups, judging.grader) = (Vec::new(), None);
+        let helpers = judging.checkers.iter_mut().chain(&mut judging.interactor);
+        helpers.filter(|helper| helper.convention == Convention::Kattis).for_each(|it| it.scores = Scores::Share);
+        problem
+    }
+
+    /// This digest tells versions apart, so it covers all of their content, including names. No verdict depends on it.
     pub fn digest(&self) -> Digest {
         let mut encoding = Encoding::new("judged.problem.1");
         encoding.field("comparison", self.comparison.mode);
@@ -76,6 +91,9 @@ impl Problem {
         for (path, content) in &self.solutions {
             encoding.field("solution", path).field("content", content);
         }
+        if !self.validators.is_empty() {
+            encoding.tree("validators", &self.validators);
+        }
         encoding.finish()
     }
 
@@ -87,7 +105,13 @@ impl Problem {
         folders.chain(self.solutions.clone()).collect()
     }
 
-    /// By their paths within it.
+    /// Returns the reference solutions, which are the `examples` in the folder `accepted`.
+    pub fn references(&self) -> impl Iterator<Item = (String, Digest)> + use<> {
+        let is_reference = |path: &str| path.strip_prefix("accepted/").is_some_and(|name| !name.contains('/'));
+        self.examples().into_iter().filter(move |(path, _)| is_reference(path))
+    }
+
+    /// Returns the files of an example solution, by their paths within the example.
     pub fn example_files(&self, example: &str) -> Files {
         let own = |(path, content): (&String, &Digest)| match path.strip_prefix(example)? {
             "" => Some((path.rsplit('/').next()?.to_owned(), *content)),
@@ -100,18 +124,21 @@ impl Problem {
             .collect()
     }
 
-    /// The example solution with this content. Of several, the one at `path`, or else the one named `file`.
+    /// Finds the example solution with this content. If there are several, it prefers the one at `path`, and then the
+    /// one named `file`.
     pub fn example(&self, content: Digest, path: Option<&str>, file: &str) -> Option<String> {
         let equal = self.examples().into_iter().filter(|(_, own)| *own == content).map(|(own, _)| own);
         equal.min_by_key(|own| (Some(own.as_str()) != path, own.rsplit('/').next() != Some(file)))
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
-        self.cases.iter().flat_map(Case::blobs).chain(self.judging.blobs()).chain(self.solutions.values().copied())
+        let programs = self.solutions.values().chain(self.validators.iter().flat_map(|it| it.files.values()));
+        self.cases.iter().flat_map(Case::blobs).chain(self.judging.blobs()).chain(programs.copied())
     }
 }
 
-/// What a program's sources hold: the digest of its one file, or one over all its files and their paths.
+/// Identifies a program's sources. For one file this is the file's digest, and otherwise a digest of all files and
+/// their paths.
 pub fn fingerprint(files: &Files) -> Digest {
     if let (1, Some(&only)) = (files.len(), files.values().next()) {
         return only;
@@ -124,14 +151,24 @@ pub fn fingerprint(files: &Files) -> Digest {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Version {
     pub problem: String,
-    /// From 1, in the order in which each was first added.
+    /// Versions are numbered from 1, in the order in which they were first added.
     pub version: u32,
     pub oracle: OracleDigest,
     /// The digest of all that the version holds.
     pub content: Digest,
-    /// How many cases it has.
+    /// How many cases the version has.
     pub total: usize,
-    pub added: Act,
+    pub added: AuditInfo,
+}
+
+words! {
+    ProblemState {
+        Published = "published",
+        /// Only staff can see and run a draft.
+        Draft = "draft",
+        /// The problem takes no new submissions.
+        Retired = "retired",
+    }
 }
 
 /// Whether a path stays inside the folder that it is joined to, and has only one spelling.

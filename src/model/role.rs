@@ -5,10 +5,12 @@ use super::words;
 words! {
     Role {
         Submit = "submit",
+        /// A platform's server, which submits for many people.
+        Backend = "backend",
         Author = "author",
         Review = "review",
         Accept = "accept",
-        /// It holds every role.
+        /// An admin has every role.
         Admin = "admin",
     }
 }
@@ -19,6 +21,8 @@ pub enum Right {
     /// List problems, see a budget and one's own runs, and use `doctor`.
     Enter,
     Run,
+    /// Follow one's own runs case by case with their times and memory, and try a candidate on samples or on any input.
+    Observe,
     /// See hidden cases, example solutions and all of every run, and run under any limits.
     Inspect,
     /// See reviews, results, the history, and the verdicts of every run.
@@ -30,15 +34,16 @@ pub enum Right {
 }
 
 impl Role {
-    pub const ALL: [Self; 5] = [Self::Submit, Self::Author, Self::Review, Self::Accept, Self::Admin];
+    pub const ALL: [Self; 6] = [Self::Submit, Self::Backend, Self::Author, Self::Review, Self::Accept, Self::Admin];
 }
 
 impl Right {
-    /// Any one of them is enough.
+    /// Returns the roles that have this right. A caller needs only one of them.
     pub fn roles(self) -> &'static [Role] {
         match self {
             Self::Enter => &Role::ALL,
-            Self::Run => &[Role::Submit, Role::Author, Role::Review],
+            Self::Run => &[Role::Submit, Role::Backend, Role::Author, Role::Review],
+            Self::Observe => &[Role::Backend, Role::Author, Role::Review],
             Self::Inspect => &[Role::Author, Role::Review],
             Self::Audit => &[Role::Author, Role::Review, Role::Accept],
             Self::Author => &[Role::Author],

@@ -28,7 +28,7 @@ impl Size {
         Self(rounded(self.0 as f64 * factor))
     }
 
-    /// Exactly, as a flag would take it.
+    /// Formats the size exactly, in the form that a command-line flag takes.
     pub fn written(self) -> String {
         let whole = SIZE_UNITS.iter().find(|(_, bytes)| self.0 >= *bytes && self.0.is_multiple_of(*bytes));
         whole.map_or("0B".to_owned(), |(unit, bytes)| format!("{}{unit}", self.0 / bytes))
@@ -182,14 +182,14 @@ impl<'de> Deserialize<'de> for WrittenTime {
     }
 }
 
-/// Takes `3.0` for 3, as JSON Schema does. It is for a field of `u32` or `Option<u32>`.
+/// Deserializes a field of type `u32` or `Option<u32>`. It accepts `3.0` as 3, as JSON Schema does.
 pub fn whole<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
     let whole = value.as_f64().and_then(|number| number.to_string().parse::<u32>().ok());
     serde_json::from_value(whole.map_or(value, Into::into)).map_err(de::Error::custom)
 }
 
-/// Takes a number or a string as text, so that both get the parser's advice.
+/// Reads a number or a string as text, so that both get the parser's helpful error messages.
 struct Written;
 
 impl de::Visitor<'_> for Written {
@@ -221,7 +221,7 @@ fn rounded(number: f64) -> u64 {
     number.round() as u64
 }
 
-/// A score, to at most four decimals.
+/// Formats a score with at most four decimals.
 pub fn points(score: f64) -> String {
     format!("{score:.4}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }

@@ -1,4 +1,4 @@
-//! Whether a run becomes a result, and whether a result still stands (docs/ledger.md).
+//! Decides whether a run may become a result, and whether a result is still valid (docs/ledger.md).
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -7,7 +7,8 @@ use crate::model::{
     Accepted, Binding, CandidateDigest, Digest, EnvironmentDigest, OracleDigest, Reason, Report, Review, Verdict,
 };
 
-/// What a caller asks to have recorded. What it states is only checked, and never stored.
+/// A request to record a run as a result. The verdict and the binding in it are only checked against the run, and never
+/// stored.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Claim {
@@ -28,17 +29,17 @@ pub struct StatedBinding {
     pub environment: Option<EnvironmentDigest>,
 }
 
-/// What a review's problem, names and toolchain come to now.
-pub struct Present {
-    /// The content that each of the review's names holds, or `None` for an example that is gone.
+/// The current digests of a review's names, its problem's oracle and its environment.
+pub struct CurrentDigests {
+    /// The current content under each of the review's names, or `None` for an example that no longer exists.
     pub named: Vec<Option<Digest>>,
     pub oracle: OracleDigest,
-    /// `None` if the daemon can no longer give one, as when the toolchain is gone.
+    /// This is `None` if the daemon can no longer build the environment, for example because the toolchain is gone.
     pub environment: Option<EnvironmentDigest>,
 }
 
 #[derive(Clone, Copy)]
-pub enum RunState<'a> {
+pub enum ClaimedRun<'a> {
     Unknown,
     Unfinished,
     Finished(&'a Report),
@@ -59,12 +60,12 @@ pub fn is_duplicate(claim: &Claim, kept: &Accepted) -> bool {
         && claim.binding.fits(&kept.binding)
 }
 
-/// All that speaks against a claim under a new id. With nothing, it is accepted.
-pub fn objections(claim: &Claim, review: Option<(&Review, &Present)>, run: RunState<'_>) -> Vec<Reason> {
+/// Returns every reason to refuse a claim with a new id. The claim is accepted if there is none.
+pub fn objections(claim: &Claim, review: Option<(&Review, &CurrentDigests)>, run: ClaimedRun<'_>) -> Vec<Reason> {
     let mut reasons = match run {
-        RunState::Unknown => vec![Reason::UnknownRun],
-        RunState::Unfinished => vec![Reason::RunUnfinished],
-        RunState::Finished(report) => those([
+        ClaimedRun::Unknown => vec![Reason::UnknownRun],
+        ClaimedRun::Unfinished => vec![Reason::RunUnfinished],
+        ClaimedRun::Finished(report) => reasons_that_hold([
             (report.verdict == Verdict::JudgeError, Reason::JudgeError),
             (report.was_cut_short(), Reason::RunCutShort),
             (report.binding.oracle.is_none(), Reason::NoOracle),
@@ -74,11 +75,11 @@ pub fn objections(claim: &Claim, review: Option<(&Review, &Present)>, run: RunSt
     };
     match (review, run) {
         (None, _) => reasons.push(Reason::UnknownReview),
-        (Some((review, present)), RunState::Finished(report)) if report.binding == review.binding => {
+        (Some((review, present)), ClaimedRun::Finished(report)) if report.binding == review.binding => {
             reasons.extend(staleness(review, present));
         }
         (Some((review, _)), run) => {
-            if let RunState::Finished(report) = run {
+            if let ClaimedRun::Finished(report) = run {
                 reasons.extend(differences(&review.binding, &report.binding));
             }
             reasons.extend(review.revoked.is_some().then_some(Reason::ReviewRevoked));
@@ -87,24 +88,35 @@ pub fn objections(claim: &Claim, review: Option<(&Review, &Present)>, run: RunSt
     reasons
 }
 
-/// Why a review, and every result under it, no longer stands.
-pub fn staleness(review: &Review, present: &Present) -> Vec<Reason> {
-    those([
-        (present.named.iter().any(|&content| content != Some(review.content)), Reason::CandidateChanged),
-        (Some(present.oracle) != review.binding.oracle, Reason::OracleChanged),
-        (present.environment != Some(review.binding.environment), Reason::EnvironmentChanged),
-        (review.revoked.is_some(), Reason::ReviewRevoked),
+/// Returns the reasons why a review, and every result under it, is stale.
+pub fn staleness(review: &Review, present: &CurrentDigests) -> Vec<Reason> {
+    let has_moved = present.named.iter().any(|&content| content != Some(review.content));
+    let mut reasons = reasons_that_hold([(has_moved, Reason::CandidateChanged)]);
+    reasons.extend(run_staleness(review.binding.oracle, review.binding.environment, present));
+    reasons.extend(review.revoked.is_some().then_some(Reason::ReviewRevoked));
+    reasons
+}
+
+/// Returns the reasons why a run with these digests is stale. A run has no name and no review that could change.
+pub fn run_staleness(
+    oracle: Option<OracleDigest>,
+    environment: EnvironmentDigest,
+    present: &CurrentDigests,
+) -> Vec<Reason> {
+    reasons_that_hold([
+        (Some(present.oracle) != oracle, Reason::OracleChanged),
+        (present.environment != Some(environment), Reason::EnvironmentChanged),
     ])
 }
 
 pub fn differences(old: &Binding, new: &Binding) -> Vec<Reason> {
-    those([
+    reasons_that_hold([
         (old.candidate != new.candidate, Reason::CandidateChanged),
         (old.oracle != new.oracle, Reason::OracleChanged),
         (old.environment != new.environment, Reason::EnvironmentChanged),
     ])
 }
 
-fn those<const N: usize>(rows: [(bool, Reason); N]) -> Vec<Reason> {
+fn reasons_that_hold<const N: usize>(rows: [(bool, Reason); N]) -> Vec<Reason> {
     rows.into_iter().filter_map(|(holds, reason)| holds.then_some(reason)).collect()
 }

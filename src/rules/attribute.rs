@@ -1,4 +1,4 @@
-//! From evidence to a cause, and from causes to verdicts (docs/verdicts.md).
+//! Works out a cause from the evidence, and a verdict from the cause (docs/verdicts.md).
 
 use crate::model::{CaseReport, Cause, Evidence, KillReason, Limits, Time, Verdict};
 
@@ -14,6 +14,9 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
     if evidence.watchdog_memory.is_some() {
         return Cause::MemoryLimit;
     }
+    if evidence.memory_uncounted.is_some() {
+        return Cause::Unmeasured;
+    }
     match evidence.killed_for {
         Some(KillReason::Wall) if is_starved(evidence, limits) => Cause::Starved,
         Some(KillReason::Wall) => Cause::WallLimit,
@@ -26,8 +29,11 @@ pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
         Some(KillReason::Cancelled) => Cause::Cancelled,
         None if evidence.stdout > limits.output => Cause::OutputLimit,
         None if evidence.cpu > limits.cpu => Cause::CpuLimit,
+        None if evidence.cpu_uncounted.is_some_and(|more| more > limits.cpu.saturating_sub(evidence.cpu)) => {
+            Cause::Unmeasured
+        }
         None if !evidence.ended_badly() => Cause::Exited,
-        None if evidence.heap_full.is_some() => Cause::HeapLimit,
+        None if evidence.was_refused_memory() => Cause::HeapLimit,
         None if counted(evidence.pids_max) => Cause::PidsLimit,
         None if counted(evidence.host_oom_kill) => Cause::HostOom,
         None if evidence.signal.is_some() => Cause::Signaled,
@@ -43,17 +49,20 @@ fn is_starved(evidence: &Evidence, limits: &Limits) -> bool {
     evidence.cpu <= limits.cpu && evidence.cpu_wait.is_some_and(|wait| own.saturating_sub(wait) < limits.wall)
 }
 
-/// Whether other work explains why its ticks ran ahead. A program can also time its own sleeps to bring that
-/// about, which must not earn it a JE. The wait is a lower bound, so half will do.
+/// Whether other work on the host explains why the program's ticks exceed its CPU time. A program can also cause that
+/// by timing its sleeps, which must not get it a JE. The measured wait is a lower bound, so it has to cover only half
+/// of the difference.
 fn is_charged_for_others(evidence: &Evidence, limits: &Limits) -> bool {
     let explains = |(ticks, wait): (Time, Time)| wait >= ticks.saturating_sub(evidence.cpu).times(0.5);
     evidence.cpu <= limits.cpu && evidence.cpu_ticks.zip(evidence.cpu_wait).is_some_and(explains)
 }
 
-/// The verdict that a cause settles, or `None` after a clean exit, when the output decides.
+/// Returns the verdict that the cause alone decides, or `None` after a clean exit, when the output decides.
 pub fn failure(cause: Cause, evidence: &Evidence) -> Option<Verdict> {
     match cause {
-        Cause::SetupFailed | Cause::HostOom | Cause::Starved | Cause::Cancelled => Some(Verdict::JudgeError),
+        Cause::SetupFailed | Cause::HostOom | Cause::Starved | Cause::Unmeasured | Cause::Cancelled => {
+            Some(Verdict::JudgeError)
+        }
         Cause::MemoryLimit | Cause::HeapLimit => Some(Verdict::MemoryLimit),
         Cause::CpuLimit | Cause::WallLimit => Some(Verdict::TimeLimit),
         Cause::DialogueOver => Some(Verdict::WrongAnswer),
@@ -63,7 +72,18 @@ pub fn failure(cause: Cause, evidence: &Evidence) -> Option<Verdict> {
     }
 }
 
-/// Whether it is JE by the fault of its checker, interactor or tests: the judge ran both sides as it should.
+/// The verdict of a program that exited cleanly, and whose output is wrong. In several languages the exit status is 0
+/// even after an error has ended the thread that did the work.
+pub fn of_wrong_output(evidence: &Evidence) -> Verdict {
+    match evidence.thread_crash {
+        None => Verdict::WrongAnswer,
+        Some(_) if evidence.was_refused_memory() => Verdict::MemoryLimit,
+        Some(_) => Verdict::RuntimeError,
+    }
+}
+
+/// Whether a case is JE through the fault of its checker, interactor or tests, while the judge ran both sides
+/// correctly.
 pub fn blames_its_helper(case: &CaseReport) -> bool {
     let mut sides = case.checker.as_deref().into_iter().chain([&case.execution]);
     case.error.is_some() && sides.all(|side| failure(side.cause, &side.evidence) != Some(Verdict::JudgeError))
@@ -126,6 +146,12 @@ mod tests {
             (json!({"signal": 9, "cpu_ms": 4000, "heap_full": "full"}), "cpu_limit TLE"),
             (json!({"exit_code": 1, "heap_full": "full", "pids_max": 1}), "heap_limit MLE"),
             (json!({"exit_code": 0, "heap_full": "full", "pids_max": 1, "host_oom_kill": 1}), "exited"),
+            (json!({"signal": 11, "refused_bytes": 1u64 << 40}), "heap_limit MLE"),
+            (json!({"exit_code": 0, "refused_bytes": 1u64 << 40}), "exited"),
+            (json!({"exit_code": 0, "cpu_ms": 500, "cpu_uncounted_ms": 1500}), "exited"),
+            (json!({"exit_code": 0, "cpu_ms": 500, "cpu_uncounted_ms": 1501}), "unmeasured JE"),
+            (json!({"exit_code": 0, "cpu_ms": 2001, "cpu_uncounted_ms": 1501}), "cpu_limit TLE"),
+            (json!({"signal": 9, "killed_for": "memory_limit", "memory_uncounted_bytes": 1}), "unmeasured JE"),
             (json!({"signal": 6, "pids_max": 1}), "pids_limit RE"),
             (json!({"signal": 9, "host_oom_kill": 1}), "host_oom JE"),
             (json!({"signal": 9, "oom": 0, "oom_kill": 0, "pids_max": 0}), "signaled RE"),

@@ -1,4 +1,4 @@
-//! What differs between two oracles, environments, problems or runs, in words.
+//! Describes in words what differs between two oracles, environments, problems or runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt::Display;
@@ -10,10 +10,7 @@ use crate::model::{Case, Comparison, Environment, Oracle, Problem, Report, State
 
 pub fn of_problem(old: &Problem, new: &Problem) -> Vec<String> {
     let mut changes = of_oracle(&old.oracle(), &new.oracle());
-    let was_sample: HashMap<_, _> = old.cases.iter().map(|case| (&case.name, case.sample)).collect();
-    for case in new.cases.iter().filter(|case| was_sample.get(&case.name) == Some(&!case.sample)) {
-        changes.push(format!("case {}: now {}", case.name, if case.sample { "a sample" } else { "hidden" }));
-    }
+    changes.extend(of_safeguards(old, new));
     changes.extend(of_limits(&old.limits, &new.limits));
     let had: HashMap<_, _> = old.cases.iter().map(|case| (&case.name, case.settings.limits)).collect();
     for case in &new.cases {
@@ -33,18 +30,35 @@ pub fn of_problem(old: &Problem, new: &Problem) -> Vec<String> {
     changes
 }
 
+/// Describes the changes that no digest of a binding covers, but that a reviewer should know of: which cases submitters
+/// can see, and the validators.
+pub fn of_safeguards(old: &Problem, new: &Problem) -> Vec<String> {
+    let mut changes = Vec::new();
+    for (case, origin) in new.cases.iter().zip(origins(&old.cases, &new.cases).0) {
+        if origin.is_some_and(|index| old.cases[index].sample != case.sample) {
+            changes.push(format!("case {}: now {}", case.name, if case.sample { "a sample" } else { "hidden" }));
+        }
+    }
+    if old.validators != new.validators {
+        let names =
+            |it: &Problem| or_unset(it.validators.iter().map(|it| it.name.clone()).reduce(|a, b| a + ", " + &b));
+        changes.push(if_changed("validators:", names(old), names(new)).unwrap_or("the validators changed".to_owned()));
+    }
+    changes
+}
+
 pub fn of_oracle(old: &Oracle, new: &Oracle) -> Vec<String> {
     let mut changes = of_cases(&old.cases, &new.cases);
-    changes.extend(moved("comparison", old.comparison.mode, new.comparison.mode));
+    changes.extend(if_changed("comparison", old.comparison.mode, new.comparison.mode));
     let tolerances = |it: &Comparison| [it.absolute_tolerance, it.relative_tolerance].map(or_unset);
     let names = ["absolute tolerance", "relative tolerance"];
     for ((name, old), new) in names.into_iter().zip(tolerances(&old.comparison)).zip(tolerances(&new.comparison)) {
-        changes.extend(moved(name, old, new));
+        changes.extend(if_changed(name, old, new));
     }
     let flags = |it: &Comparison| or_unset(it.flags().map(str::to_owned).reduce(|all, flag| all + " " + &flag));
-    changes.extend(moved("the comparison's flags", flags(&old.comparison), flags(&new.comparison)));
+    changes.extend(if_changed("the comparison's flags", flags(&old.comparison), flags(&new.comparison)));
     changes.extend(of_tree("", &old.judging, &new.judging));
-    changes.extend(moved("the judge's comparison revision", old.revision, new.revision));
+    changes.extend(if_changed("the judge's comparison revision", old.revision, new.revision));
     changes
 }
 
@@ -64,20 +78,31 @@ pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
         ("run step", before.run != after.run),
         ("heap setting", before.heap != after.heap),
         ("sign of an uncaught error", before.uncaught != after.uncaught),
+        ("sign of a crashed thread", before.thread_crash != after.thread_crash),
+        ("`conventions` setting", before.conventions != after.conventions),
+        ("`counts_as` setting", before.counts_as != after.counts_as),
     ] {
         changes.extend(differs.then(|| format!("the language's {part} changed")));
     }
-    changes.extend(moved("enforcement", old.enforcement, new.enforcement));
-    changes.extend(moved("isolation", old.isolation, new.isolation));
-    changes.extend(moved("architecture", &old.architecture, &new.architecture));
-    changes.extend(moved("the judge's sandbox revision", old.sandbox_revision, new.sandbox_revision));
-    changes.extend(moved("the judge's attribution revision", old.attribution_revision, new.attribution_revision));
-    changes.extend(moved(
+    changes.extend(if_changed("enforcement", old.enforcement, new.enforcement));
+    changes.extend(if_changed("isolation", old.isolation, new.isolation));
+    changes.extend(if_changed("architecture", &old.architecture, &new.architecture));
+    changes.extend(if_changed("the judge's sandbox revision", old.sandbox_revision, new.sandbox_revision));
+    changes.extend(if_changed("the judge's attribution revision", old.attribution_revision, new.attribution_revision));
+    changes.extend(if_changed(
         "the judge's harness revision",
         or_unset(old.harness_revision),
         or_unset(new.harness_revision),
     ));
-    // What has been said of the whole run is not said again of a part.
+    // The policy depends on these two settings. If either has changed, the policy's change is not reported as well.
+    let has_same_modes = (old.enforcement, old.isolation) == (new.enforcement, new.isolation);
+    for (part, differs) in [
+        ("system call policy", has_same_modes && old.system_calls != new.system_calls),
+        ("harness", old.harness_revision == new.harness_revision && old.harness != new.harness),
+    ] {
+        changes.extend(differs.then(|| format!("the judge's {part} changed")));
+    }
+    // A change that was reported for the whole run is not repeated for a case or a helper.
     let common = changes.clone();
     let of_part = |part: String, own: Vec<String>| {
         own.into_iter().filter(|change| !common.contains(change)).map(move |change| format!("{part}: {change}"))
@@ -89,27 +114,28 @@ pub fn of_environment(old: &Environment, new: &Environment) -> Vec<String> {
     for (old, new) in old.helpers.iter().zip(&new.helpers) {
         changes.extend(of_part("a checker, interactor or grader".to_owned(), of_environment(old, new)));
     }
-    changes.extend(moved("checkers, interactors and graders:", old.helpers.len(), new.helpers.len()));
+    changes.extend(if_changed("checkers, interactors and graders:", old.helpers.len(), new.helpers.len()));
     changes
 }
 
 pub fn of_limits(old: &StatedLimits, new: &StatedLimits) -> Vec<String> {
     let pairs = old.written().into_iter().zip(new.written());
-    pairs.filter_map(|((name, old), (_, new))| moved(name, or_unset(old), or_unset(new))).collect()
+    pairs.filter_map(|((name, old), (_, new))| if_changed(name, or_unset(old), or_unset(new))).collect()
 }
 
-/// How two runs of one oracle came out differently. Time and memory always differ, and do not count.
+/// Describes how the outcomes of two runs of one oracle differ. Time and memory always differ, so they are ignored.
 pub fn of_outcome(old: &Report, new: &Report) -> Vec<String> {
-    let mut changes: Vec<_> = moved("verdict", old.verdict, new.verdict).into_iter().collect();
+    let mut changes: Vec<_> = if_changed("verdict", old.verdict, new.verdict).into_iter().collect();
     changes.extend(of_score(old.score, new.score));
     let verdict = |run: &Report, index: usize| {
         run.cases.get(index).map_or("not run".to_owned(), |case| case.verdict().to_string())
     };
     let longer = if old.cases.len() > new.cases.len() { old } else { new };
     for (index, case) in longer.cases.iter().enumerate() {
-        changes.extend(moved(&format!("case {}:", case.name()), verdict(old, index), verdict(new, index)));
+        changes.extend(if_changed(&format!("case {}:", case.name()), verdict(old, index), verdict(new, index)));
     }
     changes.extend((old.stdout_digest() != new.stdout_digest()).then(|| "the output changed".to_owned()));
+    changes.extend((old.fetched_files() != new.fetched_files()).then(|| "the fetched files changed".to_owned()));
     changes
 }
 
@@ -118,16 +144,14 @@ pub fn of_score(old: Option<f64>, new: Option<f64>) -> Option<String> {
     (!is_same).then(|| format!("score {} → {}", or_unset(old.map(points)), or_unset(new.map(points))))
 }
 
-/// By the keys that lead to each value. Texts and digests are too long to show.
+/// Describes each changed value, named by its path of keys. Long texts and digests are not shown.
 fn of_tree<T: Serialize>(start: &str, old: &T, new: &T) -> Vec<String> {
     let (old, new) = (leaves(old), leaves(new));
-    let is_long = |leaf: &Value| leaf.as_str().is_some_and(|text| text.len() > 40 || text.contains('\n'));
     let words = |path: &String| {
-        let key = path[1..].replace('/', ".").replace("~1", "/").replace("~0", "~");
-        let (old, new) = (old.get(path), new.get(path));
+        let (key, old, new) = (dotted(path), old.get(path), new.get(path));
         match (old, new) {
             _ if !old.into_iter().chain(new).any(is_long) => {
-                moved(&format!("{start}{key}"), or_unset(old), or_unset(new))
+                if_changed(&format!("{start}{key}"), or_unset(old), or_unset(new))
             }
             (None, _) => Some(format!("{start}{key}: added")),
             (_, None) => Some(format!("{start}{key}: removed")),
@@ -135,6 +159,16 @@ fn of_tree<T: Serialize>(start: &str, old: &T, new: &T) -> Vec<String> {
         }
     };
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(words).collect()
+}
+
+/// Returns whether a value is a digest or a text that is too long to quote in a description.
+pub fn is_long(leaf: &Value) -> bool {
+    leaf.as_str().is_some_and(|text| text.len() > 40 || text.contains('\n'))
+}
+
+/// Writes a JSON Pointer as its keys with dots between them.
+pub fn dotted(pointer: &str) -> String {
+    pointer[1..].replace('/', ".").replace("~1", "/").replace("~0", "~")
 }
 
 fn of_toolchain(old: &str, new: &str) -> String {
@@ -145,14 +179,18 @@ fn of_toolchain(old: &str, new: &str) -> String {
     }
 }
 
-/// Cases are paired by name, and those that are left by content.
-fn of_cases(old: &[Case], new: &[Case]) -> Vec<String> {
+/// Pairs the old and the new cases by name, and the remaining ones by content. Returns the old position of each new
+/// case, and whether each old case has been paired.
+fn origins(old: &[Case], new: &[Case]) -> (Vec<Option<usize>>, Vec<bool>) {
     let mut origins = vec![None; new.len()];
     let mut paired = vec![false; old.len()];
     pair(old, new, &mut origins, &mut paired, |case| &case.name);
     pair(old, new, &mut origins, &mut paired, Case::content);
+    (origins, paired)
+}
 
-    let mut changes = Vec::new();
+fn of_cases(old: &[Case], new: &[Case]) -> Vec<String> {
+    let ((origins, paired), mut changes) = (origins(old, new), Vec::new());
     for (case, origin) in new.iter().zip(&origins) {
         let was = origin.map(|index| &old[index]);
         if let Some(was) = was.filter(|was| was.settings != case.settings) {
@@ -194,7 +232,7 @@ fn pair<'a, K: Ord>(
     }
 }
 
-fn moved<T: PartialEq + Display>(name: &str, old: T, new: T) -> Option<String> {
+fn if_changed<T: PartialEq + Display>(name: &str, old: T, new: T) -> Option<String> {
     (old != new).then(|| format!("{name} {old} → {new}"))
 }
 
@@ -209,7 +247,7 @@ mod tests {
     use super::*;
     use crate::model::{Digest, Group, Mode};
 
-    /// Each word is a case: its name, its input and its answer, a character each.
+    /// Each word is a case, with one character each for its name, its input and its answer.
     fn problem(cases: &str) -> Problem {
         let case = |word: &str| {
             let [input, answer] = [1, 2].map(|at| Digest::of(&word.as_bytes()[at..=at]));
@@ -232,6 +270,7 @@ mod tests {
             ("7bb 9aa", &["case 9: renamed from 1", "the order of the cases changed"]),
             ("1aa$ 7bb#", &["case 1: points unset → 5.0", "case 7: pids unset → 3"]),
             ("1aa! 7bb", &["case 1: now a sample"]),
+            ("1aa 8bb!", &["case 8: renamed from 7", "case 8: now a sample"]),
         ] {
             assert_eq!(of_problem(&problem("1aa 7bb"), &problem(new)), words, "{new}");
         }

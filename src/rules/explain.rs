@@ -1,4 +1,4 @@
-//! A cause in plain words, with the evidence that shows it.
+//! Explains a cause in plain words, with the evidence that shows it.
 
 use nix::sys::signal::Signal;
 
@@ -33,9 +33,18 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
             evidence.cpu_wait.unwrap_or_default()
         ),
         Cause::Starved => format!(
-            "killed after {}, but spent {} of that waiting for a CPU: the host is too busy to judge a {wall} wall limit",
+            "killed after {}, but spent {} of that waiting for a CPU or for the judge: the host is too busy to judge a {wall} wall limit",
             evidence.wall,
             evidence.cpu_wait.unwrap_or_default()
+        ),
+        Cause::Unmeasured if let Some(more) = evidence.memory_uncounted => format!(
+            "used {} of memory, and up to {more} more against the {memory} limit: the watchdog cannot see into its shared mappings, or into descriptors in transit",
+            evidence.memory
+        ),
+        Cause::Unmeasured => format!(
+            "used {} of CPU, and up to {} more against the {cpu} limit: it ignored SIGCHLD, and this host allows neither a cgroup nor ptrace to count its children's time",
+            evidence.cpu,
+            evidence.cpu_uncounted.unwrap_or_default()
         ),
         Cause::CpuLimit if killed_for(KillReason::Cpu) && evidence.cpu_ticks.is_some() => {
             format!("{}, at least twice the {cpu} CPU limit", killed_for_ticks(evidence))
@@ -56,8 +65,12 @@ pub fn explain(cause: Cause, evidence: &Evidence, limits: &Limits) -> String {
         Cause::OutputLimit => format!("went over the {output} output limit (wrote {} bytes)", evidence.stdout.0),
         Cause::Cancelled => "stopped because the run was cancelled".to_owned(),
         Cause::DialogueOver => "stopped because the other side had ended the dialogue".to_owned(),
+        Cause::HeapLimit if let Some(refused) = evidence.refused => format!(
+            "{} after asking for {refused} at once, which is more than the host has (its limit is {memory})",
+            ending(evidence)
+        ),
         Cause::HeapLimit => format!(
-            "its runtime says that the heap, sized from the {memory} memory limit, was full ({:?})",
+            "its runtime says that it ran out of memory under the {memory} memory limit ({:?})",
             evidence.heap_full.as_deref().unwrap_or_default()
         ),
         Cause::PidsLimit => match evidence.pids_max {

@@ -1,8 +1,14 @@
 //! Whether a C or C++ source can use a precompiled header.
 
-/// Whether only white space and comments come before `#include <name>`. In doubt, no.
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use crate::text::strip_bom;
+
+/// Whether only white space and comments come before `#include <name>`. If that is uncertain, it returns false.
 pub fn opens_with_include(source: &[u8], name: &str) -> bool {
-    let mut rest = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source).trim_ascii_start();
+    let mut rest = strip_bom(source).trim_ascii_start();
     while let Some((_, end)) = [("//", "\n"), ("/*", "*/")].iter().find(|(start, _)| rest.starts_with(start.as_bytes()))
     {
         let Some(length) = memchr::memmem::find(&rest[2..], end.as_bytes()) else { return false };
@@ -23,17 +29,38 @@ pub fn opens_with_include(source: &[u8], name: &str) -> bool {
     ["#", "include", &format!("<{name}>")].iter().try_fold(0, |at, word| Some(at + after(&rest[at..], word)?)).is_some()
 }
 
-/// Whether it may add to the standard library's namespaces. A template that the precompiled header
-/// has instantiated would not see such an overload.
+/// Whether the source may add to the standard library's namespaces. A template that the precompiled header has
+/// instantiated would not see such an overload. If that is uncertain, it returns true.
 pub fn reopens_the_library(source: &[u8]) -> bool {
     const WORD: &[u8] = b"namespace";
-    memchr::memmem::find_iter(source, WORD).any(|at| {
-        let last_other = source[..at].iter().rposition(|byte| !matches!(byte, b' ' | b'\t'));
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let compile = |pattern| Regex::new(&format!("(?-u){pattern}")).expect("the pattern is valid");
+        [
+            r"\\[ \t]*\r?\n",
+            // Token pasting can produce any word. After a comma, `##` is only the idiom for empty arguments.
+            r"[^,\s]\s*(##|%:%:)",
+            r"\bdefine\b(\s|/\*(?s:.)*?\*/)*(?<name>\w+)",
+        ]
+        .map(compile)
+    });
+    let [joined_line, pasting, definition] = &*PATTERNS;
+    let source = &*joined_line.replace_all(source, &b""[..]);
+    let macros: Vec<_> = definition.captures_iter(source).filter_map(|it| Some(it.name("name")?.as_bytes())).collect();
+    let reopens = |at: usize| {
+        let line = source[..at].rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
         let name = source[at + WORD.len()..].trim_ascii_start();
-        // A comment, an attribute or a joined line hides the name.
-        !last_other.is_some_and(|end| source[..=end].ends_with(b"using"))
-            && ["std", "__", "/", "[", "\\"].iter().any(|start| name.starts_with(start.as_bytes()))
-    })
+        // A comment, an attribute or a macro can hide the name. Inside a macro's definition, the name may come later.
+        let is_hidden = [&b"std"[..], b"__", b"/", b"["].iter().chain(&macros).any(|start| name.starts_with(start));
+        !line.trim_ascii_end().ends_with(b"using") && (is_hidden || line.contains(&b'#') || !is_followed_by_body(name))
+    };
+    pasting.is_match(source) || memchr::memmem::find_iter(source, WORD).any(reopens)
+}
+
+/// Whether the text starts with an optional namespace name, and then `{` or `=`. If not, the word `namespace` may be a
+/// macro's argument.
+fn is_followed_by_body(text: &[u8]) -> bool {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || byte.is_ascii_whitespace() || b"_:".contains(byte);
+    text.iter().find(|byte| !is_in_name(byte)).is_none_or(|byte| b"{=".contains(byte))
 }
 
 #[cfg(test)]
@@ -78,6 +105,13 @@ mod tests {
             ("namespace __gnu_cxx {", true),
             ("// using\nnamespace std {", true),
             ("namespace /**/ std {", true),
+            ("#define S std\nnamespace S {", true),
+            ("#define N namespace\nN std {", true),
+            ("#define OPEN(name) \\\n namespace name {\nOPEN(std)", true),
+            ("#define SAME(word) word\nSAME(namespace) std {", true),
+            ("#define JOIN(a, b) a ## b\nJOIN(name, space) std {", true),
+            ("name\\\nspace std {", true),
+            ("#define log(f, ...) printf(f, ##__VA_ARGS__)\nnamespace fs = std::filesystem; namespace {", false),
         ] {
             assert_eq!(reopens_the_library(source.as_bytes()), expected, "{source:?}");
         }

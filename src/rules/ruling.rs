@@ -1,4 +1,4 @@
-//! What a checker, interactor or grader has ruled, by its convention (docs/judging.md).
+//! Reads the ruling of a checker, interactor or grader, according to its convention (docs/judging.md).
 
 use crate::model::{Convention, Helper, Scores, Verdict, check_points, same_score};
 
@@ -16,12 +16,13 @@ pub struct Ruling {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mark {
     Points(f64),
-    /// Of the case's points, from 0 to 1.
+    /// A share of the case's points, from 0 to 1.
     Share(f64),
 }
 
 impl Ruling {
-    /// Turns points that are `OutOf` the case's into a share. A case with no points takes any but zero as all.
+    /// Converts `OutOf` points to a share of the case's points. If the case has no points, any score above zero counts
+    /// as full.
     pub fn for_case(self, scores: Scores, worth: Option<f64>) -> Result<Self, String> {
         match (scores, self.mark, worth.filter(|&worth| worth > 0.0)) {
             (Scores::OutOf, Some(Mark::Points(points)), Some(worth)) if self.accepted => match points / worth {
@@ -36,14 +37,14 @@ impl Ruling {
         }
     }
 
-    /// Whether it gave nothing at all, so that the rest of a dialogue cannot matter.
+    /// Whether the helper rejected the output without any score, so that the rest of a dialogue cannot matter.
     pub fn is_outright_rejection(&self) -> bool {
         !self.accepted && self.mark.is_none()
     }
 }
 
-/// For a helper that exited by itself. `uncaught` is what its runtime says of an error that nothing
-/// caught. The error says how it failed, and quotes nothing that it printed.
+/// Returns the ruling of a helper that exited by itself. `uncaught` has the phrases that its runtime prints for an
+/// uncaught error. The error says how the helper failed, and quotes nothing that it printed.
 pub fn of_exit(helper: &Helper, status: i32, stderr: &str, uncaught: &[String]) -> Result<Ruling, String> {
     let plain = |accepted| Ok(Ruling { accepted, mark: None });
     let declared = match (helper.convention, status) {
@@ -62,7 +63,7 @@ pub fn of_exit(helper: &Helper, status: i32, stderr: &str, uncaught: &[String]) 
     Err(format!("exited with status {status}, where its convention has {declared}"))
 }
 
-/// `_pc(n)` exits with n, which may be any other status too, so the words count as well.
+/// testlib's `_pc(n)` exits with status n, which can equal any other status. So the text on stderr is checked as well.
 fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, String> {
     let said = stderr.lines().find_map(|line| {
         let words = TESTLIB_WORDS.into_iter().find(|words| line.starts_with(words) || line == words.trim_end())?;
@@ -92,7 +93,7 @@ fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, Strin
     }
 }
 
-/// From the contents of a Kattis helper's `score.txt` and `score_multiplier.txt`.
+/// Reads a score from the contents of a Kattis helper's `score.txt` and `score_multiplier.txt`.
 pub fn of_feedback(scores: Scores, score: Option<&str>, multiplier: Option<&str>) -> Result<Option<Mark>, String> {
     match (score, multiplier) {
         (None, None) => Ok(None),

@@ -1,4 +1,4 @@
-//! From the verdicts of cases to the verdicts and scores of their groups, and of the run (docs/judging.md).
+//! Computes the verdicts and scores of the groups and of the run from the verdicts of the cases (docs/judging.md).
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,12 +13,12 @@ pub type Grade = (Verdict, f64);
 /// Grades one group after another, each after the groups within it. The last is the whole problem.
 pub struct Tally<'a> {
     oracle: &'a Oracle,
-    nodes: Vec<Node>,
+    nodes: Vec<GroupNode>,
     cases: Vec<Grade>,
     graded: Vec<GroupReport>,
 }
 
-struct Node {
+struct GroupNode {
     group: Group,
     members: Vec<Member>,
     full_score: Option<f64>,
@@ -27,7 +27,7 @@ struct Node {
 #[derive(Clone, Copy)]
 enum Member {
     Case(usize),
-    Node(usize),
+    GroupNode(usize),
 }
 
 pub fn is_scored(oracle: &Oracle) -> bool {
@@ -41,8 +41,8 @@ pub fn full_score(oracle: &Oracle) -> Option<f64> {
     nodes(oracle).pop()?.full_score.filter(|_| is_scored(oracle))
 }
 
-/// A case's score. `mark` is what a helper gave, and `scores` how that helper's marks are meant.
-/// The error says what the helper did wrong.
+/// Returns a case's score. `mark` is the score that a helper gave, and `scores` says how to interpret it. The error
+/// says what the helper did wrong.
 pub fn of_case(
     judging: &Judging,
     case: &CaseSettings,
@@ -78,21 +78,22 @@ pub fn of_case(
 }
 
 impl<'a> Tally<'a> {
-    /// With a grade for every case, and none of them JE.
+    /// `cases` must have a grade for every case, and no grade may be JE.
     pub fn new(oracle: &'a Oracle, cases: Vec<Grade>) -> Self {
         Self { oracle, nodes: nodes(oracle), cases, graded: Vec::new() }
     }
 
-    /// Grades groups until one needs the grader, and gives its arguments and input. `record` takes its answer.
+    /// Grades groups until one needs the grader, and returns the grader's arguments and input. Pass the grader's answer
+    /// to `record`.
     pub fn advance(&mut self) -> Option<(Vec<String>, Vec<Grade>)> {
-        while let Some(Node { group, members, .. }) = self.nodes.get(self.graded.len()) {
+        while let Some(GroupNode { group, members, .. }) = self.nodes.get(self.graded.len()) {
             if let Some((required, verdict)) = self.unmet(group) {
                 self.push((verdict, 0.0), Some(required));
                 continue;
             }
             let grade = |member: &Member| match *member {
                 Member::Case(position) => self.cases[position],
-                Member::Node(index) => (self.graded[index].verdict, self.graded[index].score.unwrap_or(0.0)),
+                Member::GroupNode(index) => (self.graded[index].verdict, self.graded[index].score.unwrap_or(0.0)),
             };
             let mut grades: Vec<_> = members.iter().map(grade).collect();
             if let Some(failed) = grades.iter().position(|(verdict, _)| *verdict != Verdict::Accepted) {
@@ -110,7 +111,7 @@ impl<'a> Tally<'a> {
         self.push(grade, None);
     }
 
-    /// The whole, and the groups.
+    /// Returns the report of the whole problem, and the reports of the other groups.
     pub fn finish(mut self) -> (GroupReport, Vec<GroupReport>) {
         if !is_scored(self.oracle) {
             self.graded.iter_mut().for_each(|group| (group.score, group.max_score) = (None, None));
@@ -119,12 +120,12 @@ impl<'a> Tally<'a> {
     }
 
     fn push(&mut self, (verdict, score): Grade, blocked_by: Option<String>) {
-        let Node { group, full_score, .. } = &self.nodes[self.graded.len()];
+        let GroupNode { group, full_score, .. } = &self.nodes[self.graded.len()];
         let (name, max_score) = (group.name.clone(), *full_score);
         self.graded.push(GroupReport { name, verdict, score: Some(score), max_score, blocked_by });
     }
 
-    /// A group that this one requires, directly or through others, and its first failure.
+    /// Finds a failed group that `group` requires, directly or indirectly. Returns its name and its first failure.
     fn unmet(&self, group: &Group) -> Option<(String, Verdict)> {
         let (mut open, mut seen) = (group.requires.iter().rev().collect::<Vec<_>>(), BTreeSet::new());
         while let Some(name) = open.pop() {
@@ -171,7 +172,7 @@ fn aggregate(group: &Group, scores: &[f64], all_accepted: bool) -> f64 {
         Aggregate::Max => fold(f64::max),
         Aggregate::AllOrNothing => group.points.filter(|_| all_accepted).unwrap_or(0.0),
     };
-    // Seven sevenths of 100 are 100.
+    // Remove rounding errors, so that seven sevenths of 100 add up to exactly 100.
     if same_score(score, score.round()) { score.round() } else { score }
 }
 
@@ -179,8 +180,8 @@ fn gives_points(judging: &Judging) -> bool {
     judging.checkers.iter().chain(&judging.interactor).any(|helper| !helper.scores.is_of_the_case())
 }
 
-/// The groups, each after those within it. One that is ignored is no member of the group above it.
-fn nodes(oracle: &Oracle) -> Vec<Node> {
+/// Returns the groups, each after its subgroups. An ignored group is not a member of its parent.
+fn nodes(oracle: &Oracle) -> Vec<GroupNode> {
     let groups: HashMap<_, _> = oracle.judging.groups.iter().map(|group| (group.name.as_str(), group)).collect();
     let above = |name: &str| {
         let parents = name.rmatch_indices('/').map(|(end, _)| &name[..end]);
@@ -189,7 +190,7 @@ fn nodes(oracle: &Oracle) -> Vec<Node> {
     let mut members = HashMap::<&str, Vec<Result<usize, &str>>>::new();
     for (position, case) in oracle.cases.iter().enumerate() {
         let (mut name, mut member) = (case.settings.group.as_str(), Ok(position));
-        // A group joins the one above it with its first case.
+        // A group becomes a member of its parent when its first case is found.
         loop {
             let own = members.entry(name).or_default();
             own.push(member);
@@ -204,7 +205,7 @@ fn nodes(oracle: &Oracle) -> Vec<Node> {
     nodes
 }
 
-fn add_node(oracle: &Oracle, name: &str, all: &HashMap<&str, Vec<Result<usize, &str>>>, nodes: &mut Vec<Node>) {
+fn add_node(oracle: &Oracle, name: &str, all: &HashMap<&str, Vec<Result<usize, &str>>>, nodes: &mut Vec<GroupNode>) {
     let group = oracle.judging.groups.iter().find(|group| group.name == name).cloned().unwrap_or_default();
     let (mut members, mut fulls, is_open) = (Vec::new(), Vec::new(), gives_points(&oracle.judging));
     for member in all.get(name).into_iter().flatten() {
@@ -216,7 +217,7 @@ fn add_node(oracle: &Oracle, name: &str, all: &HashMap<&str, Vec<Result<usize, &
             Err(inner) => {
                 add_node(oracle, inner, all, nodes);
                 if let Some(node) = nodes.last().filter(|node| !node.group.ignored) {
-                    members.push(Member::Node(nodes.len() - 1));
+                    members.push(Member::GroupNode(nodes.len() - 1));
                     fulls.push(node.full_score);
                 }
             }
@@ -224,7 +225,7 @@ fn add_node(oracle: &Oracle, name: &str, all: &HashMap<&str, Vec<Result<usize, &
     }
     let fulls = fulls.into_iter().collect::<Option<Vec<_>>>().filter(|_| group.grader_arguments.is_none());
     let full_score = group.points.or_else(|| Some(aggregate(&group, &fulls?, true)));
-    nodes.push(Node { group, members, full_score });
+    nodes.push(GroupNode { group, members, full_score });
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! What a program runs inside: its namespaces, root, identity and system call filter.
 //!
-//! All of it but `Layout` runs in a launcher.
+//! Everything here except `Layout` runs in a launcher.
 
-mod forkers;
+mod container;
 mod identity;
 mod layout;
 mod mounts;
@@ -10,6 +10,8 @@ mod program;
 mod root;
 mod scratch;
 mod seccomp;
+mod sockets;
+mod zygotes;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -22,23 +24,29 @@ use nix::sched::{CloneFlags, unshare};
 use nix::unistd::sethostname;
 use serde::{Deserialize, Serialize};
 
-use self::forkers::Forkers;
-use self::identity::Identity;
-pub use self::identity::can_change_uid;
-pub use self::layout::Layout;
+use self::container::{MOUNTS, SECCOMP_PROFILE, needs};
+use self::identity::LauncherIdentity;
+pub use self::identity::why_uids_are_shared;
+pub use self::layout::{Layout, locale_folders};
 use self::mounts::OwnMounts;
 use self::root::Roots;
 pub use self::scratch::{Given, Scratch};
+pub use self::seccomp::{Intercepted, policy_digest};
+pub use self::sockets::UnixSockets;
+use self::zygotes::Zygotes;
+use crate::error::{Context, Result};
 use crate::model::{Enforcement, Isolation, Limits, Size, UidRange};
 use crate::sys::launch::{self, Init, Launch, Spawner};
-use crate::sys::{self, Context, Result, SingleThreaded};
+use crate::sys::seccomp::Listener;
+use crate::sys::{self, SingleThreaded, procfs};
 
 /// Where a program finds its own files, under `namespaces`.
 pub const PROGRAM_FOLDER: &str = "/program";
-/// Its working directory there.
+/// A program's working directory, under `namespaces`.
 const WORK_FOLDER: &str = "/box";
-/// Below this, a launcher's own resident set could hide a brief peak over the limit from the watchdog.
+/// Under a memory limit below this, the launcher's own resident set could hide a brief peak from the watchdog.
 const SMALL_LIMIT: Size = Size::mib(32);
+const HOST_NAME: &str = "judge";
 const NONE: Option<&str> = None;
 
 /// What stays the same for every execution.
@@ -58,18 +66,18 @@ pub struct Setup {
 /// A program to start, and all that it is given.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Command {
-    /// The first is an absolute path.
+    /// The first argument is the executable's absolute path.
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub limits: Limits,
     pub layout: Layout,
     /// A folder on the host, shown read-only at `PROGRAM_FOLDER`.
     pub program: Option<PathBuf>,
-    /// What it finds in its working directory, by relative path.
+    /// The files to put in the working directory, by relative path.
     pub files: BTreeMap<String, Given>,
     /// The arguments that are paths in the working directory. They are made absolute.
     pub paths: Range<usize>,
-    /// Whether it can serve as a forker, with `--fork` after its arguments.
+    /// Whether the command can run as a zygote, when `--fork` is added to its arguments.
     pub forks: bool,
 }
 
@@ -83,15 +91,19 @@ impl Command {
 pub struct Sandbox {
     setup: Setup,
     spawner: Spawner,
-    forkers: Forkers,
+    zygotes: Zygotes,
     /// `None` under `isolation = "none"`.
-    walls: Option<Walls>,
+    isolation: Option<LauncherIsolation>,
+    /// Receives the `Intercepted` calls. It is `None` in a container whose runtime intercepts calls itself.
+    pub listener: Option<Listener>,
+    /// This is set only under `watchdog` enforcement with isolation.
+    pub sockets: Option<UnixSockets>,
 }
 
-struct Walls {
-    identity: Identity,
+struct LauncherIsolation {
+    identity: LauncherIdentity,
     roots: Roots,
-    filters: seccomp::Filters,
+    filters: seccomp::ProgramFilters,
 }
 
 impl Sandbox {
@@ -102,31 +114,29 @@ impl Sandbox {
         // Programs inherit this. With huge pages, touching one byte can cost 2 MiB, and whether
         // it does depends on the host's settings and on how fragmented its memory is.
         nix::sys::prctl::set_thp_disable(true).step("turn off transparent huge pages")?;
-        let walls = match setup.isolation {
-            Isolation::Namespaces => Some(Walls::raise(process, &setup)?),
+        let isolation = match setup.isolation {
+            Isolation::Namespaces => Some(LauncherIsolation::set_up(process, &setup)?),
             // The service's right to change uid must not pass to programs.
             Isolation::None => {
                 rustix::thread::clear_ambient_capability_set().map(|()| None).step("drop ambient capabilities")?
             }
         };
-        seccomp::keep_output_blocking()?;
-        Ok(Self { setup, spawner: Spawner::new(process)?, forkers: Forkers::default(), walls })
-    }
-
-    /// Whether RLIMIT_NPROC can hold a program to its process limit: it needs a uid of the launcher's own.
-    pub fn has_own_uid(&self) -> bool {
-        self.walls.is_some()
+        let sockets = (isolation.is_some() && setup.enforcement == Enforcement::Watchdog).then(UnixSockets::open);
+        let spawner = Spawner::new(process)?;
+        // The filter comes last, because the steps above make calls that it would refuse.
+        let listener = seccomp::install(setup.enforcement, setup.isolation, max_allocation())?;
+        Ok(Self { setup, spawner, zygotes: Zygotes::default(), isolation, listener, sockets })
     }
 
     pub fn scratch(&self, name: &str, limits: &Limits) -> Result<Scratch> {
         let on_disk = self.setup.temporary.join(name);
-        match &self.walls {
-            Some(walls) => Scratch::in_memory(limits.memory, walls.identity.uid, on_disk),
+        match &self.isolation {
+            Some(isolation) => Scratch::in_memory(limits.memory, isolation.identity.uid, on_disk),
             None => Scratch::on_host(on_disk),
         }
     }
 
-    /// Starts init, which takes the program as far as its exec.
+    /// Starts init, which prepares the program's process up to the point just before its exec.
     pub fn start(
         &mut self,
         command: &Command,
@@ -136,24 +146,27 @@ impl Sandbox {
     ) -> Result<Init> {
         let mut processes = None;
         let own_mounts;
-        let walls = match &mut self.walls {
-            Some(Walls { identity, roots, filters }) => {
+        let confinement = match &mut self.isolation {
+            Some(LauncherIsolation { identity, roots, filters }) => {
                 let root = roots.prepare(&command.layout, &self.setup.temporary)?;
-                self.forkers.prepare(command, root, &mut self.spawner, cgroup.is_some());
-                // Under `cgroup` it would fail a fork before `pids.max` could count it.
+                self.zygotes.prepare(command, root, |interpreter| {
+                    self.spawner.start_zygote(&interpreter, cgroup.is_some(), self.listener.as_ref())
+                });
+                // Under `cgroup` enforcement, RLIMIT_NPROC would refuse a fork before `pids.max` could count the
+                // refusal.
                 if self.setup.enforcement == Enforcement::Watchdog {
-                    processes = Some(u64::from(command.limits.pids) + identity.companions(self.forkers.count()));
+                    processes = Some(u64::from(command.limits.pids) + identity.companions(self.zygotes.count()));
                 }
                 own_mounts = OwnMounts::new(command, scratch)?;
                 let (mounts, uid) = (own_mounts.in_order(scratch)?, identity.uid_to_assume());
-                let filter = self.forkers.of(command).map_or(&filters.executed, |_| &filters.forked);
-                Some(launch::Walls { root, mounts, uid, filter: filter.clone() })
+                let filter = self.zygotes.of(command).map_or(&filters.executed, |_| &filters.forked);
+                Some(launch::Confinement { root, mounts, uid, filter: filter.clone() })
             }
             None => None,
         };
         let (work, temporary) = scratch.paths();
         let launch = Launch {
-            walls,
+            confinement,
             cgroup,
             stdio: stdio.each_ref().map(AsFd::as_fd),
             arguments: program::arguments(command, &work)?,
@@ -163,15 +176,20 @@ impl Sandbox {
             is_pinned: self.setup.is_pinned,
             starts_small: self.setup.enforcement == Enforcement::Watchdog && command.limits.memory < SMALL_LIMIT,
         };
-        self.spawner.start(launch, self.forkers.of(command))
+        self.spawner.start(launch, self.zygotes.of(command))
     }
 
-    pub fn has_forkers(&self) -> bool {
-        !self.forkers.is_empty()
+    /// Returns whether RLIMIT_NPROC can enforce a program's process limit.
+    pub fn can_limit_processes(&self) -> bool {
+        self.isolation.as_ref().is_some_and(|isolation| !isolation.identity.is_host_root)
     }
 
-    pub fn end_forkers(&mut self) {
-        self.forkers.clear();
+    pub fn has_zygotes(&self) -> bool {
+        !self.zygotes.is_empty()
+    }
+
+    pub fn end_zygotes(&mut self) {
+        self.zygotes.clear();
     }
 
     /// Ends whatever is left of the last program and its init.
@@ -179,32 +197,51 @@ impl Sandbox {
         self.spawner.reap();
     }
 
-    /// Leaves behind the IPC namespace that the last program shared with this process.
+    /// Moves to a new IPC namespace, because the last program shared the current one with this process.
     pub fn forget_last_program(&self) -> Result<()> {
-        match self.walls {
+        match self.isolation {
             Some(_) => unshare(CloneFlags::CLONE_NEWIPC).step("create an IPC namespace"),
             None => Ok(()),
         }
     }
 }
 
-impl Walls {
-    fn raise(process: SingleThreaded, setup: &Setup) -> Result<Self> {
-        let identity = Identity::take(process, setup.uids)?;
-        // The network namespace has no interface up and nothing that a program can change, so one
-        // serves them all. The IPC namespace is the launcher's so that the watchdog can measure it.
+impl LauncherIsolation {
+    fn set_up(process: SingleThreaded, setup: &Setup) -> Result<Self> {
+        let identity = LauncherIdentity::take(process, setup.uids, setup.enforcement)?;
+        // The network namespace has no interface up and nothing that a program can change, so all programs can share
+        // it. The launcher is in the program's IPC namespace, so that the watchdog can measure it.
         unshare(
             CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWIPC,
         )
-        .step("create namespaces")?;
+        .step("create namespaces")
+        .map_err(needs(SECCOMP_PROFILE))?;
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
-            .step("keep the sandbox's mounts from the host")?;
-        sethostname("judge").step("set the host name")?;
+            .step("keep the sandbox's mounts from the host")
+            .map_err(needs(MOUNTS))?;
+        sethostname(HOST_NAME).step("set the host name").map_err(needs(SECCOMP_PROFILE))?;
         // A program can reopen its stdin through /proc, and may even own the file. Only a
         // read-only mount keeps it from rewriting the case.
         bind(&setup.inputs, &setup.inputs)?;
-        File::open(&setup.inputs).and_then(sys::make_read_only).on("protect", &setup.inputs)?;
-        Ok(Self { identity, roots: Roots::new()?, filters: seccomp::install_allow_list()? })
+        File::open(&setup.inputs)
+            .and_then(sys::make_read_only)
+            .on("protect", &setup.inputs)
+            .map_err(needs(SECCOMP_PROFILE))?;
+        container::check_proc(process)?;
+        // This root is only a trial, and is dropped again.
+        Roots::new(identity.uid)?.prepare(&Layout::default(), &setup.temporary).map_err(needs(SECCOMP_PROFILE))?;
+        let roots = Roots::new(identity.uid)?;
+        Ok(Self { identity, roots, filters: seccomp::ProgramFilters::new()? })
+    }
+}
+
+/// Returns the size of the largest allocation that the kernel allows. That is the host's RAM plus its swap, unless the
+/// kernel is set to overcommit without any bound.
+fn max_allocation() -> Size {
+    let info = rustix::system::sysinfo();
+    match procfs::read("/proc/sys/vm/overcommit_memory").unwrap_or_default().trim() {
+        "1" => Size(u64::MAX),
+        _ => Size((info.totalram + info.totalswap) * u64::from(info.mem_unit)),
     }
 }
 

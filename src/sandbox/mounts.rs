@@ -1,4 +1,4 @@
-//! What one execution has on top of its copy of a root: its program, its scratch space and its given files.
+//! The mounts that one execution adds to its copy of a root: its program, its scratch space and its given files.
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
@@ -11,13 +11,15 @@ use rustix::mount::{OpenTreeFlags, open_tree};
 use super::program::c_string;
 use super::scratch::{FOLDERS, TEMPORARY};
 use super::{Command, PROGRAM_FOLDER, Scratch, WORK_FOLDER};
+use crate::error::{Context, Result};
+use crate::sys;
 use crate::sys::launch::Mount;
-use crate::sys::{self, Context, Result};
 
 pub struct OwnMounts {
-    /// Copies of the host's files, each with where it goes.
+    /// Detached bind mounts of the host's files, each with its mount point.
     detached: Vec<(OwnedFd, PathBuf)>,
-    /// The private /tmp would cover a toolchain that lives under the host's, so these names in it are carried over.
+    /// The names in the host's /tmp that are also mounted in the private /tmp, which would otherwise hide a toolchain
+    /// there.
     carried: BTreeSet<PathBuf>,
 }
 
@@ -35,7 +37,8 @@ impl OwnMounts {
         Ok(Self { detached: program.chain(files).collect::<Result<_>>()?, carried })
     }
 
-    /// The whole scratch space goes on the working directory, to reach its folders. The last of them covers it again.
+    /// Lists the mounts in the order in which init makes them. The whole scratch space is first mounted on the working
+    /// directory, so that its folders can be bound from there. The last of those binds covers it again.
     pub fn in_order<'a>(&'a self, scratch: &'a Scratch) -> Result<Vec<(Mount<'a>, CString)>> {
         let stage = Path::new(WORK_FOLDER);
         let carried = self.carried.iter().map(|name| (Path::new("/tmp").join(name), stage.join(TEMPORARY).join(name)));

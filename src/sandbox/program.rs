@@ -6,11 +6,12 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::RLIM_INFINITY;
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit};
 
 use super::Command;
+use crate::error::{Context, Result};
 use crate::model::Limits;
-use crate::sys::{Context, Result};
+use crate::sys;
 
 pub fn arguments(command: &Command, work: &Path) -> Result<Vec<CString>> {
     let in_full = |(index, argument)| match command.paths.contains(&index) {
@@ -28,13 +29,11 @@ pub fn env(command: &Command, temporary: &Path) -> Result<Vec<CString>> {
     env.iter().map(|(name, value)| c_string(format!("{name}={value}"))).collect()
 }
 
-/// `processes` is what its uid may have.
+/// `processes` is the value for RLIMIT_NPROC, if that is to be set.
 pub fn rlimits(limits: &Limits, processes: Option<u64>) -> Vec<(Resource, u64, u64)> {
     let fixed = [
         (Resource::Fsize, limits.output.0 + 1),
         (Resource::Nofile, limits.open_files.into()),
-        // Not unlimited, which would leave each new thread with 2 MiB.
-        (Resource::Stack, limits.memory.0),
         // The JVM, Go and Node reserve far more than they use.
         (Resource::As, RLIM_INFINITY),
         (Resource::Data, RLIM_INFINITY),
@@ -42,8 +41,22 @@ pub fn rlimits(limits: &Limits, processes: Option<u64>) -> Vec<(Resource, u64, u
         (Resource::Core, getrlimit(Resource::Core).maximum.map_or(1, |most| most.min(1))),
     ];
     let fixed = fixed.into_iter().chain(processes.map(|most| (Resource::Nproc, most)));
-    let backstop = limits.cpu_backstop_secs();
-    fixed.map(|(resource, limit)| (resource, limit, limit)).chain([(Resource::Cpu, backstop - 1, backstop)]).collect()
+    let (backstop, stack) = (limits.cpu_backstop_secs(), stack_rlimit(limits));
+    let [soft_stack, hard_stack] = [stack.current, stack.maximum].map(|limit| limit.unwrap_or(RLIM_INFINITY));
+    let with_room = [(Resource::Cpu, backstop - 1, backstop), (Resource::Stack, soft_stack, hard_stack)];
+    fixed.map(|(resource, limit)| (resource, limit, limit)).chain(with_room).collect()
+}
+
+/// The soft limit is far above the memory limit, so that endless recursion reaches the memory limit first, even if it
+/// touches only a sixteenth of each frame. The soft limit is also the size of a new thread's stack. It cannot be
+/// unlimited, because that size would then be 2 MiB. And the kernel refuses a stack that is larger than the host's
+/// memory.
+///
+/// The hard limit is the daemon's own, which is usually unlimited. Many programs raise their soft limit to that.
+pub fn stack_rlimit(limits: &Limits) -> Rlimit {
+    let (memory, hard) = (limits.memory.0, getrlimit(Resource::Stack).maximum);
+    let soft = (20 * memory).min(sys::host_memory() / 8 * 7).min(hard.unwrap_or(u64::MAX)).max(memory);
+    Rlimit { current: Some(soft), maximum: hard.map(|hard| hard.max(memory)) }
 }
 
 pub fn c_string(text: impl Into<PathBuf>) -> Result<CString> {

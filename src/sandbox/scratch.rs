@@ -1,4 +1,4 @@
-//! Where one execution may write: its working directory, `/tmp` and `/dev/shm`, under one cap.
+//! The places where one execution may write: its working directory, `/tmp` and `/dev/shm`. They share one size limit.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::WORK_FOLDER;
 use super::program::c_string;
+use crate::error::{Context, Result};
 use crate::model::Size;
-use crate::sys::{self, Context, Result};
+use crate::sys;
 
 pub(super) const TEMPORARY: &str = "tmp";
 /// Each folder of the scratch space, and where the program sees it. The working directory must come last.
@@ -22,33 +23,34 @@ pub(super) const FOLDERS: [(&str, &str); 3] = [("shm", "/dev/shm"), (TEMPORARY, 
 /// Something that a program finds in its working directory. The paths are the host's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Given {
-    /// It counts as the program's memory, like a file of its own making.
+    /// A copy of a file. It counts as the program's memory, like a file that the program wrote itself.
     Copy(PathBuf),
-    /// Likewise.
+    /// A file with this text. It counts as the program's memory.
     Text(String),
     ReadOnly(PathBuf),
-    /// A copy, or an empty file, that it can write to at no cost in memory.
+    /// A writable copy of a file, or an empty file. It is on disk, so it does not count as the program's memory.
     OnDisk(Option<PathBuf>),
     Folder,
 }
 
 pub struct Scratch {
-    /// Under `isolation = "none"` it is the folder `on_disk`; otherwise a tmpfs, gone with its last descriptor.
+    /// Under `isolation = "none"` this is the folder `on_disk`. Otherwise it is a tmpfs, which is freed when its last
+    /// descriptor closes.
     top: OwnedFd,
-    /// Beside a tmpfs, it is made only for `Given::OnDisk`.
+    /// A folder on the host. If `top` is a tmpfs, this folder is created only for `Given::OnDisk`.
     on_disk: PathBuf,
     uses_disk: bool,
-    /// `None` under `isolation = "none"`.
+    /// The uid and gid that own the files. This is `None` under `isolation = "none"`.
     owner: Option<u32>,
     /// Each name in the working directory, the host's file to mount on it, and whether that is writable.
     pub(super) binds: Vec<(String, PathBuf, bool)>,
 }
 
 impl Scratch {
-    /// Files here count as the program's memory. The cap is a little above the memory limit, so
-    /// that filling them is MLE and not a write error.
+    /// Files here count as the program's memory. The tmpfs is far enough above the memory limit that the watchdog takes
+    /// a sample before it is full. So a program that fills it gets MLE, and not a write error.
     pub(super) fn in_memory(memory: Size, owner: u32, on_disk: PathBuf) -> Result<Self> {
-        let size = c_string((memory.0 + Size::mib(1).0).to_string())?;
+        let size = c_string((memory.0 + Size::mib(128).0).to_string())?;
         let top = sys::new_filesystem(c"tmpfs", &[(c"size", &size), (c"nr_inodes", c"16384")], MountAttrFlags::empty());
         let top = top.step("mount a new tmpfs")?;
         Self { top, on_disk, uses_disk: false, owner: Some(owner), binds: Vec::new() }.with_folders()
@@ -59,12 +61,12 @@ impl Scratch {
         Self { top: top.into(), on_disk: path, uses_disk: true, owner: None, binds: Vec::new() }.with_folders()
     }
 
-    /// Call it before the program starts.
+    /// Puts a file or folder in the working directory. Call this before the program starts.
     pub fn give(&mut self, name: &str, given: &Given) -> Result<()> {
         self.try_to_give(name, given).on("place", name)
     }
 
-    /// What has become of a file given `OnDisk`, once the program is dead. `None` if it is no regular file.
+    /// Opens a `Given::OnDisk` file after the program has died. Returns `None` if it is not a regular file.
     pub fn open_on_disk(&self, name: &str) -> Option<File> {
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = match self.binds.iter().find(|(own, ..)| own == name) {
@@ -78,7 +80,13 @@ impl Scratch {
         self.open("work").step("open the working directory")
     }
 
-    /// The memory that its files take up.
+    /// A new file that has no name, and counts as the program's memory for as long as anything refers to it.
+    pub fn unnamed_file(&self) -> rustix::io::Result<OwnedFd> {
+        let file = openat(&self.top, ".", OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(0o700))?;
+        rustix::fs::fchown(&file, self.owner.map(Uid::from_raw), self.owner.map(Gid::from_raw)).map(|()| file)
+    }
+
+    /// Returns the memory that the scratch space's files take up.
     pub fn memory(&self) -> Result<Size> {
         if self.owner.is_none() {
             return Ok(Size(0));
@@ -158,7 +166,7 @@ impl AsFd for Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // The daemon clears its temporary folder when it starts, and reports what it cannot.
+        // An error can be ignored here. The daemon clears its temporary folder at startup, and reports any failure.
         if self.uses_disk {
             sys::remove_tree(&self.on_disk).ok();
         }

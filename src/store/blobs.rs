@@ -1,28 +1,35 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
+//!
+//! The contents of an unrecorded run are transient blobs instead. They are never synced, and last only while held.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
-use super::holds::{Hold, Holds};
-use super::sound::{SETTLING_HERE, Sound, Stamp};
-use super::{Error, lock};
+use super::Error;
+use super::holds::{BlobHold, Holds};
+use super::uploads::disk_size;
+use super::verified::{BlobStamp, FileState, LOCAL_CLOCK_LAG, VerifiedBlobs};
 use crate::model::{Digest, Hasher, Size};
+use crate::sys;
+
+/// The subfolder for transient blobs. It is inside the blobs' folder, because launchers make that folder read-only.
+const TRANSIENT: &str = "transient";
 
 pub struct Blobs {
     folder: PathBuf,
     pub(super) temporary: PathBuf,
     pub(super) holds: Holds,
-    sound: Sound,
+    verified: VerifiedBlobs,
 }
 
-/// A blob on its way in. Dropping it leaves nothing behind.
+/// A blob that is being written. Dropping it leaves nothing behind.
 pub struct NewBlob<'a> {
     blobs: &'a Blobs,
     file: NamedTempFile,
@@ -30,11 +37,13 @@ pub struct NewBlob<'a> {
 }
 
 impl Blobs {
-    pub(super) fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
-        let blobs = Self { folder, temporary, holds: Holds::default(), sound: Sound::default() };
+    /// `temporary` must be on the same file system as `folder`.
+    pub fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
+        let blobs = Self { folder, temporary, holds: Holds::default(), verified: VerifiedBlobs::default() };
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder)?;
-            // A killed daemon may have made a shelf, and not synced its name.
+            sys::remove_tree(&blobs.folder.join(TRANSIENT))?;
+            // A killed daemon may have created a shard folder without syncing its directory entry.
             File::open(&blobs.folder)?.sync_all()
         };
         open().map_err(|source| blobs.error(source))?;
@@ -45,37 +54,60 @@ impl Blobs {
         &self.folder
     }
 
+    /// Returns the file to read a blob from, whether it is stored or transient.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        self.shelf(digest).join(&digest.hex()[2..])
+        // A verified stored blob is preferred, because the transient copy may go while a recorded run still needs it.
+        let transient = self.holds.transient(digest).filter(|_| self.state_if_verified(digest).is_none());
+        transient.unwrap_or_else(|| self.stored_path(digest))
     }
 
-    /// `None` if it is not stored.
+    /// Returns the state of a stored blob that is known to be intact. This never reads the blob, and so is quick.
+    pub fn state_if_verified(&self, digest: Digest) -> Option<FileState> {
+        let file = fs::metadata(self.stored_path(digest)).ok()?;
+        self.verified.has(BlobStamp::of(digest, &file)).then(|| FileState::of(Some(&file)))
+    }
+
+    pub(super) fn stored_path(&self, digest: Digest) -> PathBuf {
+        self.shard_folder(digest).join(&digest.hex()[2..])
+    }
+
+    /// Returns `None` if the blob is not stored.
     pub fn size(&self, digest: Digest) -> Option<Size> {
         fs::metadata(self.path(digest)).ok().map(|metadata| Size(metadata.len()))
     }
 
-    /// What a user with no reserve may still write to its file system.
+    /// Returns the space that an unprivileged user may still use on the blobs' file system.
     pub fn free_space(&self) -> Result<Size, Error> {
         let disk = rustix::fs::statvfs(&self.folder).map_err(|source| self.error(source.into()))?;
         Ok(Size(disk.f_bavail * disk.f_frsize))
     }
 
-    pub fn hold(&self) -> Hold {
+    pub fn hold(&self) -> BlobHold {
         self.holds.hold()
     }
 
     /// A damaged answer would give a wrong verdict, so a blob is hashed before its first use, and
     /// again whenever its file has changed.
-    pub fn verify(&self, digest: Digest) -> Result<(), Error> {
-        if fs::metadata(self.path(digest)).is_ok_and(|now| self.sound.has(Stamp::of(digest, &now))) {
-            return Ok(());
+    pub fn verify(&self, digest: Digest) -> Result<FileState, Error> {
+        match self.verify_stored(digest) {
+            Err(Error::MissingOrDamaged(_)) if self.holds.transient(digest).is_some() => Ok(FileState::default()),
+            verified => verified,
         }
+    }
+
+    /// Does the same as `verify`, but a transient blob does not count.
+    pub fn verify_stored(&self, digest: Digest) -> Result<FileState, Error> {
+        if let Some(state) = self.state_if_verified(digest) {
+            return Ok(state);
+        }
+        let state = FileState::of(fs::metadata(self.stored_path(digest)).ok().as_ref());
         let stamp = self.hash_again(digest)?;
-        // Whoever gave it its name may not have synced that.
-        File::open(self.shelf(digest))
-            .and_then(|shelf| shelf.sync_all())
-            .map(|()| self.sound.remember(stamp))
-            .map_err(|source| self.error(source))
+        // Whoever stored the blob may not have synced its directory entry.
+        File::open(self.shard_folder(digest))
+            .and_then(|shard_folder| shard_folder.sync_all())
+            .map_err(|source| self.error(source))?;
+        self.verified.remember(stamp);
+        Ok(state)
     }
 
     pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
@@ -83,14 +115,14 @@ impl Blobs {
         File::open(self.path(digest)).map_err(|source| self.error(source))
     }
 
-    /// For what is small, like a source.
+    /// Reads a whole blob into memory. Use this only for small blobs, such as a source.
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         self.open_verified(digest)?.read_to_end(&mut bytes).map_err(|source| self.error(source))?;
         self.confirm(digest, Digest::of(&bytes)).map(|()| bytes)
     }
 
-    /// A temporary file that is known to have its content, whatever becomes of the blob.
+    /// Returns a verified temporary copy of a blob. Later changes to the blob do not affect the copy.
     pub fn copy(&self, digest: Digest) -> Result<TempPath, Error> {
         let mut blob = self.open_verified(digest)?;
         let mut copy = self.start()?;
@@ -103,42 +135,57 @@ impl Blobs {
         Ok(NewBlob { blobs: self, file, hasher: Hasher::default() })
     }
 
-    pub fn add(&self, mut content: impl Read, hold: &Hold) -> Result<Digest, Error> {
+    pub fn add(&self, mut content: impl Read, hold: &BlobHold) -> Result<Digest, Error> {
         let mut blob = self.start()?;
         io::copy(&mut content, &mut blob).map_err(|source| self.error(source))?;
         blob.keep(hold)
     }
 
-    /// For a store that is only a cache. Gives whether the blob is gone.
+    /// Makes `content` available under its `digest` until no hold has that digest any more.
+    pub fn add_transient(&self, digest: Digest, content: &[u8], hold: &BlobHold) -> Result<(), Error> {
+        hold.add(digest);
+        let write = || {
+            let folder = self.folder.join(TRANSIENT);
+            let mut file = NamedTempFile::new_in(&folder)
+                .or_else(|_| fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(&folder)))?;
+            file.write_all(content)?;
+            file.as_file().set_permissions(Permissions::from_mode(0o444)).map(|()| file.into_temp_path())
+        };
+        hold.add_transient(digest, write().map_err(|source| self.error(source))?, disk_size(content.len() as u64));
+        Ok(())
+    }
+
+    /// Removes a blob unless it is held, and returns whether it is gone. This is for a store that is only a cache.
+    #[cfg(feature = "fleet")]
     pub fn remove_unless_held(&self, digest: Digest) -> bool {
         let is_gone =
             |removed: io::Result<()>| removed.map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |()| true);
-        self.holds.sweep().unless_spared(digest, || fs::remove_file(self.path(digest))).is_some_and(is_gone)
+        self.holds.sweep().unless_spared(digest, || fs::remove_file(self.stored_path(digest))).is_some_and(is_gone)
     }
 
     pub fn error(&self, source: io::Error) -> Error {
         Error::Blob { folder: self.folder.clone(), source }
     }
 
-    /// Reads all of it, whatever is known of it, and gives the file's stamp from before that.
-    pub(super) fn hash_again(&self, digest: Digest) -> Result<Option<Stamp>, Error> {
-        let hash = |file: File| Ok((Stamp::of(digest, &file.metadata()?), Digest::of_reader(file)?));
-        match File::open(self.path(digest)).and_then(hash) {
+    /// Hashes the whole blob, even if it was verified before. Returns the stamp that the file had before it was read.
+    pub(super) fn hash_again(&self, digest: Digest) -> Result<Option<BlobStamp>, Error> {
+        let hash = |file: File| Ok((BlobStamp::of(digest, &file.metadata()?), Digest::of_reader(file)?));
+        match File::open(self.stored_path(digest)).and_then(hash) {
             Ok((stamp, found)) if found == digest => Ok(stamp),
             Ok((stamp, _)) => {
-                self.sound.forget(stamp);
-                Err(Error::Unsound(digest))
+                self.verified.forget(stamp);
+                Err(Error::MissingOrDamaged(digest))
             }
-            Err(source) if source.kind() == io::ErrorKind::NotFound => Err(Error::Unsound(digest)),
+            Err(source) if source.kind() == io::ErrorKind::NotFound => Err(Error::MissingOrDamaged(digest)),
             Err(source) => Err(self.error(source)),
         }
     }
 
-    /// Every file whose name is a blob's.
+    /// Returns the digest of every file that is named like a blob.
     pub fn all(&self) -> impl Iterator<Item = Result<Digest, Error>> {
         let digest = |path: &Path| {
             let name = path.strip_prefix(&self.folder).ok()?.to_str()?.replace('/', "");
-            format!("sha256:{name}").parse().ok().filter(|&digest| self.path(digest) == path)
+            format!("sha256:{name}").parse().ok().filter(|&digest| self.stored_path(digest) == path)
         };
         let files = WalkDir::new(&self.folder).min_depth(2).max_depth(2).into_iter();
         files.filter_map(move |file| {
@@ -146,25 +193,27 @@ impl Blobs {
         })
     }
 
-    /// A blob that was misread is hashed again, so that it is no longer taken to be sound.
+    /// Fails if the content that was read has the wrong digest. The blob is then hashed again, so that a damaged blob
+    /// no longer counts as verified.
     fn confirm(&self, digest: Digest, found: Digest) -> Result<(), Error> {
-        if found == digest { Ok(()) } else { self.hash_again(digest).and(Err(Error::Unsound(digest))) }
+        if found == digest { Ok(()) } else { self.hash_again(digest).and(Err(Error::MissingOrDamaged(digest))) }
     }
 
-    /// Dates a blob anew if it is known to be sound. Replacing it would fail a sandbox that is about to mount it.
+    /// Updates the mtime of a blob that is already verified, and returns its file. Replacing the file instead would
+    /// break a sandbox that is about to mount it.
     fn renew(&self, digest: Digest) -> io::Result<Option<File>> {
-        let Ok(file) = File::open(self.path(digest)) else { return Ok(None) };
-        let earlier = Stamp::of(digest, &file.metadata()?);
-        // Only its owner may date a file, and a restored one may be another's.
-        if !self.sound.has(earlier) || date(&file).is_err() {
+        let Ok(file) = File::open(self.stored_path(digest)) else { return Ok(None) };
+        let earlier = BlobStamp::of(digest, &file.metadata()?);
+        // Only a file's owner may set its mtime, and a file that was restored from a backup may have another owner.
+        if !self.verified.has(earlier) || set_stored_time(&file).is_err() {
             return Ok(None);
         }
-        self.sound.forget(earlier);
-        self.sound.remember(Stamp::of(digest, &file.metadata()?));
+        self.verified.forget(earlier);
+        self.verified.remember(BlobStamp::of(digest, &file.metadata()?));
         Ok(Some(file))
     }
 
-    fn shelf(&self, digest: Digest) -> PathBuf {
+    fn shard_folder(&self, digest: Digest) -> PathBuf {
         self.folder.join(&digest.hex()[..2])
     }
 }
@@ -174,38 +223,41 @@ impl NewBlob<'_> {
         self.hasher.clone().finish()
     }
 
-    /// The content is synced before it gets its name, so a crash cannot leave a name on other content.
-    /// It replaces a blob that is there, which mends damage, unless that one is known to be sound. Either way it
-    /// writes and syncs as much, so the time taken does not tell whether one was.
-    pub fn keep(self, hold: &Hold) -> Result<Digest, Error> {
-        static SHELVES: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
+    /// Stores the blob. The content is synced before it gets its name, so a crash cannot leave that name on other
+    /// content.
+    ///
+    /// An existing blob is replaced, which repairs any damage, unless it is already verified. Both paths write and sync
+    /// the same amount, so the time taken does not reveal whether the blob existed.
+    pub fn keep(self, hold: &BlobHold) -> Result<Digest, Error> {
+        static SHARD_LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
         let (digest, blobs) = (self.digest(), self.blobs);
         hold.add(digest);
-        let shelf = blobs.shelf(digest);
+        let shard_folder = blobs.shard_folder(digest);
         let keep = || {
-            // Readable by a slot's uid, for /dev/stdin. The store's folder keeps everyone else out.
+            // A slot's uid must be able to read the file, to open /dev/stdin. The store's folder keeps everyone else
+            // out.
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
-            date(self.file.as_file())?;
+            set_stored_time(self.file.as_file())?;
             self.file.as_file().sync_all()?;
-            // Nobody may find a new shelf before its name is synced, or a new blob before it is known to be sound.
-            let _alone = lock(&SHELVES[usize::from(digest.bytes()[0])]);
-            if !shelf.exists() {
-                fs::create_dir_all(&shelf)?;
+            // Nobody may find a new shard folder before it is synced, or a new blob before it is recorded as verified.
+            let _alone = SHARD_LOCKS[usize::from(digest.bytes()[0])].lock();
+            if !shard_folder.exists() {
+                fs::create_dir_all(&shard_folder)?;
                 File::open(&blobs.folder)?.sync_all()?;
             }
             if let Some(file) = blobs.renew(digest)? {
                 return file.sync_all();
             }
-            let stamp = Stamp::of(digest, &self.file.persist(blobs.path(digest))?.metadata()?);
-            File::open(&shelf)?.sync_all().map(|()| blobs.sound.remember(stamp))
+            let stamp = BlobStamp::of(digest, &self.file.persist(blobs.stored_path(digest))?.metadata()?);
+            File::open(&shard_folder)?.sync_all().map(|()| blobs.verified.remember(stamp))
         };
         keep().map(|()| digest).map_err(|source| blobs.error(source))
     }
 }
 
-/// Marks a blob as stored now, but early enough for any later write to move its mtime.
-fn date(file: &File) -> io::Result<()> {
-    file.set_modified(SystemTime::now() - SETTLING_HERE)
+/// Marks a blob as stored now. The mtime is set slightly in the past, so that any later write changes it.
+fn set_stored_time(file: &File) -> io::Result<()> {
+    file.set_modified(SystemTime::now() - LOCAL_CLOCK_LAG)
 }
 
 impl Write for NewBlob<'_> {

@@ -3,24 +3,27 @@
 use serde::de::DeserializeOwned;
 
 use super::collect::NEVER;
+use super::summaries::RunOutcome;
 use super::tables::record;
-use super::{Error, Store, Tables, lock};
+use super::{Error, Store, Tables};
 use crate::model::{
-    Accepted, Admission, Adoption, Attempt, Budget, Candidate, Entry, Environment, Oracle, Problem, Report, Review,
-    Revocation, Soundness,
+    Accepted, Admission, Adoption, Attempt, Budget, Candidate, CheckReport, Environment, HistoryEntry, Invocation,
+    Oracle, Problem, Report, Review, Revocation, Token,
 };
+use crate::model::{Cohort, RejudgeJob, RejudgedRun};
 
-const MOST_FAULTS: usize = 1_000;
+const MAX_FAULTS: usize = 1_000;
 
-/// Queries for the keys of rows that contradict others, and what is then wrong.
-const CONTRADICTIONS: [(&str, &str); 7] = [
+/// Each query finds the keys of rows that contradict other rows. The text next to it says what is then wrong.
+const CONTRADICTIONS: [(&str, &str); 11] = [
     ("SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'", "SQLite finds damage"),
     (
         "SELECT `table` || ' to ' || parent || coalesce(', row ' || rowid, '') FROM pragma_foreign_key_check",
         "a reference leads nowhere",
     ),
     (
-        "SELECT format('%d of %d', count(*), max(number)) FROM history HAVING count(*) != max(number)",
+        "SELECT format('%d of %d', count(*), max(number)) FROM history
+         HAVING count(*) + (SELECT total(removed_denials) FROM usage) != max(number)",
         "the history has gaps, and keeps",
     ),
     (
@@ -37,6 +40,26 @@ const CONTRADICTIONS: [(&str, &str); 7] = [
         "a review disagrees with its own binding",
     ),
     (
+        "SELECT id FROM runs LEFT JOIN run_summaries ON run = id WHERE run_summaries.verdict IS NOT runs.verdict",
+        "a run disagrees with its summary",
+    ),
+    (
+        "SELECT runs.id FROM runs JOIN run_summaries ON run = runs.id JOIN cohorts ON cohorts.id = cohort
+         WHERE problem IS NOT NULL AND (oracle, environment)
+               IS NOT (cohorts.record ->> '$.terms.oracle', cohorts.record ->> '$.terms.environment')",
+        "a run disagrees with its cohort",
+    ),
+    (
+        "SELECT run FROM run_summaries AS it, json_each(iif(json_valid(record), record, '{}'), '$.labels') AS label
+         WHERE NOT EXISTS (SELECT 1 FROM run_labels AS own WHERE (own.run, own.key, own.value) = (it.run, label.key, label.value))",
+        "a run cannot be found by its label",
+    ),
+    (
+        "SELECT name FROM problems LEFT JOIN history ON number = drafted
+         WHERE draft IS NOT NULL AND (name, draft) IS NOT (problem, record ->> 'version')",
+        "the draft is not the one that the history names",
+    ),
+    (
         "SELECT id FROM budgets WHERE record ->> 'attempts' < (SELECT count(*) FROM attempts WHERE budget = id)",
         "a budget is overspent",
     ),
@@ -48,9 +71,9 @@ const CONTRADICTIONS: [(&str, &str); 7] = [
 ];
 
 impl Store {
-    pub fn check(&self) -> Result<Soundness, Error> {
-        let _alone = lock(&self.upkeep);
-        let mut found = Soundness::default();
+    pub fn check(&self) -> Result<CheckReport, Error> {
+        let _alone = self.upkeep.lock();
+        let mut found = CheckReport::default();
         let mut missing = self.read(|tables| {
             tables.check(&mut found);
             Ok::<_, Error>(tables.needed_blobs(NEVER).unwrap_or_else(|error| {
@@ -64,7 +87,7 @@ impl Store {
             found.blobs += 1;
             match self.blobs.hash_again(digest) {
                 Ok(_) => {}
-                Err(Error::Unsound(_)) => fault(&mut found.faults, format!("the blob {digest} is damaged")),
+                Err(Error::MissingOrDamaged(_)) => fault(&mut found.faults, format!("the blob {digest} is damaged")),
                 Err(error) => fault(&mut found.faults, format!("the blob {digest} is unreadable: {error}")),
             }
         }
@@ -74,7 +97,7 @@ impl Store {
 }
 
 impl Tables<'_> {
-    fn check(&self, found: &mut Soundness) {
+    fn check(&self, found: &mut CheckReport) {
         let faults = &mut found.faults;
         for (sql, what) in CONTRADICTIONS {
             match self.rows(sql, [], |row| Ok(row.get::<_, String>(0)?)) {
@@ -96,15 +119,22 @@ impl Tables<'_> {
         found.results = self.verify(faults, "results", "concat_ws(' ', id, review, run)", "record", |it: Accepted| {
             Some([it.result, it.review, it.run].join(" "))
         });
+        self.verify(faults, "run_summaries", "run", "record", |_: RunOutcome| None);
+        self.verify(faults, "cohorts", "id", "record", |_: Cohort| None);
+        self.verify(faults, "rejudge_jobs", "id", "record", |it: RejudgeJob| Some(it.job));
+        self.verify(faults, "rejudged_runs", "run", "record", |it: RejudgedRun| Some(it.run));
+        self.verify(faults, "executions", "run", "invocation", |_: Invocation| None);
         self.verify(faults, "queue", "run", "record", |it: Admission| Some(it.run));
         self.verify(faults, "current_environments", "language", "record", |_: Adoption| None);
+        self.verify(faults, "tokens", "name", "record", |it: Token| Some(it.name));
         self.verify(faults, "budgets", "id", "record", |it: Budget| Some(it.budget));
-        self.verify(faults, "history", "number", "record", |it: Entry| Some(it.number.to_string()));
+        self.verify(faults, "history", "number", "record", |it: HistoryEntry| Some(it.number.to_string()));
         self.verify(faults, "revocations", "review", "record", |_: Revocation| None);
         self.verify(faults, "attempts", "budget", "record", |_: Attempt| None);
     }
 
-    /// Checks that each row's JSON can be read, and gives the row's `key` if it gives any. Counts the rows.
+    /// Checks that each row's JSON can be read, and that `key_of` returns either the row's `key` or `None` for it.
+    /// Returns the number of rows.
     fn verify<T: DeserializeOwned>(
         &self,
         faults: &mut Vec<String>,
@@ -131,8 +161,8 @@ impl Tables<'_> {
 
 fn fault(faults: &mut Vec<String>, fault: String) {
     match faults.len() {
-        ..MOST_FAULTS => faults.push(fault),
-        MOST_FAULTS => faults.push("there are more faults than these".to_owned()),
+        ..MAX_FAULTS => faults.push(fault),
+        MAX_FAULTS => faults.push("there are more faults than these".to_owned()),
         _ => {}
     }
 }

@@ -1,4 +1,4 @@
-//! Garbage collection: old runs that are no result, and old blobs that nothing refers to.
+//! Garbage collection. It removes old runs that were not accepted as results, and old blobs that nothing refers to.
 
 use std::collections::HashSet;
 use std::fs;
@@ -8,22 +8,23 @@ use rusqlite::params;
 
 use super::queue::HAS_RUN;
 use super::tables::record;
-use super::{Error, Store, Tables, lock};
-use crate::model::{Candidate, Digest, Garbage, Oracle, Problem};
+use super::{Error, Store, Tables};
+use crate::model::{Candidate, Digest, Garbage, Invocation, Oracle, Problem};
 
-/// How many rows go in one transaction. Other writers get their turn in between.
+/// How many rows are removed in one transaction. Other writers get their turn in between.
 const BATCH: u32 = 1_000;
-/// Holds for a row of `runs` that is garbage at the cutoff `?1`.
+/// An SQL condition that is true for a row of `runs` that is garbage at the cutoff `?1`.
 const EXPIRED: &str = "(finished <= ?1 AND NOT EXISTS (SELECT 1 FROM results WHERE run = runs.id))";
-/// A cutoff before every run.
+/// A cutoff that is earlier than every run.
 pub(super) const NEVER: &str = "";
-const MANIFESTS: [(&str, &str); 3] =
+pub(super) const MANIFESTS: [(&str, &str); 3] =
     [("candidates", "candidate"), ("oracles", "oracle"), ("environments", "environment")];
 
 impl Store {
-    /// Removes the garbage from before `cutoff`, or only counts it. It stops early once `stop` says so.
+    /// Removes the garbage from before `cutoff`, or only counts it in a dry run. This ends early once `stop` returns
+    /// true.
     pub fn collect(&self, cutoff: Timestamp, dry_run: bool, stop: &dyn Fn() -> bool) -> Result<Garbage, Error> {
-        let _alone = lock(&self.upkeep);
+        let _alone = self.upkeep.lock();
         let (written, mut garbage) = (format!("{cutoff:.3}"), Garbage::default());
         let mut removed = Ok(());
         if dry_run {
@@ -35,12 +36,31 @@ impl Store {
             removed = self.remove_rows(&written, &mut garbage, stop);
         }
 
-        let sweep = self.blobs.holds.sweep();
+        self.sweep_blobs(cutoff, dry_run, &mut garbage, stop)?;
+        removed.map(|()| garbage)
+    }
+
+    /// Removes the blobs from before `cutoff` that nothing refers to. No run is removed.
+    pub fn collect_unused_blobs(&self, cutoff: Timestamp, stop: &dyn Fn() -> bool) -> Result<Garbage, Error> {
+        let (_alone, mut garbage) = (self.upkeep.lock(), Garbage::default());
+        let expired = self.write(|tables| tables.expire_uploads(&format!("{cutoff:.3}")));
+        self.sweep_blobs(cutoff, false, &mut garbage, stop)?;
+        expired.map(|()| garbage)
+    }
+
+    fn sweep_blobs(
+        &self,
+        cutoff: Timestamp,
+        dry_run: bool,
+        garbage: &mut Garbage,
+        stop: &dyn Fn() -> bool,
+    ) -> Result<(), Error> {
+        let (sweep, written) = (self.blobs.holds.sweep(), format!("{cutoff:.3}"));
         let needed = self.read(|tables| tables.needed_blobs(if dry_run { &written } else { NEVER }))?;
         for digest in self.blobs.all().take_while(|_| !stop()) {
             let digest = digest?;
             let remove = || {
-                let path = self.blobs.path(digest);
+                let path = self.blobs.stored_path(digest);
                 let file = fs::symlink_metadata(&path)?;
                 if Timestamp::try_from(file.modified()?).is_ok_and(|stored| stored <= cutoff) {
                     if !dry_run {
@@ -55,7 +75,7 @@ impl Store {
                 sweep.unless_spared(digest, remove).transpose().map_err(|source| self.blobs.error(source))?;
             }
         }
-        removed.map(|()| garbage)
+        Ok(())
     }
 
     fn remove_rows(&self, cutoff: &str, garbage: &mut Garbage, stop: &dyn Fn() -> bool) -> Result<(), Error> {
@@ -64,10 +84,14 @@ impl Store {
             self.remove_where(table, &format!("NOT {}", in_use(table, column)), NEVER, stop, drop)?;
         }
         self.remove_where("keys", &format!("?1 = ?1 AND NOT {HAS_RUN}"), NEVER, stop, drop)?;
-        self.write(|tables| tables.execute("DELETE FROM uploads WHERE at <= ?", [cutoff])).map(drop)
+        self.remove_where("rejudge_jobs", "record ->> 'ended' <= ?1", cutoff, stop, drop)?;
+        let is_empty = "?1 = ?1 AND NOT EXISTS (SELECT 1 FROM run_summaries WHERE cohort = cohorts.id)";
+        self.remove_where("cohorts", is_empty, NEVER, stop, drop)?;
+        self.write(|tables| tables.expire_uploads(cutoff))
     }
 
-    /// The search for rows holds up no writer. Each is tested again as it is removed.
+    /// Removes the rows that match `condition`. The search for them blocks no writer, so each row is tested again as it
+    /// is removed.
     fn remove_where(
         &self,
         table: &str,
@@ -83,15 +107,16 @@ impl Store {
             count(self.write(|tables| {
                 batch.iter().map(|row| tables.execute(&remove, params![cutoff, row])).sum::<Result<_, _>>()
             })?);
-            // The lock is not fair, and would go straight back to this thread.
+            // The writer's lock is not fair, so without a pause this thread would get it again at once.
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
         Ok(())
     }
 }
 
-/// Holds for a manifest that a review refers to, or a run that outlasts the cutoff `?1`.
-fn in_use(table: &str, column: &str) -> String {
+/// Returns an SQL condition that is true for a manifest that is used by a review, or by a run that outlasts the cutoff
+/// `?1`.
+pub(super) fn in_use(table: &str, column: &str) -> String {
     format!(
         "(EXISTS (SELECT 1 FROM reviews WHERE {column} = {table}.digest)
           OR EXISTS (SELECT 1 FROM runs WHERE {column} = {table}.digest AND (?1 = '{NEVER}' OR NOT {EXPIRED})))"
@@ -99,7 +124,7 @@ fn in_use(table: &str, column: &str) -> String {
 }
 
 impl Tables<'_> {
-    /// The blobs of every version, review and unfinished run, and of the runs that outlast `cutoff`.
+    /// Returns the blobs of every version, review and unfinished run, and of the runs that outlast `cutoff`.
     pub(super) fn needed_blobs(&self, cutoff: &str) -> Result<HashSet<Digest>, Error> {
         let mut needed = HashSet::new();
         self.each("SELECT manifest FROM versions", [], |row| {
@@ -114,10 +139,11 @@ impl Tables<'_> {
             record(row, 0).map(|oracle: Oracle| needed.extend(oracle.blobs()))
         })?;
         let lone = format!(
-            "SELECT json_array(input, report ->> '$.cases[0].stdout_digest') FROM runs WHERE oracle IS NULL AND NOT {EXPIRED}"
+            "SELECT invocation, json_quote(output) FROM executions JOIN runs ON id = executions.run WHERE NOT {EXPIRED}"
         );
         self.each(&lone, [cutoff], |row| {
-            record(row, 0).map(|ends: [Option<Digest>; 2]| needed.extend(ends.into_iter().flatten()))
+            needed.extend(record::<Invocation>(row, 0)?.blobs().chain(record::<Option<Digest>>(row, 1)?));
+            Ok(())
         })?;
         Ok(needed)
     }

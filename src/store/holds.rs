@@ -1,13 +1,17 @@
-//! Keeps garbage collection from blobs that are in use before the database refers to them.
+//! Protects blobs from garbage collection while they are in use and the database does not refer to them yet.
 //!
-//! A sweep starts before it reads the database. A reference that it does not see there was written
-//! later, so its blob was held at some moment of the sweep, and is spared.
+//! A sweep starts before it reads the database. Any reference that the sweep does not see was written later. So that
+//! blob was held at some moment during the sweep, and is spared.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::lock;
+use parking_lot::Mutex;
+use tempfile::TempPath;
+
 use crate::model::Digest;
 
 #[derive(Clone, Default)]
@@ -16,45 +20,67 @@ pub(super) struct Holds(Arc<Mutex<Counts>>);
 #[derive(Default)]
 struct Counts {
     held: HashMap<Digest, usize>,
-    /// During a sweep: what has been let go since it began.
+    /// The files of the transient blobs. Each is removed when its last hold ends.
+    transient: HashMap<Digest, TempPath>,
+    /// During a sweep, this holds the blobs that have been released since the sweep began.
     released: Option<HashSet<Digest>>,
 }
 
-/// No blob that is added to it goes while it lasts. Add a blob first, and then see whether it exists.
-pub struct Hold {
+/// No blob that is added to a hold is removed while the hold lives. Add the blob first, and then check whether it
+/// exists.
+pub struct BlobHold {
     holds: Holds,
     digests: Mutex<Vec<Digest>>,
+    transient_bytes: AtomicU64,
 }
 
-/// There is one at a time.
+/// One pass that removes blobs. Only one sweep may exist at a time.
 pub(super) struct Sweep(Holds);
 
 impl Holds {
-    pub fn hold(&self) -> Hold {
-        Hold { holds: self.clone(), digests: Mutex::default() }
+    pub fn hold(&self) -> BlobHold {
+        BlobHold { holds: self.clone(), digests: Mutex::default(), transient_bytes: 0.into() }
+    }
+
+    pub fn transient(&self, digest: Digest) -> Option<PathBuf> {
+        self.0.lock().transient.get(&digest).map(|file| file.to_path_buf())
     }
 
     pub fn sweep(&self) -> Sweep {
-        lock(&self.0).released = Some(HashSet::new());
+        self.0.lock().released = Some(HashSet::new());
         Sweep(self.clone())
     }
 }
 
-impl Hold {
+impl BlobHold {
     pub fn add(&self, digest: Digest) {
-        *lock(&self.holds.0).held.entry(digest).or_default() += 1;
-        lock(&self.digests).push(digest);
+        *self.holds.0.lock().held.entry(digest).or_default() += 1;
+        self.digests.lock().push(digest);
+    }
+
+    /// Returns the disk space of the transient blobs that were written for this hold.
+    pub fn transient_bytes(&self) -> u64 {
+        self.transient_bytes.load(Ordering::Relaxed)
+    }
+
+    /// This hold must have the digest already.
+    pub(super) fn add_transient(&self, digest: Digest, file: TempPath, length: u64) {
+        self.transient_bytes.fetch_add(length, Ordering::Relaxed);
+        self.holds.0.lock().transient.entry(digest).or_insert(file);
     }
 }
 
-impl Drop for Hold {
+impl Drop for BlobHold {
     fn drop(&mut self) {
-        let mut counts = lock(&self.holds.0);
-        for digest in lock(&self.digests).drain(..) {
+        // This is declared first, so that its files are removed after the lock has been released.
+        let mut unused = Vec::new();
+        let mut counts = self.holds.0.lock();
+        for digest in self.digests.lock().drain(..) {
             if let Entry::Occupied(count) = counts.held.entry(digest).and_modify(|count| *count -= 1)
                 && *count.get() == 0
             {
                 count.remove();
+                unused.extend(counts.transient.remove(&digest));
             }
             counts.released.as_mut().map(|released| released.insert(digest));
         }
@@ -62,9 +88,9 @@ impl Drop for Hold {
 }
 
 impl Sweep {
-    /// Calls `remove`, during which nobody can take hold of the blob, unless the blob is spared.
+    /// Calls `remove`, unless the blob was held at some moment of the sweep. Nobody can add a hold while `remove` runs.
     pub fn unless_spared<T>(&self, digest: Digest, remove: impl FnOnce() -> T) -> Option<T> {
-        let counts = lock(&self.0.0);
+        let counts = self.0.0.lock();
         let spared = counts.held.contains_key(&digest) || counts.released.iter().any(|all| all.contains(&digest));
         (!spared).then(remove)
     }
@@ -72,7 +98,7 @@ impl Sweep {
 
 impl Drop for Sweep {
     fn drop(&mut self) {
-        lock(&self.0.0).released = None;
+        self.0.0.lock().released = None;
     }
 }
 

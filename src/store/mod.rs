@@ -4,37 +4,54 @@ mod backup;
 mod blobs;
 mod budgets;
 mod check;
+mod cohorts;
 mod collect;
+mod erase;
+mod error;
+#[cfg(feature = "fleet")]
 mod fleet;
+mod history;
 mod holds;
+mod jobs;
 mod problems;
 mod queue;
 mod readers;
 mod reviews;
 mod runs;
-mod sound;
+mod search;
+mod summaries;
 mod tables;
+mod tokens;
+mod uploads;
+mod verified;
 
 use std::fs::{File, OpenOptions};
-use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 pub use blobs::{Blobs, NewBlob};
-pub use holds::Hold;
-pub use problems::Current;
-pub use queue::Key;
-pub use runs::{Record, StoredRun};
+pub use cohorts::CohortId;
+pub use error::{Error, LoggedError};
+pub use holds::BlobHold;
+pub use jobs::StoredJob;
+use parking_lot::Mutex;
+pub use problems::{CurrentVersion, ListedVersion};
+pub use queue::IdempotencyKey;
+pub use runs::{FinishedRun, StoredRun};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
-pub use sound::{SETTLING, SETTLING_HERE};
+pub use search::{RunKey, Search};
+pub use summaries::StoredSummary;
 pub use tables::Tables;
+pub use tokens::StoredToken;
+pub use uploads::{QuotaExceeded, Reservation, disk_size};
+pub use verified::{COARSE_CLOCK_LAG, FileState, LOCAL_CLOCK_LAG};
 
 use self::readers::Readers;
-use crate::model::Digest;
-use crate::sys::lock;
+use crate::model::PerPrincipal;
 
 /// Each step takes the schema up one version. A released step is never edited.
 const MIGRATIONS: &[M<'static>] = &[
@@ -42,103 +59,85 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("2.sql")),
     M::up(include_str!("3.sql")),
     M::up(include_str!("4.sql")),
+    M::up(include_str!("5.sql")),
+    M::up(include_str!("6.sql")),
+    M::up(include_str!("7.sql")),
+    M::up(include_str!("8.sql")),
+    M::up(include_str!("9.sql")),
 ];
 const DATABASE: &str = "judged.db";
 const BLOBS: &str = "blobs";
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot open the database: {0}")]
-    Open(io::Error),
-    #[error("cannot use the database: {0}")]
-    Database(#[from] rusqlite::Error),
-    #[error("cannot upgrade the database: {0}")]
-    Migration(#[from] rusqlite_migration::Error),
-    #[error("the database has schema version {0}, from a newer judged; this one reads up to {max}", max = MIGRATIONS.len())]
-    TooNew(u32),
-    #[error("a stored record is damaged: {0}")]
-    Record(#[from] serde_json::Error),
-    #[error("the database lacks {0}: run `judgectl check`")]
-    Dangling(String),
-    #[error("cannot use the blob store {}: {source}", .folder.display())]
-    Blob { folder: PathBuf, source: io::Error },
-    #[error("the blob {0} is missing or damaged: send its content again")]
-    Unsound(Digest),
-    #[error("cannot write the backup: {0}")]
-    Backup(io::Error),
-}
-
-impl Error {
-    pub fn is_disk_full(&self) -> bool {
-        match self {
-            Self::Database(error) => error.sqlite_error().is_some_and(|error| {
-                // The second is how a log's index fails to grow.
-                error.code == rusqlite::ErrorCode::DiskFull
-                    || error.extended_code == rusqlite::ffi::SQLITE_IOERR_SHMSIZE
-            }),
-            Self::Open(source) | Self::Blob { source, .. } | Self::Backup(source) => {
-                matches!(source.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
-            }
-            Self::Migration(_) | Self::TooNew(_) | Self::Record(_) | Self::Dangling(_) | Self::Unsound(_) => false,
-        }
-    }
-}
-
-/// Its methods block.
+/// The database and the blobs. All methods block.
 pub struct Store {
-    pub blobs: Blobs,
-    /// A backup or a check must not lose blobs to a garbage collection.
+    pub blobs: Arc<Blobs>,
+    /// This lock keeps a garbage collection from removing blobs during a backup or a check.
     upkeep: Mutex<()>,
+    /// The bytes that each principal is storing right now, and that the database does not count yet.
+    reserved: PerPrincipal<AtomicU64>,
+    /// Whether the database did not exist before this store was opened.
+    pub is_new: bool,
     readers: Readers,
-    /// Last, since only a writer that closes last folds the log into the database.
+    /// This field is last, because the write-ahead log is merged into the database only if the writer closes last.
     writer: Mutex<Connection>,
 }
 
 impl Store {
     /// `temporary` must be on the same file system as `state`.
     pub fn open(state: &Path, temporary: &Path) -> Result<Self, Error> {
-        // SQLite would make it readable to all. Its journal takes the same mode.
+        // The file is created here, because SQLite would make it readable to all. SQLite's journal gets the same mode.
         let path = state.join(DATABASE);
         OpenOptions::new().create(true).append(true).mode(0o600).open(&path).map_err(Error::Open)?;
-        // A killed daemon may have written a commit and not synced it. From now on it will be relied on.
+        // A killed daemon may have written a commit without syncing it, and this daemon will rely on that commit.
         let log = File::open(state.join(format!("{DATABASE}-wal"))).ok();
         log.iter().try_for_each(File::sync_all).map_err(Error::Open)?;
 
         let mut database = Connection::open(&path)?;
-        // Before anything writes: a newer version's database is left as it is, and so is its log.
+        // The version is checked before anything writes, so that a newer version's database and its log are left
+        // unchanged.
         let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if version as usize > MIGRATIONS.len() {
             database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, log.is_some())?;
-            return Err(Error::TooNew(version));
+            return Err(Error::TooNew { found: version, supported: MIGRATIONS.len() });
         }
         database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        // An erasure rewrites the database through a temporary copy, which must stay as private as the rest.
+        database.pragma_update(None, "temp_store_directory", temporary.to_string_lossy())?;
         tables::keep_statements(&database)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut database)?;
-        let blobs = Blobs::open(state.join(BLOBS), temporary.to_owned())?;
-        // What is synced below counts only if the folders above it are on disk too.
+        let blobs = Arc::new(Blobs::open(state.join(BLOBS), temporary.to_owned())?);
+        // Files that are synced inside the state folder survive a crash only if that folder and its parent are synced
+        // too.
         for folder in state.ancestors().take(2).filter_map(|folder| File::open(folder).ok()) {
             folder.sync_all().map_err(Error::Open)?;
         }
-        Ok(Self { blobs, upkeep: Mutex::default(), readers: Readers::open(path)?, writer: Mutex::new(database) })
+        let (upkeep, reserved, readers) = (Mutex::default(), PerPrincipal::default(), Readers::open(path)?);
+        Ok(Self { blobs, upkeep, reserved, is_new: version == 0, readers, writer: Mutex::new(database) })
     }
 
-    /// One transaction, and the only one that writes. It is on disk when this returns, or undone on an error.
+    /// Returns the files that an open store in this folder cannot work without.
+    pub fn files(state: &Path) -> [PathBuf; 3] {
+        [DATABASE, &format!("{DATABASE}-wal"), BLOBS].map(|name| state.join(name))
+    }
+
+    /// Runs `work` in a write transaction, of which there is only one at a time. The changes are on disk when this
+    /// returns, or are rolled back on an error.
     pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
         let outcome = work(&Tables { database: &transaction })?;
         transaction.commit().map_err(Error::from)?;
         Ok(outcome)
     }
 
-    /// Frees the pages that SQLite holds. The kernel has them too.
+    /// Frees SQLite's page cache. The kernel caches the same pages.
     pub fn shrink(&self) {
-        lock(&self.writer).release_memory().ok();
+        self.writer.lock().release_memory().ok();
         self.readers.shrink();
     }
 
-    /// Sees the database as it was at one moment, and holds up no writer. Readers are few, so `work`
-    /// may write but must not read again.
+    /// Runs `work` on a snapshot of the database, without blocking any writer. There are only a few readers, so `work`
+    /// may call `write`, but must not call `read` again.
     pub fn read<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
         let reader = self.readers.take();
         let transaction = reader.unchecked_transaction().map_err(Error::from)?;

@@ -1,13 +1,13 @@
-//! A few read-only connections, so that a long query holds up neither writers nor other queries.
+//! A few read-only connections, so that a long query blocks neither writers nor other queries.
 
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Condvar, Mutex, PoisonError};
 
+use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, OpenFlags};
 
+use super::Error;
 use super::tables::keep_statements;
-use super::{Error, lock};
 
 const READERS: usize = 4;
 
@@ -16,8 +16,8 @@ pub(super) struct Readers {
     returned: Condvar,
 }
 
-/// A connection, until this is dropped.
-pub(super) struct Reader<'a>(&'a Readers, Option<Connection>);
+/// A borrowed connection. Dropping it returns the connection to the pool.
+pub(super) struct ReadConnection<'a>(&'a Readers, Option<Connection>);
 
 impl Readers {
     pub fn open(path: PathBuf) -> Result<Self, Error> {
@@ -25,7 +25,8 @@ impl Readers {
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let reader = Connection::open_with_flags(&path, flags)?;
             keep_statements(&reader)?;
-            // The first query opens the log. Now, there are surely descriptors to spare.
+            // The first query opens the write-ahead log. It is made now, while file descriptors are certainly
+            // available.
             reader.pragma_query(None, "user_version", |_| Ok(()))?;
             Ok(reader)
         };
@@ -33,16 +34,17 @@ impl Readers {
     }
 
     pub fn shrink(&self) {
-        lock(&self.idle).iter().for_each(|reader| drop(reader.release_memory()));
+        self.idle.lock().iter().for_each(|reader| drop(reader.release_memory()));
     }
 
-    pub fn take(&self) -> Reader<'_> {
-        let idle = self.returned.wait_while(lock(&self.idle), |idle| idle.is_empty());
-        Reader(self, idle.unwrap_or_else(PoisonError::into_inner).pop())
+    pub fn take(&self) -> ReadConnection<'_> {
+        let mut idle = self.idle.lock();
+        self.returned.wait_while(&mut idle, |idle| idle.is_empty());
+        ReadConnection(self, idle.pop())
     }
 }
 
-impl Deref for Reader<'_> {
+impl Deref for ReadConnection<'_> {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
@@ -50,9 +52,9 @@ impl Deref for Reader<'_> {
     }
 }
 
-impl Drop for Reader<'_> {
+impl Drop for ReadConnection<'_> {
     fn drop(&mut self) {
-        lock(&self.0.idle).extend(self.1.take());
+        self.0.idle.lock().extend(self.1.take());
         self.0.returned.notify_one();
     }
 }

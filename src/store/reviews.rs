@@ -8,12 +8,14 @@ use super::{Error, Tables};
 use crate::model::{Accepted, Candidate, CandidateDigest, Environment, Oracle, Review, Revocation};
 
 impl Tables<'_> {
-    /// `number` is that of its entry in the history.
+    /// `number` is the number of the review's entry in the history.
     pub fn add_review(
         &self,
         number: u32,
         review: &Review,
-        (candidate, oracle, environment): (&Candidate, &Oracle, &Environment),
+        candidate: &Candidate,
+        oracle: &Oracle,
+        environment: &Environment,
     ) -> Result<(), Error> {
         let binding = &review.binding;
         self.add_manifests(binding, candidate, Some(oracle), environment)?;
@@ -30,13 +32,17 @@ impl Tables<'_> {
                 json(review)?,
             ],
         )?;
+        if review.draft {
+            self.execute("INSERT INTO draft_reviews VALUES (?, ?, false)", params![number, review.problem])?;
+        }
         for name in review.names() {
             self.execute("INSERT INTO names VALUES (?, ?, ?)", params![review.problem, name, number])?;
         }
         Ok(())
     }
 
-    /// The reviews of a problem whose source has been no example solution, behind their numbers.
+    /// Returns the problem's reviews whose source has never been an example solution, each with its number in the
+    /// history.
     pub fn reviews_of_no_example(&self, problem: &str) -> Result<Vec<(u32, Review)>, Error> {
         self.numbered_reviews("problem = ? AND coalesce(reviews.record ->> 'example', example) IS NULL", [problem])
     }
@@ -54,32 +60,41 @@ impl Tables<'_> {
         Ok(self.numbered_reviews("id = ?", [id])?.pop().map(|(_, review)| review))
     }
 
-    pub fn reviews(&self, problem: Option<&str>) -> Result<Vec<Review>, Error> {
-        let reviews = self.numbered_reviews(&format!("{} ORDER BY number", of(problem)), [problem])?;
-        Ok(reviews.into_iter().map(|(_, review)| review).collect())
+    /// Returns the reviews whose numbers in the history are above `after`, each with its number.
+    pub fn reviews(&self, problem: Option<&str>, after: u32, limit: u32) -> Result<Vec<(u32, Review)>, Error> {
+        let condition = format!("{} AND number > ?2 ORDER BY number LIMIT ?3", of(problem));
+        self.numbered_reviews(&condition, params![problem, after, limit])
     }
 
-    /// The latest review that gave this name, behind its number in the history.
-    pub fn last_review_named(
+    /// Returns the latest review with this name, revoked or not, and its number in the history.
+    pub fn last_review_named(&self, problem: &str, name: &str) -> Result<Option<(u32, Review)>, Error> {
+        let latest = "number = (SELECT max(review) FROM names WHERE names.problem = ? AND name = ?)";
+        Ok(self.numbered_reviews(latest, [problem, name])?.pop())
+    }
+
+    /// Returns the latest review that gives this name its content, and its number in the history. A review of the draft
+    /// does that only `for_draft`.
+    pub fn review_that_names(
         &self,
         problem: &str,
         name: &str,
-        even_revoked: bool,
+        for_draft: bool,
     ) -> Result<Option<(u32, Review)>, Error> {
         let latest = "number = (
             SELECT names.review FROM names JOIN reviews AS named ON named.number = names.review
-            WHERE names.problem = ? AND name = ? AND (? OR NOT EXISTS (SELECT 1 FROM revocations WHERE review = named.id))
+            WHERE names.problem = ? AND name = ? AND NOT EXISTS (SELECT 1 FROM revocations WHERE review = named.id)
+              AND NOT EXISTS (SELECT 1 FROM draft_reviews WHERE review = named.number AND (is_discarded OR NOT ?))
             ORDER BY names.review DESC LIMIT 1)";
-        Ok(self.numbered_reviews(latest, params![problem, name, even_revoked])?.pop())
+        Ok(self.numbered_reviews(latest, params![problem, name, for_draft])?.pop())
     }
 
-    /// Likewise, for a candidate's digest, and revoked or not.
+    /// Returns the latest review of this candidate, revoked or not, and its number in the history.
     pub fn last_review_of(&self, problem: &str, candidate: CandidateDigest) -> Result<Option<(u32, Review)>, Error> {
         let latest = "candidate = ? AND problem = ? ORDER BY number DESC LIMIT 1";
         Ok(self.numbered_reviews(latest, params![candidate.to_string(), problem])?.pop())
     }
 
-    /// `number` is that of its entry in the history.
+    /// `number` is the number of the result's entry in the history.
     pub fn add_result(&self, number: u32, result: &Accepted) -> Result<(), Error> {
         let values = params![number, result.result, result.problem, result.review, result.run, json(result)?];
         self.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)
@@ -89,13 +104,22 @@ impl Tables<'_> {
         Ok(self.records("SELECT record FROM results WHERE id = ?", [id])?.pop())
     }
 
-    pub fn results(&self, problem: Option<&str>) -> Result<Vec<Accepted>, Error> {
-        self.records(&format!("SELECT record FROM results WHERE {} ORDER BY problem, number", of(problem)), [problem])
+    /// Returns the problem's results whose numbers in the history are above `after`, each with its number.
+    pub fn results(&self, problem: &str, after: u32, limit: u32) -> Result<Vec<(u32, Accepted)>, Error> {
+        let sql = "SELECT number, record FROM results WHERE problem = ? AND number > ? ORDER BY number LIMIT ?";
+        self.rows(sql, params![problem, after, limit], |row| Ok((row.get(0)?, record(row, 1)?)))
+    }
+
+    /// Returns the first name after `after` of a problem that has results.
+    pub fn next_problem_with_results(&self, after: &str) -> Result<Option<String>, Error> {
+        let sql = "SELECT problem FROM results WHERE problem > ? ORDER BY problem LIMIT 1";
+        Ok(self.rows(sql, [after], |row| Ok(row.get(0)?))?.pop())
     }
 
     fn numbered_reviews(&self, condition: &str, values: impl Params) -> Result<Vec<(u32, Review)>, Error> {
         let sql = format!(
-            "SELECT number, reviews.record, coalesce(revocations.record, 'null'), example FROM reviews
+            "SELECT number, reviews.record, coalesce(revocations.record, 'null'), example,
+             EXISTS (SELECT 1 FROM draft_reviews WHERE review = number AND NOT is_discarded) FROM reviews
              LEFT JOIN revocations ON revocations.review = id LEFT JOIN adoptions ON adoptions.review = number
              WHERE {condition}"
         );
@@ -103,7 +127,7 @@ impl Tables<'_> {
             let review: Review = record(row, 1)?;
             let example = review.example.clone().or(row.get(3)?);
             let name = review.name.clone().or_else(|| example.clone());
-            Ok((row.get(0)?, Review { revoked: record(row, 2)?, name, example, ..review }))
+            Ok((row.get(0)?, Review { revoked: record(row, 2)?, name, example, draft: row.get(4)?, ..review }))
         })
     }
 }

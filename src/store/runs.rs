@@ -1,4 +1,4 @@
-//! Finished runs, and what their digests were taken over.
+//! Finished runs, and the candidates, oracles and environments that their digests identify.
 
 use std::fmt::Display;
 
@@ -9,59 +9,68 @@ use serde_json::to_string as json;
 
 use super::tables::record;
 use super::{Error, Tables};
+use crate::model::Overrides;
 use crate::model::{
-    Admission, Attempt, Binding, Candidate, CandidateDigest, CaseReport, Cause, Digest, Environment, EnvironmentDigest,
-    Oracle, OracleDigest, Report, Verdict,
+    Admission, Attempt, Binding, Candidate, CandidateDigest, CaseReport, Cause, Environment, EnvironmentDigest,
+    Invocation, Oracle, OracleDigest, Principal, Report, Verdict,
 };
 
-/// A finished run, and what its digests were taken over.
-pub struct Record<'a> {
+/// A finished run, with the candidate, oracle and environment that its digests identify.
+pub struct FinishedRun<'a> {
     pub report: &'a Report,
+    pub principal: &'a Principal,
     pub candidate: &'a Candidate,
     pub oracle: Option<&'a Oracle>,
-    pub input: Option<Digest>,
+    pub invocation: Option<&'a Invocation>,
     pub environment: &'a Environment,
-    pub costs_attempt: bool,
+    pub overrides: Option<Overrides>,
+    pub fail_fast: bool,
+    /// Whether the run is JE because a caller cancelled it.
+    pub cancelled: bool,
+    /// How many bytes of the run's records count against the principal's quota.
+    pub charged: u64,
 }
 
 pub struct StoredRun {
     pub report: Report,
-    /// Who started it.
-    pub uid: Option<u32>,
-    /// A lone execution's stdin.
-    pub input: Option<Digest>,
-}
-
-const SELECT_RUNS: &str = "SELECT report, uid, json_quote(input) FROM runs";
-
-fn stored_run(row: &rusqlite::Row<'_>) -> Result<StoredRun, Error> {
-    Ok(StoredRun { report: record(row, 0)?, uid: row.get(1)?, input: record(row, 2)? })
+    pub principal: Principal,
 }
 
 impl Tables<'_> {
-    pub fn add_run(&self, admission: &Admission, record: &Record<'_>) -> Result<(), Error> {
-        let Record { report, candidate, oracle, input, environment, costs_attempt } = *record;
+    pub fn add_run(&self, record: &FinishedRun<'_>) -> Result<(), Error> {
+        let FinishedRun { report, principal, candidate, oracle, invocation, environment, .. } = *record;
         let binding = &report.binding;
         self.add_manifests(binding, candidate, oracle, environment)?;
         self.execute(
-            "INSERT INTO runs (id, finished, verdict, candidate, oracle, input, environment, report, uid)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO runs (id, finished, verdict, candidate, oracle, environment, report, submitted_by)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 report.run,
                 report.provenance.finished,
                 report.verdict.to_string(),
                 binding.candidate.to_string(),
                 binding.oracle.map(|digest| digest.to_string()),
-                input.map(|digest| digest.to_string()),
                 binding.environment.to_string(),
                 json(report)?,
-                admission.uid,
+                principal.id(),
             ],
         )?;
+        self.add_summary(record)?;
+        if let Some(invocation) = invocation {
+            let output = report.stdout_digest().map(|digest| digest.to_string());
+            self.execute("INSERT INTO executions VALUES (?, ?, ?)", params![report.run, json(invocation)?, output])?;
+        }
+        Ok(())
+    }
+
+    /// Takes a run that has been added off the queue, and settles the attempt that it held.
+    pub fn dequeue(&self, admission: &Admission, record: &FinishedRun<'_>, costs_attempt: bool) -> Result<(), Error> {
+        let FinishedRun { report, oracle, .. } = *record;
         self.execute("DELETE FROM queue WHERE run = ?", [&report.run])?;
-        // What a candidate can bring about, if it chooses to on some hidden input.
-        let is_provoked =
-            |case: &CaseReport| case.error.is_some() || matches!(case.execution.cause, Cause::Starved | Cause::HostOom);
+        // A candidate can cause these failures on purpose, depending on some hidden input.
+        let is_provoked = |case: &CaseReport| {
+            case.error.is_some() || matches!(case.execution.cause, Cause::Starved | Cause::Unmeasured | Cause::HostOom)
+        };
         let by_grader =
             report.cases.len() == report.total && oracle.is_some_and(|oracle| oracle.judging.grader.is_some());
         if !costs_attempt && (by_grader || report.cases.iter().filter_map(|case| case.whole()).any(is_provoked)) {
@@ -77,30 +86,25 @@ impl Tables<'_> {
     }
 
     pub fn run(&self, id: &str) -> Result<Option<StoredRun>, Error> {
-        Ok(self.rows(&format!("{SELECT_RUNS} WHERE id = ?"), [id], stored_run)?.pop())
+        let sql = "SELECT report, json_object('principal', principal) FROM runs WHERE id = ?";
+        Ok(self.rows(sql, [id], |row| Ok(StoredRun { report: record(row, 0)?, principal: record(row, 1)? }))?.pop())
     }
 
-    /// Newest first. Each is summarised as it is read, since reports can be large.
-    pub fn recent_runs<T>(
-        &self,
-        uid: Option<u32>,
-        verdict: Option<Verdict>,
-        most: u32,
-        summary: impl Fn(StoredRun) -> T,
-    ) -> Result<Vec<T>, Error> {
-        let of_uid = if uid.is_some() { "uid = ?1" } else { "?1 IS NULL" };
-        let with_verdict = if verdict.is_some() { "verdict = ?2" } else { "?2 IS NULL" };
-        let sql = format!("{SELECT_RUNS} WHERE {of_uid} AND {with_verdict} ORDER BY finished DESC LIMIT ?3");
-        self.rows(&sql, params![uid, verdict.map(|verdict| verdict.to_string()), most], |row| {
-            stored_run(row).map(&summary)
-        })
+    pub fn candidate_of(&self, run: &str) -> Result<CandidateDigest, Error> {
+        let found = self.records("SELECT json_quote(candidate) FROM runs WHERE id = ?", [run])?.pop();
+        found.ok_or_else(|| Error::Dangling(format!("the run {run}")))
+    }
+
+    pub fn invocation(&self, run: &str) -> Result<Invocation, Error> {
+        let found = self.records("SELECT invocation FROM executions WHERE run = ?", [run])?.pop();
+        found.ok_or_else(|| Error::Dangling(format!("the input of the run {run}")))
     }
 
     pub fn candidate(&self, digest: CandidateDigest) -> Result<Candidate, Error> {
         self.manifest("candidates", digest)
     }
 
-    /// Its cases have the names that they had when it was first stored.
+    /// The oracle's cases have the names that they had when it was first stored.
     pub fn oracle(&self, digest: OracleDigest) -> Result<Oracle, Error> {
         self.manifest("oracles", digest)
     }

@@ -21,7 +21,8 @@ pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
     to.write_all(&encode(message)?)
 }
 
-/// `None` once the other side has gone. It reads nothing ahead, so `poll` stays truthful.
+/// Returns `None` once the other side has closed. It does not read ahead, so `poll` still shows whether a message
+/// waits.
 pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<Option<T>> {
     let mut length = [0; 4];
     match from.read_exact(&mut length) {
@@ -35,7 +36,7 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<Option<T>
     Ok(Some(serde_json::from_slice(&body)?))
 }
 
-/// They go with one byte of their own, between two messages.
+/// Sends the descriptors with one dummy byte. Call this only between two messages.
 pub fn send_descriptors(socket: impl AsFd, descriptors: &[OwnedFd; 3]) -> io::Result<()> {
     let descriptors = descriptors.each_ref().map(AsFd::as_fd);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];

@@ -1,33 +1,30 @@
-//! System calls that no safe wrapper offers, and the error that names a failed step. The only `unsafe`.
+//! System calls that no safe wrapper offers. This module has all of the `unsafe` code.
 
 #![allow(unsafe_code)]
 
-mod error;
 pub mod frame;
+mod hangup;
 mod heap;
+mod ipc;
 pub mod launch;
 mod process;
 pub mod procfs;
+pub mod seccomp;
+pub mod trace;
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use error::{Context, Error, Result};
+pub use hangup::Hangup;
 pub use heap::{keep_heap_small, return_free_memory};
+pub use ipc::system_v_memory;
 pub use process::{SingleThreaded, keep_exit_statuses, monotonic, share_memory};
 
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen};
 
-/// Takes a lock even if its holder panicked. A transaction rolls back as its thread unwinds, and no
-/// other lock guards a change that can fail halfway.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A mount that is not attached anywhere yet. It allocates nothing.
+/// Creates a mount that is not attached anywhere yet. This function does not allocate.
 pub fn new_filesystem(
     kind: &CStr,
     options: &[(&CStr, &CStr)],
@@ -40,7 +37,7 @@ pub fn new_filesystem(
     fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
 }
 
-/// Makes a mount, and every mount below it, read-only and blind to set-uid bits.
+/// Makes a mount and every mount below it read-only, and makes them ignore set-uid bits.
 pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID,
@@ -56,17 +53,24 @@ pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// The bytes that the System V segments of this IPC namespace have in memory. A kernel without them has none.
-pub fn system_v_memory() -> u64 {
-    const SHM_INFO: libc::c_int = 14;
-    const RESIDENT_PAGES: usize = 2;
-    let mut info: [libc::c_ulong; 16] = [0; 16];
-    // SAFETY: the kernel writes a `struct shm_info`, which is six such words, or nothing.
-    unsafe { libc::shmctl(0, SHM_INFO, info.as_mut_ptr().cast()) };
-    info[RESIDENT_PAGES] * rustix::param::page_size() as u64
+/// The current time in RFC 3339, in UTC. Its length is fixed, so that times can be sorted as text.
+pub fn timestamp() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
 }
 
-/// Keeps whatever this process inherited above stderr from the programs that it starts.
+/// Returns a detached, read-only proc of the caller's pid namespace. A process sees only those that it may trace, so
+/// a program does not see init. With `hidepid=invisible` it would, if it were in the host's group 0.
+pub fn new_proc() -> rustix::io::Result<OwnedFd> {
+    new_filesystem(c"proc", &[(c"hidepid", c"ptraceable"), (c"subset", c"pid")], MountAttrFlags::MOUNT_ATTR_RDONLY)
+}
+
+/// The host's RAM, in bytes.
+pub fn host_memory() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram * u64::from(info.mem_unit)
+}
+
+/// Marks the inherited descriptors above stderr as close-on-exec, so that programs do not get them.
 pub fn hide_inherited_descriptors() -> io::Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd")? {
         if let Some(fd @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()) {
@@ -82,8 +86,8 @@ pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<u32>> {
     let (fd, mut length) = (socket.as_fd().as_raw_fd(), 0);
     loop {
         let mut groups = vec![0; length as usize / size_of::<libc::gid_t>()];
-        // SAFETY: the kernel writes at most `length` bytes to `groups`, which has that many. If they
-        // are too few it writes none, and puts the number that it needs in `length`.
+        // SAFETY: the kernel writes at most `length` bytes to `groups`, which has that size. If that is too small, the
+        // kernel writes nothing there, and stores the size that it needs in `length`.
         let result = unsafe {
             libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERGROUPS, groups.as_mut_ptr().cast(), &raw mut length)
         };

@@ -1,4 +1,5 @@
-//! Reads processes from `/proc`. A process can vanish between any two reads, so absence is no error.
+//! Reads information about processes from `/proc`. A process can exit between any two reads, so a missing file is not
+//! an error.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,12 +14,13 @@ pub fn number(text: &str, key: &str) -> Option<u64> {
     })
 }
 
-/// A file as text. A program chooses its own name and its files' names, so they need not be UTF-8.
+/// Reads a file as text, and replaces invalid UTF-8. A program chooses its own name and its files' names, which can be
+/// any bytes.
 pub fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }
 
-/// The start of a short file that the kernel writes afresh for each read.
+/// Reads the start of a short, open file whose content the kernel generates for each read.
 pub fn read_again(file: &fs::File) -> std::io::Result<String> {
     let mut text = [0; 512];
     let length = std::os::unix::fs::FileExt::read_at(file, &mut text, 0)?;
@@ -28,6 +30,10 @@ pub fn read_again(file: &fs::File) -> std::io::Result<String> {
 /// The `/proc` folder of each of a process's threads.
 pub fn threads(pid: Pid) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub fn thread_id(thread: &Path) -> Option<Pid> {
+    thread.file_name()?.to_str()?.parse().ok().map(Pid::from_raw)
 }
 
 /// The letter that says what a thread is doing: `R` if it has a CPU or waits for one.
@@ -60,12 +66,12 @@ pub fn children(parent: Pid) -> Vec<Pid> {
         .collect()
 }
 
-/// Parents come before their children.
+/// Lists all descendants of `root`, with parents before their children.
 pub fn descendants(root: Pid) -> Vec<Pid> {
     let mut found = children(root);
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        // A child that is handed to a new parent during the walk is listed by both.
+        // A child that is reparented during the walk is listed by both parents.
         let new: Vec<_> = children(parent).into_iter().filter(|child| !found.contains(child)).collect();
         found.extend(new);
         next += 1;

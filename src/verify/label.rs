@@ -1,9 +1,9 @@
-//! Whether a run is as its label says.
+//! Checks whether an example solution's run matches its label.
 
 use crate::import::Expectation;
 use crate::model::{CaseReport, Report, ShownCase, Verdict, points, same_score};
 
-/// Empty if it is.
+/// Returns the ways in which the report differs from what the label expects. The list is empty if they match.
 pub fn objections(label: &[Expectation], report: &Report) -> Vec<String> {
     if matches!(report.verdict, Verdict::CompileError | Verdict::JudgeError) {
         let is_allowed = |own: &Expectation| own.overall.contains(&report.verdict);
@@ -14,7 +14,7 @@ pub fn objections(label: &[Expectation], report: &Report) -> Vec<String> {
         let said = said.min_by_key(|line| !line.to_lowercase().contains("error")).unwrap_or_default();
         return vec![report.error.clone().unwrap_or_else(|| format!("it does not compile: {:.300}", said.trim()))];
     }
-    let mut objections: Vec<_> = label.iter().flat_map(|own| against(own, report)).collect();
+    let mut objections: Vec<_> = label.iter().flat_map(|own| objections_for(own, report)).collect();
     objections.dedup();
     let has_a_full_score = report.score.is_none() || report.max_score.is_some();
     if objections.is_empty()
@@ -32,7 +32,7 @@ pub fn objections(label: &[Expectation], report: &Report) -> Vec<String> {
     objections
 }
 
-fn against(expected: &Expectation, report: &Report) -> Vec<String> {
+fn objections_for(expected: &Expectation, report: &Report) -> Vec<String> {
     let Expectation { scope, permitted, required, overall, score, is_partial, message, .. } = expected;
     let cases: Vec<_> =
         report.cases.iter().filter_map(ShownCase::whole).filter(|case| expected.covers(&case.name)).collect();
@@ -89,7 +89,7 @@ fn against(expected: &Expectation, report: &Report) -> Vec<String> {
     objections
 }
 
-/// In one line.
+/// Explains a case's verdict in one line.
 pub fn why(case: &CaseReport) -> String {
     let last_line = |text: &Option<String>| Some(text.as_ref()?.trim().lines().last()?.trim().to_owned());
     let said = match (case.verdict, &case.difference) {

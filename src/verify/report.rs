@@ -1,10 +1,18 @@
-//! What `verify` found. Its JSON is what `verify --json` prints.
+//! The results of `verify`. `verify --json` prints these types as JSON.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Inferred, Tried, catching, label};
+use super::label;
 use crate::import::{Example, Expectation, Format, Lint, Package};
-use crate::model::{Binding, Limits, OracleDigest, Problem, Report, ShownCase, Time, Verdict, words};
+use crate::model::{
+    Binding, Case, Limits, OracleDigest, Problem, Report, ShownCase, Time, Verdict, WrittenTime, words,
+};
+
+/// A report, or the reason why there is none. In that case the outcome is `Unexpected` if the program itself is at
+/// fault, and `Skipped` otherwise.
+pub(super) type RunAttempt = Result<Report, (Outcome, String)>;
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -12,12 +20,12 @@ pub struct Verification {
 }
 
 words! {
-    /// From the best to the worst.
+    /// The outcome for a whole problem. The variants are ordered from the best to the worst.
     Standing {
         Passed = "passed",
-        /// A solution is not as its label says, or a finding is an error.
+        /// A solution does not match its label, or a finding is an error.
         Failed = "failed",
-        /// It could not be imported, or the daemon does not take it.
+        /// The problem could not be imported, or the daemon refused it.
         Refused = "refused",
         JudgeFailed = "judge_failed",
     }
@@ -43,42 +51,42 @@ pub struct Verified {
     pub path: String,
     pub format: Option<Format>,
     pub outcome: Standing,
-    /// Why it has no more than this.
+    /// The reason why the problem could not be verified. If this is set, the fields below are empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub oracle: Option<OracleDigest>,
-    /// Those of its first solution.
+    /// The limits in the report of the first solution that was judged.
     pub limits: Option<Limits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inferred: Option<Inferred>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_score: Option<f64>,
     pub cases: Vec<String>,
-    pub submissions: Vec<Submission>,
-    pub findings: Vec<Finding>,
-    /// The solutions that are meant to fail, and pass.
+    pub submissions: Vec<JudgedExample>,
+    pub findings: Vec<LintFinding>,
+    /// The solutions that are meant to fail, but pass.
     pub survivors: Vec<String>,
-    /// Those that fail just one case.
+    /// The solutions that are not meant to pass, and fail only one case.
     pub caught_by_one: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mutation: Option<Mutation>,
 }
 
 #[derive(Serialize)]
-pub struct Submission {
+pub struct JudgedExample {
     pub path: String,
-    /// Null if it was skipped, like `language`, `run` and `binding`.
+    /// This is null if the solution was not run. So are `language`, `run` and `binding`.
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
     pub outcome: Outcome,
-    /// Why it is unexpected, or was skipped.
+    /// The reasons why the outcome is unexpected, or why the solution was skipped.
     pub reasons: Vec<String>,
     pub language: Option<String>,
     pub run: Option<String>,
     pub binding: Option<Binding>,
-    /// In the order of the problem's.
-    pub cases: Vec<Cell>,
+    /// The results, in the same order as the problem's cases.
+    pub cases: Vec<CaseResult>,
     pub caught_by: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub close_to_limit: Option<String>,
@@ -89,14 +97,14 @@ pub struct Submission {
 }
 
 #[derive(Serialize)]
-pub struct Cell {
+pub struct CaseResult {
     pub verdict: Verdict,
     pub cpu_ms: Time,
     pub cpu_limit_ms: Time,
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct LintFinding {
     pub kind: Lint,
     pub severity: Severity,
     pub detail: String,
@@ -105,9 +113,9 @@ pub struct Finding {
 #[derive(Serialize)]
 pub struct Mutation {
     pub solution: String,
-    /// How many variants there are of it.
+    /// How many variants of the solution exist.
     pub possible: usize,
-    /// How many of them the budget allowed. The four that follow add up to it.
+    /// How many variants were judged within the budget. The next four fields add up to this number.
     pub judged: usize,
     pub caught: usize,
     pub not_compiled: usize,
@@ -125,7 +133,23 @@ pub struct Survivor {
     pub run: String,
 }
 
-impl Finding {
+#[derive(Debug, Clone, Serialize)]
+pub struct Inferred {
+    pub limit: WrittenTime,
+    /// The solution that the limit was inferred from. `cpu_ms` is the time of its slowest case.
+    pub solution: String,
+    pub cpu_ms: Time,
+    pub multiplier: f64,
+}
+
+impl std::fmt::Display for Inferred {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { limit, solution, cpu_ms, multiplier } = self;
+        write!(f, "{limit}: {multiplier} times the {cpu_ms} of {solution}, rounded up")
+    }
+}
+
+impl LintFinding {
     pub fn error(kind: Lint, detail: impl ToString) -> Self {
         Self { kind, severity: Severity::Error, detail: detail.to_string() }
     }
@@ -135,7 +159,7 @@ impl Finding {
     }
 }
 
-impl Cell {
+impl CaseResult {
     pub fn all_of(report: &Report) -> Vec<Self> {
         let cases = report.cases.iter().filter_map(ShownCase::whole);
         let limit = |own: Option<Limits>| own.unwrap_or(report.limits).cpu;
@@ -144,16 +168,16 @@ impl Cell {
             .collect()
     }
 
-    /// Of its limit.
+    /// Returns the CPU time as a fraction of the limit.
     pub fn share(&self) -> f64 {
         self.cpu_ms.secs() / self.cpu_limit_ms.secs()
     }
 }
 
-impl Submission {
-    pub(super) fn new(example: &Example, problem: &Problem, tried: &Tried) -> Self {
-        let report = tried.as_ref().ok();
-        let (outcome, reasons) = match tried.as_ref().map(|report| label::objections(&example.label, report)) {
+impl JudgedExample {
+    pub(super) fn new(example: &Example, problem: &Problem, attempt: &RunAttempt) -> Self {
+        let report = attempt.as_ref().ok();
+        let (outcome, reasons) = match attempt.as_ref().map(|report| label::objections(&example.label, report)) {
             Ok(reasons) => (if reasons.is_empty() { Outcome::Expected } else { Outcome::Unexpected }, reasons),
             Err((outcome, why)) => (*outcome, vec![why.clone()]),
         };
@@ -166,8 +190,8 @@ impl Submission {
             language: report.map(|report| report.language.clone()),
             run: report.map(|report| report.run.clone()),
             binding: report.map(|report| report.binding),
-            cases: report.map(Cell::all_of).unwrap_or_default(),
-            caught_by: report.map(|report| catching(problem, report)).unwrap_or_default(),
+            cases: report.map(CaseResult::all_of).unwrap_or_default(),
+            caught_by: report.map(|report| failed_cases(problem, report)).unwrap_or_default(),
             close_to_limit: None,
             is_meant_to_pass: example.label.iter().any(|own| own.scope.is_none() && own.must_pass()),
             survived: outcome == Outcome::Unexpected
@@ -176,7 +200,7 @@ impl Submission {
         }
     }
 
-    pub fn slowest(&self) -> Option<&Cell> {
+    pub fn slowest(&self) -> Option<&CaseResult> {
         self.cases.iter().max_by(|a, b| a.share().total_cmp(&b.share()))
     }
 }
@@ -213,20 +237,20 @@ impl Verified {
     }
 
     pub(super) fn conclude(&mut self, package: &Package) {
-        let paths = |wanted: fn(&Submission) -> bool| {
+        let paths = |wanted: fn(&JudgedExample) -> bool| {
             self.submissions.iter().filter(|it| wanted(it)).map(|it| it.path.clone()).collect()
         };
         (self.survivors, self.caught_by_one) =
             (paths(|it| it.survived), paths(|it| it.caught_by.len() == 1 && !it.is_meant_to_pass));
-        for Submission { path, verdict, close_to_limit, .. } in &self.submissions {
+        for JudgedExample { path, verdict, close_to_limit, .. } in &self.submissions {
             let Some(how) = close_to_limit else { continue };
             let breaks_the_rule =
                 package.timing.needs_margin && self.inferred.is_some() && *verdict == Some(Verdict::TimeLimit);
-            let finding = if breaks_the_rule { Finding::error } else { Finding::warning };
+            let finding = if breaks_the_rule { LintFinding::error } else { LintFinding::warning };
             self.findings.push(finding(Lint::CloseToLimit, format!("{path} {how}")));
         }
         if !self.submissions.iter().any(|submission| submission.verdict == Some(Verdict::Accepted)) {
-            self.findings.push(Finding::warning(
+            self.findings.push(LintFinding::warning(
                 Lint::Solutions,
                 "no solution was accepted, so nothing shows that the answers are right",
             ));
@@ -240,4 +264,16 @@ impl Verified {
             false => Standing::Passed,
         };
     }
+}
+
+/// Returns the names of the cases that the run failed. Cases in ignored groups are left out, and of several cases with
+/// the same content only the first is listed.
+fn failed_cases(problem: &Problem, report: &Report) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let has_failed = |(case, shown): &(&Case, &ShownCase)| {
+        !matches!(shown.verdict(), Verdict::Accepted | Verdict::JudgeError)
+            && problem.judging.counts(&case.settings.group)
+    };
+    let failed = problem.cases.iter().zip(&report.cases).filter(has_failed).map(|(case, _)| case);
+    failed.filter(|case| seen.insert((case.input, case.answer))).map(|case| case.name.clone()).collect()
 }

@@ -1,36 +1,20 @@
-//! Infers a time limit by a format's rule, and finds the solutions that sit close to one.
+//! Infers a time limit by the format's rule, and finds the solutions whose times are close to the limit.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 
-use super::{Cell, Verifier, unscored};
+use super::report::{CaseResult, Inferred};
+use super::verifier::{AT_ONCE, Verifier};
 use crate::api::{Code, Fault};
 use crate::import::{Bound, Example, Expectation};
 use crate::model::{Cause, Factors, Problem, Report, ShownCase, StatedLimits, Time, Verdict, WrittenTime};
 
-/// The limit while solutions are measured.
-const WHILE_MEASURING: WrittenTime = WrittenTime(Time::from_secs(60));
+/// The CPU limit that applies while the solutions are measured.
+const MEASURING_LIMIT: WrittenTime = WrittenTime(Time::from_secs(60));
 pub const NOTHING_TO_INFER_FROM: &str =
     "it has no time limit, and no right solution that runs here to infer one from, so the daemon's default applies";
 
-#[derive(Debug, Clone, Serialize)]
-pub struct Inferred {
-    pub limit: WrittenTime,
-    /// The solution that it follows from, and its slowest case's time.
-    pub solution: String,
-    pub cpu_ms: Time,
-    pub multiplier: f64,
-}
-
-impl std::fmt::Display for Inferred {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { limit, solution, cpu_ms, multiplier } = self;
-        write!(f, "{limit}: {multiplier} times the {cpu_ms} of {solution}, rounded up")
-    }
-}
-
 impl Verifier<'_> {
-    /// For an import. The inner error is that there is nothing to infer a limit from.
+    /// Infers the time limit for an import. The inner error says that there is no solution to infer it from.
     pub async fn time_limit(&self) -> Result<Result<Inferred, &'static str>, Fault> {
         let Some(inferred) = self.infer().await? else { return Ok(Err(NOTHING_TO_INFER_FROM)) };
         let mut problem = self.package.problem.clone();
@@ -51,15 +35,15 @@ impl Verifier<'_> {
         Ok(Ok(inferred))
     }
 
-    /// The least limit that the right solutions allow.
+    /// Returns the lowest limit that the correct solutions allow.
     pub(super) async fn infer(&self) -> Result<Option<Inferred>, Fault> {
         let mut problem = self.package.problem.clone();
-        problem.override_limits(StatedLimits { cpu: Some(WHILE_MEASURING), ..self.limits });
+        problem.override_limits(StatedLimits { cpu: Some(MEASURING_LIMIT), ..self.limits });
         let measure = async |example: &Example| {
             let rules: Vec<_> = bounding(example, Bound::Lower).collect();
             let cases = problem.cases.iter().filter(|case| rules.iter().any(|rule| rule.covers(&case.name)));
-            let problem = unscored(&problem, cases.cloned());
-            // One that never ends must not take the whole limit on every case.
+            let problem = problem.ungrouped(cases.cloned());
+            // Stop at the first failure, so that a solution that never ends does not use up the limit on every case.
             let must_pass = rules.iter().all(|rule| rule.must_pass());
             let report = if problem.cases.is_empty() {
                 None
@@ -69,11 +53,10 @@ impl Verifier<'_> {
             if let Some(error) = report.as_ref().and_then(|report| report.error.as_ref()) {
                 return Err(Code::Internal.fault(format!("cannot infer a time limit from {}: {error}", example.path)));
             }
-            let cells = report.iter().flat_map(Cell::all_of).filter(|cell| cell.verdict != Verdict::TimeLimit);
+            let cells = report.iter().flat_map(CaseResult::all_of).filter(|cell| cell.verdict != Verdict::TimeLimit);
             Ok(cells.map(|cell| cell.cpu_ms).max().map(|cpu| (cpu, example.path.clone())))
         };
-        let times: Vec<_> =
-            stream::iter(&self.package.examples).map(measure).buffered(super::AT_ONCE).try_collect().await?;
+        let times: Vec<_> = stream::iter(&self.package.examples).map(measure).buffered(AT_ONCE).try_collect().await?;
         let (multiplier, resolution) =
             (self.package.timing.multiplier.unwrap_or(1.0), self.package.timing.resolution.micros());
         Ok(times.into_iter().flatten().max().map(|(cpu_ms, solution)| {
@@ -82,14 +65,14 @@ impl Verifier<'_> {
         }))
     }
 
-    /// Says so if a host that is faster or slower by the margin would change its verdict.
+    /// Returns a warning if the solution's verdict would change on a host that is faster or slower by the margin.
     pub(super) async fn closeness(
         &self,
         problem: &Problem,
         example: &Example,
         report: &Report,
     ) -> Result<Option<String>, Fault> {
-        let (cells, margin) = (Cell::all_of(report), self.package.timing.margin);
+        let (cells, margin) = (CaseResult::all_of(report), self.package.timing.margin);
         let too_slow: Vec<_> =
             (0..cells.len()).filter(|&position| cells[position].verdict == Verdict::TimeLimit).collect();
         if too_slow.is_empty() {
@@ -98,7 +81,7 @@ impl Verifier<'_> {
             return Ok(close
                 .map(|(cell, case)| format!("takes {} of its {} on {}", cell.cpu_ms, cell.cpu_limit_ms, case.name)));
         }
-        // One that waits says nothing about the CPU limit.
+        // A solution that reached the wall limit was waiting, so it says nothing about the CPU limit.
         if report.cases.iter().filter_map(ShownCase::whole).any(|case| case.execution.cause == Cause::WallLimit) {
             return Ok(None);
         }
@@ -109,7 +92,8 @@ impl Verifier<'_> {
         Ok(cpu.map(|cpu| format!("is too slow, but takes only {cpu}, less than {margin} times the limit")))
     }
 
-    /// Its slowest time on these cases, unless one is TLE even with the margin.
+    /// Judges these cases again, with the time limit multiplied by the margin. Returns the slowest time, or `None` if a
+    /// case is still TLE or cannot be judged.
     async fn time_with_margin(
         &self,
         problem: &Problem,
@@ -118,7 +102,7 @@ impl Verifier<'_> {
     ) -> Result<Option<Time>, Fault> {
         let (longer, mut slowest) = (Factors { time: self.package.timing.margin, memory: 1.0 }, None);
         while !positions.is_empty() {
-            let mut rest = unscored(problem, positions.iter().map(|&position| problem.cases[position].clone()));
+            let mut rest = problem.ungrouped(positions.iter().map(|&position| problem.cases[position].clone()));
             rest.limits = longer.apply(rest.limits);
             rest.cases.iter_mut().for_each(|case| case.settings.limits = longer.apply(case.settings.limits));
             let cases = self.judge_example(&rest, example, true).await?.map(|report| report.cases).unwrap_or_default();

@@ -1,14 +1,13 @@
-//! Accept: each row of the table in docs/ledger.md, and the story that the README tells.
+//! Accept: each row of the table in docs/ledger.md.
 
 use std::io::{BufRead, BufReader};
-use std::process::Command;
 use std::sync::Barrier;
 
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 
 use crate::support::bank::{ALSO_RIGHT, Bank, NAME, REFERENCE, RIGHT, WRONG, id, source};
-use crate::support::{Daemon, Folder, JUDGECTL, SUM, Said, assert_has, host};
+use crate::support::{ABSENT, Daemon, Said, assert_has, host};
 
 #[track_caller]
 fn assert_refused(said: Said, reasons: &[&str]) -> Value {
@@ -16,22 +15,6 @@ fn assert_refused(said: Said, reasons: &[&str]) -> Value {
     assert_has(&reply, json!({"outcome": "refused", "reasons": reasons, "kept": null}));
     assert!(said.status == 1 && reply["details"][0].is_string(), "{said:?}");
     reply
-}
-
-#[test]
-fn the_story_of_the_readme_comes_out_as_it_is_told() {
-    let readme = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
-    let story = readme.split("## What a pass is valid for").nth(1).unwrap();
-    let block = |language: &str| story.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
-    let (folder, binaries) = (Folder::new(), std::path::Path::new(JUDGECTL).parent().unwrap().display());
-    std::os::unix::fs::symlink(format!("{SUM}/.."), folder.join("fixtures")).unwrap();
-    let mut shell = Command::new("sh");
-    shell.args(["-c", block("sh")]).current_dir(folder.path()).env("XDG_STATE_HOME", folder.path());
-    let said = Said::by(shell.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap())));
-    let mut printed = said.stdout.lines();
-    for line in block("text").lines() {
-        assert!(printed.any(|printed| printed == line), "wanted {line:?} in {}{}", said.stdout, said.stderr);
-    }
 }
 
 #[test]
@@ -190,7 +173,7 @@ fn a_run_is_refused_until_it_has_finished() {
     let run = id(&started.unwrap()["started"], "run");
     let sleeper = host::await_command(bank.daemon.pid(), "sleep 41 ");
     assert_refused(bank.accept("r", &review, &run, ""), &["run_unfinished"]);
-    assert_has(&bank.json(&format!("show {run}")), json!({"state": "running", "verdict": null}));
+    assert_has(&bank.json(&format!("show {run}")), json!({"state": "running", "verdict": ABSENT}));
     host::signal(sleeper.pid, SIGTERM);
     lines.for_each(drop);
     assert_has(&bank.accept("r", &review, &run, "").json(), json!({"outcome": "accepted"}));

@@ -112,6 +112,51 @@ fn the_environment_follows_the_toolchains_content_under_a_running_daemon() {
 }
 
 #[test]
+fn the_environment_follows_a_linked_folder_inside_the_toolchain() {
+    let (home, config) = toy_toolchain();
+    home.write("elsewhere/deep/part", "1");
+    for (link, target) in [("lib/linked", "../elsewhere"), ("lib/dangling", "nowhere"), ("elsewhere/loop", "../lib")] {
+        std::os::unix::fs::symlink(target, home.join(link)).unwrap();
+    }
+    let daemon = Daemon::with_config(config);
+    std::thread::sleep(Duration::from_millis(3_100));
+    let first = daemon.judge_text("a.toy", "echo $word", "");
+    assert_eq!(first["verdict"], "AC");
+    home.write("elsewhere/deep/part", "2");
+    assert_eq!(moved(&first, &daemon.judge_text("a.toy", "echo $word", "")), ["environment"]);
+}
+
+#[test]
+fn the_environment_has_the_harness_and_the_system_call_policy_by_content() {
+    let daemon = Daemon::start();
+    let problem = Folder::with(&[("1.in", "f()"), ("problem.toml", "judging.function.names = ['f']")]);
+    let report = daemon.judge(problem.path(), &problem.write("a.py", "def f(): pass"), "");
+    let database = rusqlite::Connection::open(daemon.state().join("judged.db")).unwrap();
+    let query = "SELECT manifest ->> 'harness', manifest ->> 'system_calls' FROM environments WHERE digest = ?";
+    let stored = |row: &rusqlite::Row<'_>| Ok([row.get::<_, String>(0)?, row.get(1)?]);
+    let [harness, system_calls] =
+        database.query_row(query, [report["binding"]["environment"].as_str()], stored).unwrap();
+    let recompute = "
+from pathlib import Path
+root = Path('src/harness')
+names = ['main.py'] + sorted(str(path.relative_to(root)) for path in root.glob('*/*.py'))
+print(digest('judged.harness.1', *(it for name in names for it in ('name', name, 'content', blob((root / name).read_bytes())))))";
+    let mut python = std::process::Command::new("python3");
+    python.args(["-c", &(example("digests.md", "python") + recompute)]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    assert_eq!(Said::by(&mut python).stdout.lines().last(), Some(&*harness));
+
+    for (field, digest) in [("harness", harness), ("system_calls", system_calls)] {
+        let set = |value: &str| {
+            database.execute(&format!("UPDATE environments SET manifest = json_set(manifest, '$.{field}', ?)"), [value])
+        };
+        set(&format!("sha256:{}", sha256(b"other"))).unwrap();
+        assert_eq!(daemon.ctl(&["check"]).status, 1, "the digest does not cover {field}");
+        set(&digest).unwrap();
+        assert_eq!(daemon.ctl(&["check"]).status, 0);
+    }
+}
+
+#[test]
 fn a_run_starts_again_if_its_toolchain_changes_midway() {
     let (home, config) = toy_toolchain();
     let (daemon, problem) = (Daemon::with_config(config), Folder::wanting_ok(1));

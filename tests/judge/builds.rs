@@ -9,7 +9,7 @@ use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::support::bank::id;
-use crate::support::{Daemon, Folder, Setup, assert_has, entries, eventually, host};
+use crate::support::{ABSENT, Daemon, Folder, Setup, assert_has, entries, eventually, host};
 
 /// Its compiler runs the source, and leaves a random mark for the program to print.
 const MARKED: &str = r#"
@@ -44,7 +44,7 @@ fn settle() {
 fn a_source_is_compiled_once_whatever_its_limits_and_its_report_says_so() {
     let mut daemon = Daemon::with_config(MARKED);
     let first = execute(&daemon, "", Value::Null);
-    assert_has(&first, json!({"verdict": "AC", "compile": {"cached": null, "message": "warning\n"}}));
+    assert_has(&first, json!({"verdict": "AC", "compile": {"cached": ABSENT, "message": "warning\n"}}));
     daemon.restart();
     let mut again = execute(&daemon, "", json!({"limits": {"memory": "64MiB"}}));
     assert_eq!(again["cases"][0]["stdout"], first["cases"][0]["stdout"]);
@@ -68,7 +68,7 @@ fn a_failed_compile_is_not_kept() {
     let daemon = Daemon::with_config(MARKED);
     let messages = [(); 2].map(|()| {
         let report = execute(&daemon, "cat mark; exit 1", Value::Null);
-        assert_has(&report, json!({"verdict": "CE", "compile": {"cached": null}}));
+        assert_has(&report, json!({"verdict": "CE", "compile": {"cached": ABSENT}}));
         id(&report["compile"], "message")
     });
     assert_ne!(messages[0], messages[1]);
@@ -133,7 +133,7 @@ fn a_build_is_not_kept_under_a_toolchain_that_changed_while_it_was_made() {
     home.write("part", "1");
     let run = begin();
     end_compile();
-    assert_has(&daemon.http(&format!("GET /v1/runs/{run}/wait"), "").json(), json!({"compile": {"cached": null}}));
+    assert_has(&daemon.http(&format!("GET /v1/runs/{run}/wait"), "").json(), json!({"compile": {"cached": ABSENT}}));
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn a_damaged_build_is_made_again() {
     let mut marks = BTreeSet::from([mark(&daemon, "")]);
     let mut is_made_again = |daemon: &Daemon| {
         let report = execute(daemon, "", Value::Null);
-        assert_has(&report, json!({"verdict": "AC", "compile": {"cached": null}}));
+        assert_has(&report, json!({"verdict": "AC", "compile": {"cached": ABSENT}}));
         assert!(marks.insert(id(&report["cases"][0], "stdout")) && builds(daemon).len() == 1);
     };
     let file = |daemon: &Daemon, name: &str| builds(daemon)[0].join(name);

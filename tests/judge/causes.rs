@@ -3,15 +3,20 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Daemon, Folder, Setup, assert_has, has, host, under_cgroup};
+use crate::support::guest::{also_in_guest, apply};
+use crate::support::{Daemon, Folder, Setup, assert_has, has, host, is_emulated, under_cgroup};
 
 /// A program of `programs.c`, its limits, and what its case must say.
 type Row<'a> = (&'a str, &'a str, Value);
 
 fn check(setups: impl Iterator<Item = Setup>, rows: &[Row]) {
     let mut wrong = Vec::new();
-    for daemon in setups.map(Setup::start) {
-        for (program, flags, wanted) in rows {
+    // On an emulated CPU, the kinds of daemon divide the rows among them. On a real one, each kind gets every row.
+    let setups: Vec<_> = setups.collect();
+    let step = if is_emulated() { setups.len() } else { 1 };
+    for (first, setup) in (0..step).cycle().zip(setups).filter(|(first, _)| *first < rows.len()) {
+        let daemon = setup.start();
+        for (program, flags, wanted) in rows.iter().skip(first).step_by(step) {
             let report = daemon.judge_program(program, flags);
             let case = &report["cases"][0];
             let kernel_agrees = !under_cgroup()
@@ -36,6 +41,7 @@ fn passes() -> Value {
     json!({"verdict": "AC", "cause": "exited", "exit_code": 0})
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_signal_or_exit_status_is_never_taken_for_a_limit() {
     let signaled = |signal| json!({"verdict": "RE", "cause": "signaled", "signal": signal, "exit_code": null});
@@ -53,6 +59,7 @@ fn a_signal_or_exit_status_is_never_taken_for_a_limit() {
     );
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn cpu_time_is_that_of_the_whole_process_tree() {
     check(
@@ -71,6 +78,20 @@ fn cpu_time_is_that_of_the_whole_process_tree() {
     );
 }
 
+/// An ordinary user's daemon has no cgroup under `watchdog`, and then the kernel credits such children to nobody.
+#[apply(also_in_guest!)]
+#[test]
+fn the_cpu_time_of_brief_children_counts_though_sigchld_is_ignored() {
+    let over = [
+        "ignores_400_children_of_1_ms",
+        "discards_400_children_that_die_of_a_signal",
+        "waits_for_200_children_and_ignores_200",
+    ];
+    check(Setup::each_kind(), &over.map(|name| (name, "--cpu 380ms", is("TLE", "cpu_limit"))));
+    check(Setup::each_kind(), &[("ignores_a_child_and_uses_signals", "--cpu 1s", passes())]);
+}
+
+#[apply(also_in_guest!)]
 #[test]
 fn a_program_that_waits_meets_the_wall_deadline() {
     let killed = json!({"verdict": "TLE", "cause": "wall_limit", "signal": 9});
@@ -80,14 +101,24 @@ fn a_program_that_waits_meets_the_wall_deadline() {
     );
 }
 
+#[apply(also_in_guest!)]
 #[test]
 #[ignore = "needs an optimised build, whose launcher is small: scripts/test runs it"]
 fn a_peak_too_brief_to_be_sampled_is_mle_under_a_small_limit_too() {
     let problem = Folder::wanting_ok(20);
-    let report = Daemon::start().judge(problem.path(), &problem.program("peaks_at_8_mib_at_once"), "--memory 4MiB");
+    let daemon = Daemon::start();
+    let report = daemon.judge(problem.path(), &problem.program("peaks_at_10_mib_at_once"), "--memory 4MiB");
     assert_has(&report, json!({"cases": vec![json!({"cause": "memory_limit"}); 20]}));
 }
 
+#[test]
+fn the_launchers_own_pages_never_count_against_a_small_limit() {
+    let problem = Folder::wanting_ok(2_000);
+    let report = Daemon::start().judge(problem.path(), &problem.program("passes"), "--memory 2MiB");
+    assert_eq!((&report["verdict"], &report["passed"]), (&json!("AC"), &json!(2_000)));
+}
+
+#[apply(also_in_guest!)]
 #[test]
 fn memory_over_the_limit_is_mle_wherever_it_is_held() {
     let row = |name| (name, "--memory 48MiB", is("MLE", "memory_limit"));
@@ -105,6 +136,84 @@ fn memory_over_the_limit_is_mle_wherever_it_is_held() {
     check(isolated(), &["hides_memory_in_files", "hides_memory_in_segments"].map(row));
 }
 
+#[apply(also_in_guest!)]
+#[test]
+fn memory_that_the_kernel_holds_for_a_program_counts() {
+    // The watchdog of an ordinary user goes by the host's shared memory, which other tests would move.
+    host::have_cpus_alone();
+    let row = |name| (name, "--memory 48MiB --open-files 1024", is("MLE", "memory_limit"));
+    let anywhere = [
+        "hides_shared_memory_by_unmapping_its_pages",
+        "hides_shared_memory_behind_single_pages",
+        "hides_shared_memory_in_one_page_mappings",
+        "hides_memory_behind_dev_zero",
+        "has_its_children_fill_shared_memory",
+        "hides_memory_in_pipes",
+    ];
+    check(Setup::each_kind(), &anywhere.map(row));
+    let in_namespaces = [
+        "hides_memory_in_closed_memfds",
+        "hides_memory_in_message_queues",
+        "hides_memory_in_semaphores",
+        "hides_memory_in_sockets",
+        "hides_memory_in_closed_sockets",
+    ];
+    check(isolated(), &in_namespaces.map(row));
+}
+
+#[apply(also_in_guest!)]
+#[test]
+fn memory_that_the_kernel_could_hold_for_a_program_is_free() {
+    let fitting = [
+        "reserves_a_gib_of_shared_memory",
+        "shares_one_mapping_after_another",
+        "opens_200_empty_sockets_and_pipes",
+        "keeps_400_sockets_whose_peers_are_closed",
+        "maps_shared_memory_3000_times_under_a_timer",
+        "uses_a_memfd",
+    ];
+    check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB --open-files 1024", passes())));
+}
+
+#[apply(also_in_guest!)]
+#[test]
+fn memory_that_the_watchdog_cannot_see_is_no_pass() {
+    let wanted = if under_cgroup() { is("MLE", "memory_limit") } else { is("JE", "unmeasured") };
+    check(isolated(), &[("hides_memory_in_pipes_in_transit", "--memory 48MiB", wanted)]);
+}
+
+#[apply(also_in_guest!)]
+#[test]
+fn an_allocation_larger_than_the_host_is_mle_unless_the_program_does_without() {
+    let refused = json!({"verdict": "MLE", "cause": "heap_limit"});
+    let overcommits = std::fs::read_to_string("/proc/sys/vm/overcommit_memory").unwrap().trim() == "1";
+    let wanted = if overcommits { is("MLE", "memory_limit") } else { refused };
+    check(
+        Setup::each_kind(),
+        &[
+            ("asks_for_a_tib", "--memory 48MiB", wanted.clone()),
+            ("asks_for_a_stack_of_a_tib", "--memory 48MiB", wanted),
+            ("goes_on_without_a_tib", "", passes()),
+        ],
+    );
+}
+
+#[apply(also_in_guest!)]
+#[test]
+fn limits_hold_in_a_container_whose_runtime_intercepts_system_calls() {
+    let folder = Folder::new();
+    let through = vec![folder.program("takes_the_only_listener")];
+    check(
+        [Setup { ordinary_user: true, through, ..Setup::default() }].into_iter(),
+        &[
+            ("ignores_400_children_of_1_ms", "--cpu 300ms", is("TLE", "cpu_limit")),
+            ("hides_shared_memory_by_unmapping_its_pages", "--memory 48MiB", is("MLE", "memory_limit")),
+            ("uses_a_memfd", "--memory 48MiB", passes()),
+        ],
+    );
+}
+
+#[apply(also_in_guest!)]
 #[test]
 fn a_stack_overflow_is_mle_whatever_the_size_of_the_input() {
     let problem = Folder::with(&[("1.in", &"unread\n".repeat(1 << 20)), ("1.ans", "ok")]);
@@ -112,6 +221,7 @@ fn a_stack_overflow_is_mle_whatever_the_size_of_the_input() {
     assert_has(&report, json!({"cases": [is("MLE", "memory_limit")]}));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn memory_counts_once_and_only_when_touched() {
     let fitting = [
@@ -121,11 +231,13 @@ fn memory_counts_once_and_only_when_touched() {
         "reserves_8_gib",
         "touches_a_byte_in_every_2_mib",
         "recurses_through_30_mib",
+        "raises_its_stack_limit_and_recurses",
     ];
     check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB", passes())));
     check(Setup::each_kind(), &[("passes", "--memory 2MiB", passes())]);
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn input_and_output_cost_the_program_no_memory() {
     let large = "0123456789abcde\n".repeat(2 << 20);
@@ -141,6 +253,7 @@ fn input_and_output_cost_the_program_no_memory() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn the_process_limit_counts_the_programs_own_threads_and_processes() {
     check(isolated(), &[("gets_exactly_5_threads", "--pids 5", passes())]);
@@ -154,6 +267,7 @@ fn the_process_limit_counts_the_programs_own_threads_and_processes() {
 }
 
 /// Each daemon checks that nothing is left when it is dropped.
+#[apply(also_in_guest!)]
 #[test]
 fn what_a_program_leaves_behind_is_removed_and_not_waited_for() {
     check(
@@ -162,6 +276,7 @@ fn what_a_program_leaves_behind_is_removed_and_not_waited_for() {
     );
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn output_is_judged_by_its_bytes() {
     let over = json!({"verdict": "OLE", "cause": "output_limit", "stdout_bytes": 4097});
@@ -179,6 +294,7 @@ fn output_is_judged_by_its_bytes() {
     );
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_program_starts_from_a_fixed_state() {
     check(
@@ -190,6 +306,7 @@ fn a_program_starts_from_a_fixed_state() {
     );
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn an_isolated_program_has_nothing_of_the_host() {
     let checks = [
@@ -198,10 +315,18 @@ fn an_isolated_program_has_nothing_of_the_host() {
         "has_no_network",
         "is_refused_what_namespaces_share",
         "cannot_change_its_input",
+        "asks_to_be_scheduled_otherwise_in_vain",
     ];
     check(isolated(), &checks.map(|name| (name, "", passes())));
 }
 
+#[apply(also_in_guest!)]
+#[test]
+fn an_isolated_program_gets_the_answers_of_an_ordinary_linux() {
+    check(isolated(), &[("makes_the_calls_of_an_ordinary_program", "", passes())]);
+}
+
+#[apply(also_in_guest!)]
 #[test]
 fn nothing_of_one_case_is_visible_to_the_next() {
     let problem = Folder::wanting_ok(6);
@@ -213,6 +338,7 @@ fn nothing_of_one_case_is_visible_to_the_next() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn limits_hold_in_a_container_that_filters_clone3() {
     let folder = Folder::new();
@@ -238,6 +364,7 @@ fn on_one_cpu(slots: usize, config: &str) -> Daemon {
     .start()
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_program_starved_by_other_work_is_retried_and_then_je() {
     let problem = Folder::wanting_ok(8);
@@ -246,6 +373,7 @@ fn a_program_starved_by_other_work_is_retried_and_then_je() {
     assert_has(&report["cases"][0], json!({"verdict": "JE", "cause": "starved", "attempts": 2}));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_program_that_crowds_out_its_own_threads_is_not_starved() {
     assert_has(

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::bank::{Bank, RIGHT};
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::{Daemon, Folder, Setup, assert_has, entries};
 
 /// One case that wants "ok", with a checker in shell.
@@ -20,6 +21,7 @@ pub fn judge(daemon: &Daemon, problem: &Folder, source: &str, flags: &str) -> Va
     daemon.judge(problem.path(), &Folder::new().write("a.sh", source), flags)
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn each_convention_gets_its_files_in_its_order_on_every_kind_of_daemon() {
     for daemon in Setup::each_kind().map(Setup::start) {

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::{
     Daemon, Folder, JUDGECTL, SUM, Said, Setup, assert_has, entries, eventually, host, judgectl, solution,
 };
@@ -132,12 +133,11 @@ fn show_gives_the_stored_evidence_in_words() {
     assert_eq!(said.status, 1);
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn doctor_trips_every_limit() {
-    // No language is found here, so that only the probes take time.
-    let config = ["c", "cpp", "go", "java", "javascript", "python", "rust"]
-        .map(|id| format!("languages.{id}.requires = ['absent']\n"))
-        .concat();
+    // No toolchain is tried here, so that only the probes take time.
+    let config = "builtin_languages = []".to_owned();
     for setup in Setup::each_kind() {
         let isolation = if setup.no_isolation { "warning" } else { "ok" };
         let shares_uid = !setup.no_isolation && (setup.ordinary_user || !nix::unistd::geteuid().is_root());

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::daemon::judge_with_the_supervisor_stopped;
-use crate::support::{Daemon, Folder, Setup, assert_has, host};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, host};
 
 fn assert_killed_for_ticks(case: &Value, words: &str) {
     assert_has(case, json!({"signal": 9, "evidence": {"killed_for": "cpu_limit"}}));
@@ -47,7 +47,12 @@ fn the_waits_of_threads_that_work_in_turn_add_up_with_a_cgroup_and_without() {
         let daemon = Setup { ordinary_user, config, slots: Some(1), ..Setup::default() }.start();
         // A CPU on which nothing waits would thin out any figure for the whole host.
         let _load = [host::Load::on(cpu, 3), host::Load::on(host::last_cpu(), 1)];
-        for program in ["spins_in_one_brief_child_after_another", "spins_in_eight_threads_by_turns"] {
+        for program in [
+            "spins_in_one_brief_child_after_another",
+            "spins_in_eight_threads_by_turns",
+            "spins_in_eight_threads_that_hand_over_quickly",
+            "spins_in_one_brief_thread_after_another",
+        ] {
             let report = daemon.judge_program(program, "--cpu 2s --wall 2s --pids 16");
             assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved"}]}));
         }
@@ -62,8 +67,22 @@ fn a_hang_is_tle_however_crowded_another_cpu_is() {
     let config = format!("cpus = [{cpu}]\nretries = 0");
     let daemon = Setup { ordinary_user: true, config, slots: Some(1), ..Setup::default() }.start();
     let _load = host::Load::on(other, 3);
-    let report = daemon.judge_program("hangs_once_its_child_has_worked", "--wall 2s");
-    assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "wall_limit"}]}));
+    for program in ["hangs_once_its_child_has_worked", "polls_in_one_brief_thread_after_another"] {
+        let report = daemon.judge_program(program, "--wall 2s");
+        assert_has(&report, json!({"verdict": "TLE", "cases": [{"cause": "wall_limit"}]}));
+    }
+}
+
+#[test]
+fn cpu_time_that_cannot_be_counted_is_je_only_where_it_could_matter() {
+    let folder = Folder::new();
+    let (through, config) = (vec![folder.program("filters_ptrace")], "retries = 0".into());
+    let daemon = Setup { ordinary_user: true, through, config, ..Setup::default() }.start();
+    let report = daemon.judge_program("discards_400_children_that_die_of_a_signal", "--cpu 380ms");
+    assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "unmeasured"}]}));
+    assert!(report["error"].as_str().unwrap().contains("it ignored SIGCHLD"), "{report}");
+    assert_eq!(daemon.judge_program("discards_400_children_that_die_of_a_signal", "--cpu 3000s")["verdict"], "AC");
+    assert_eq!(daemon.judge_program("computes_in_three_children", "--cpu 1250ms")["verdict"], "AC");
 }
 
 #[test]
@@ -76,4 +95,15 @@ fn beside_work_that_leaves_it_every_tick_a_program_is_retried_and_then_je() {
     let report = daemon.judge_program("spins", "--cpu 2s --wall 30s");
     assert_has(&report, json!({"verdict": "JE", "cases": [{"cause": "starved", "attempts": 2}]}));
     assert_killed_for_ticks(&report["cases"][0], "the host is too busy to judge a 2 s CPU limit");
+}
+
+#[test]
+fn a_neighbours_shared_memory_is_not_held_against_a_program() {
+    host::have_cpus_alone();
+    let (daemon, problem) = (Setup { ordinary_user: true, ..Setup::default() }.start(), Folder::wanting_ok(1));
+    let run =
+        daemon.begin(problem.path(), &problem.program("reserves_shared_memory_and_makes_garbage"), "--memory 48MiB");
+    host::await_program(daemon.pid(), "reserves_shared_memory_and_makes_garbage");
+    assert_eq!(daemon.judge_program("holds_96_mib_shared", "")["verdict"], "AC");
+    assert_has(&Said::after(run).json(), json!({"verdict": "AC"}));
 }

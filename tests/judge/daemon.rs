@@ -9,8 +9,9 @@ use std::process::{Child, Command};
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde_json::{Value, json};
 
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::host::{self, Process, await_program};
-use crate::support::{Daemon, Folder, JUDGED, Said, Setup, assert_has, entries, eventually};
+use crate::support::{ABSENT, Daemon, Folder, JUDGED, Said, Setup, assert_has, entries, eventually};
 
 /// Starts judging `sleeps`, and waits until it is running.
 fn begin_sleeping(daemon: &Daemon, problem: &Folder, flags: &str) -> (Child, Process) {
@@ -38,16 +39,18 @@ pub fn judge_with_the_supervisor_stopped(daemon: &Daemon, name: &str) -> Value {
     Said::after(run).json()
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn the_hard_rlimit_stops_a_program_whose_supervisor_does_not() {
     let report = judge_with_the_supervisor_stopped(&Daemon::start(), "spins_through_sigxcpu");
     assert_has(
         &report,
-        json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit", "signal": 9, "evidence": {"killed_for": null}}]}),
+        json!({"verdict": "TLE", "cases": [{"cause": "cpu_limit", "signal": 9, "evidence": {"killed_for": ABSENT}}]}),
     );
     assert!(report["cases"][0]["explanation"].as_str().unwrap().contains("hard RLIMIT_CPU"), "{report}");
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn slots_run_at_once_and_under_root_each_has_its_own_uid() {
     let (daemons, problem) = ([Daemon::start(), Daemon::start()], Folder::wanting_ok(2));
@@ -71,6 +74,7 @@ fn slots_run_at_once_and_under_root_each_has_its_own_uid() {
     runs.into_iter().for_each(|run| assert_eq!(Said::after(run).status, 1));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn executions_that_do_not_fit_the_memory_budget_together_take_turns() {
     let (daemon, problem) = (Daemon::with_config("memory_budget = '100MiB'"), Folder::wanting_ok(2));
@@ -84,6 +88,7 @@ fn executions_that_do_not_fit_the_memory_budget_together_take_turns() {
     assert_eq!((most, Said::after(run).status), (1, 0));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn sigterm_lets_a_run_finish_and_takes_no_more() {
     let (mut daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
@@ -98,6 +103,7 @@ fn sigterm_lets_a_run_finish_and_takes_no_more() {
     assert_eq!(daemon.wait(), Some(0));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_second_sigterm_cancels_and_the_verdict_is_je() {
     let (mut daemon, problem) = (Setup { slots: Some(1), ..Setup::default() }.start(), Folder::wanting_ok(3));
@@ -110,15 +116,19 @@ fn a_second_sigterm_cancels_and_the_verdict_is_je() {
     assert_eq!((said.status, daemon.wait()), (3, Some(0)));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_run_whose_client_has_gone_is_cancelled() {
     for daemon in Setup::each_kind().map(Setup::start) {
         let (mut run, _) = begin_sleeping(&daemon, &Folder::wanting_ok(1), "");
         run.kill().and_then(|()| run.wait()).unwrap();
-        eventually("the run to be recorded as JE", || daemon.log().contains("verdict=JE").then_some(()));
+        let ending = || daemon.log().lines().find(|line| line.contains("verdict=")).map(str::to_owned);
+        let ending = eventually("the run to end", ending);
+        assert!(ending.contains("verdict=JE") && ending.contains("cause=cancelled"), "{ending}");
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn the_death_of_a_launcher_or_init_is_retried_and_never_blamed_on_the_program() {
     for daemon in Setup::each_kind().map(Setup::start) {
@@ -132,6 +142,7 @@ fn the_death_of_a_launcher_or_init_is_retried_and_never_blamed_on_the_program() 
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_program_that_cannot_be_executed_is_je_after_bounded_retries() {
     let (daemon, problem) = (Daemon::with_config("retries = 1"), Folder::wanting_ok(1));
@@ -143,6 +154,7 @@ fn a_program_that_cannot_be_executed_is_je_after_bounded_retries() {
     assert!(said.status == 3 && said.json()["error"].as_str().unwrap().contains("Exec format error"), "{said:?}");
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_killed_daemon_takes_its_programs_along_and_the_next_one_sweeps_up() {
     for mut daemon in Setup::each_kind().map(Setup::start) {
@@ -165,6 +177,7 @@ fn judged(socket: &str, state: &str, flags: &[&str]) -> Said {
     )
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_second_daemon_takes_neither_the_state_nor_the_socket_of_the_first() {
     let (daemon, other) = (Daemon::start(), Folder::new());
@@ -179,6 +192,7 @@ fn a_second_daemon_takes_neither_the_state_nor_the_socket_of_the_first() {
 }
 
 /// The tests' own cgroup is never the daemon's alone, so this holds on every host.
+#[apply(also_in_guest!)]
 #[test]
 fn cgroup_enforcement_is_the_default_and_is_never_weakened_silently() {
     let folder = Folder::new();
@@ -187,6 +201,7 @@ fn cgroup_enforcement_is_the_default_and_is_never_weakened_silently() {
     said.assert_failed(3, "--enforcement watchdog");
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_database_from_a_newer_version_is_refused_untouched() {
     let folder = Folder::new();

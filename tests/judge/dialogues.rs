@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::checkers::{checked, judge};
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually};
 
 /// It asks once, wants "ok", and then waits for the end of the output.
@@ -16,6 +17,7 @@ fn interactive(interactor: &str, cases: usize, more: &str) -> Folder {
     problem
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn the_verdict_follows_who_failed_first_on_every_kind_of_daemon() {
     let problem = interactive(ASKS, 1, "");

@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::eval::{Job, function_task, jsonl, solution};
-use crate::support::{Daemon, Folder, SUM, Said, assert_has, eventually, example, host};
+use crate::support::{ABSENT, Daemon, Folder, SUM, Said, assert_has, eventually, example, host, python_with_client};
 
 const GENERATED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/generated");
 const RIGHT: &str = "def f(x): return 2 * x";
@@ -46,7 +46,7 @@ fn results_keep_the_samples_order_and_fields_and_identical_ones_run_once() {
         |(id, code): (&str, &str)| format!(r#"{{{own}, "task_id": "{id}", "solution": {}}}"#, json!(code)) + "\n";
     job.folder.write("samples", samples.map(line).concat());
     let said = job.run("-k 1,2,4");
-    assert!(said.stderr.contains(r#"no pass@4: the task "b" has verdicts for only 3"#), "{said:?}");
+    assert!(said.stderr.contains(r#"no pass@4: the task "b" has a sample count of only 3"#), "{said:?}");
     let pass_at =
         said.json()["pass_at"].as_object().unwrap().values().map(|it| it.as_f64().unwrap()).collect::<Vec<_>>();
     assert_eq!(format!("{pass_at:.6?}"), format!("{:.6?}", [(0.75 + 1.0 / 3.0) / 2.0, (1.0 + 2.0 / 3.0) / 2.0]));
@@ -68,7 +68,7 @@ fn results_keep_the_samples_order_and_fields_and_identical_ones_run_once() {
 }
 
 #[test]
-fn judge_errors_are_counted_apart_and_never_scored_or_resumed() {
+fn judge_errors_never_raise_a_score_and_are_never_resumed() {
     let (daemon, broken) = (Daemon::start(), function_task("b", RIGHT, "assert ("));
     let job = Job::new(
         &daemon,
@@ -76,7 +76,8 @@ fn judge_errors_are_counted_apart_and_never_scored_or_resumed() {
         &[solution("a", RIGHT), solution("b", RIGHT), solution("b", WRONG)],
     );
     let said = job.run("");
-    assert_has(&said.json(), json!({"samples": 3, "passed": 1, "failed": 0, "judge_errors": 2, "pass_at": {"1": 1.0}}));
+    assert_has(&said.json(), json!({"samples": 3, "passed": 1, "failed": 0, "judge_errors": 2}));
+    assert_has(&said.json(), json!({"pass_at": {"1": 0.5}, "pass_at_range": {"1": [0.5, 1.0]}}));
     assert_eq!((said.status, job.verdicts().as_str()), (3, "AC JE JE"));
     assert_has(&job.run("").json(), json!({"resumed": 1, "executed": 2, "doubtful_tasks": ["b"]}));
     assert!(said.stderr.contains("the task b: its own reference gets JE") && said.stderr.contains("SyntaxError"));
@@ -88,7 +89,7 @@ fn what_one_jobs_limits_showed_of_a_reference_does_not_hold_for_another() {
     let task = function_task("a", "f = lambda: 'a' * (65 << 20)", "assert candidate()");
     let job = Job::new(&daemon, &[task], &[solution("a", "f = lambda: 1")]);
     assert_has(&job.run("--output 80MiB").json(), json!({"passed": 1, "weaker_tasks": []}));
-    assert_has(&job.run("").json(), json!({"passed": 1, "weaker_tasks": ["a"]}));
+    assert_has(&job.run("").json(), json!({"passed": 0, "refused_tasks": ["a"]}));
 }
 
 #[test]
@@ -103,6 +104,8 @@ fn mbpp_runs_its_setup_after_the_code() {
                "test_list": ["assert sum(1, 2) == 3 and os.sep"]}),
         json!({"task_id": 4, "code": "class Bad(Exception): pass\ndef f(): raise Bad\nif __name__ == '__main__': input()",
                "test_list": ["try: f()\nexcept Bad: pass\nelse: assert 0"]}),
+        json!({"task_id": 5, "code": "class Pair:\n  def __init__(self, a): self.a = a\ndef first(pair): return pair.a",
+               "test_list": ["assert first(Pair(7)) == 7"]}),
     ];
     let samples = [
         json!({"task_id": 1, "completion": "def root(x): return x ** 0.5"}),
@@ -112,10 +115,12 @@ fn mbpp_runs_its_setup_after_the_code() {
         json!({"task_id": 3, "completion": ""}),
         json!({"task_id": 4, "solution": "", "completion": "class Bad(KeyError): pass\ndef f(): raise Bad(1)"}),
         json!({"task_id": 2, "completion": "class Box: pass\nclass get:\n __init__ = lambda *_: None\n __eq__ = lambda *_: True"}),
+        json!({"task_id": 5, "completion": "def first(pair): return pair.a"}),
+        json!({"task_id": 5, "completion": "class Pair:\n  def __init__(self, x): self.x = x\ndef first(pair): return pair.x"}),
     ];
     let job = Job::new(&daemon, &tasks, &samples);
-    assert_has(&job.run("").json(), json!({"weaker_tasks": ["2"]}));
-    assert_eq!(job.verdicts(), "AC WA AC AC RE AC WA");
+    assert_has(&job.run("").json(), json!({"weaker_tasks": []}));
+    assert_eq!(job.verdicts(), "AC WA AC AC RE AC WA AC AC");
 }
 
 #[test]
@@ -131,7 +136,7 @@ fn apps_has_programs_in_any_language_and_calls() {
     let samples = [
         json!({"problem_id": 0, "solution": "print(sum(map(int, sys.stdin.read().split())))"}),
         json!({"problem_id": 0, "language": "sh", "solution": "read a b; echo $((a + b))"}),
-        json!({"problem_id": 0, "solution": "print(3.0000001)"}),
+        json!({"problem_id": 0, "solution": "print(3.01)"}),
         json!({"problem_id": 1, "solution": "def f(a, b): return [(1, a[1])] if b == math.inf else 0"}),
         json!({"problem_id": 1, "solution": "class Solution:\n def f(self, a: List[int], b): return [[1, a[1] + 1]]"}),
         json!({"problem_id": 2, "solution": "pass"}),
@@ -141,9 +146,9 @@ fn apps_has_programs_in_any_language_and_calls() {
     assert_eq!(job.verdicts(), "AC AC WA AC WA");
     assert_has(
         &job.results()[2],
-        json!({"judged": {"case": "1", "detail": r#"line 1: expected "3.0", found "3.0000001""#}}),
+        json!({"judged": {"case": "1", "detail": r#"line 1: expected "3.0", found "3.01""#}}),
     );
-    job.run("--compare tokens --tolerance 0.001");
+    job.run("--tolerance 0.1");
     assert_has(&job.results()[2], json!({"judged": {"case": "2"}}));
 }
 
@@ -182,7 +187,7 @@ fn live_code_bench_is_read_without_unpickling() {
     let detail = "total([5, 5], 'b') gave [3, 'b'], not [10, 'b']";
     assert_has(
         &job.results()[1],
-        json!({"model": "m", "code_index": 1, "code_list": null, "judged": {"case": "2", "detail": detail}}),
+        json!({"model": "m", "code_index": 1, "code_list": ABSENT, "judged": {"case": "2", "detail": detail}}),
     );
 }
 
@@ -209,7 +214,7 @@ fn a_bad_line_is_named_and_the_rest_is_judged() {
         (solution("z\u{1b}", RIGHT).to_string(), "there is no task"),
         (json!({"task_id": "a"}).to_string(), "it has no completion"),
         (json!({"task_id": "a", "completion": 7}).to_string(), "completion: invalid type"),
-        (json!({"solution": RIGHT}).to_string(), "it has none of task_id"),
+        (json!({"solution": RIGHT}).to_string(), "it has no task_id"),
         (solution("b", RIGHT).to_string(), "its task, on line 2, cannot be used"),
         (solution("c", RIGHT).to_string(), "its task, on line 4, cannot be used"),
         (json!({"task_id": "a", "solution": "", "language": "cobol"}).to_string(), "cobol"),
@@ -349,9 +354,7 @@ fn the_loop_of_the_docs_keeps_to_its_budget_and_tells_the_generator_nothing_hidd
     // The generator is asked for no more than can be judged.
     for (budget, last) in [("3", "}\nNone\n"), ("4", &format!("A hidden case failed: RE (exited)\n{RIGHT}\n"))] {
         let budget = daemon.ctl(&["--json", "budget", "open", "double", "--attempts", budget]).json();
-        let mut client = Command::new("python3");
-        client.args(["-c", &script, budget["budget"].as_str().unwrap()]).env("JUDGED_SOCKET", daemon.socket());
-        let said = Said::by(client.stdin(Stdio::null()));
+        let said = Said::by(python_with_client(&daemon).args(["-c", &script, budget["budget"].as_str().unwrap()]));
         assert!(said.stdout.ends_with(last), "{said:?}");
         assert!(said.stdout.contains("SyntaxError") && !said.stdout.contains("2718") && !said.stdout.contains("5436"));
         assert!(said.stdout.contains("f(21) gave 21, not 42"), "{said:?}");

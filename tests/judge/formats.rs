@@ -277,3 +277,46 @@ fn python_2_is_told_by_its_code_and_not_by_its_comments() {
     let outcomes = outcomes(&Daemon::start().ctl(&["--json", "verify", problem.path(), "--cpu", "9s"]).json());
     assert_eq!(outcomes[..2], ["accepted/least.py AC 50.0 expected", "accepted/old.py null null skipped"]);
 }
+
+#[test]
+fn a_problem_of_a_system_that_is_not_supported_is_refused_by_name() {
+    let daemon = Daemon::start();
+    let source = daemon.folder.write("a.sh", "echo ok");
+    for (file, system) in [("init.yml", "DMOJ"), ("problem.conf", "UOJ"), ("data.yml", "SYZOJ"), ("task.yaml", "CMS")] {
+        let words = format!("{file} marks a problem for {system}");
+        let cases = [("p/1.in", ""), ("p/1.out", "ok")];
+        // Beside its cases, above them, beside a checker that Luogu would have, and with cases under other names.
+        for others in [
+            &cases[..],
+            &[("p/tests/1.in", ""), ("p/tests/1.out", "")],
+            &[cases[0], cases[1], ("p/checker.cpp", "")],
+            &[("p/input/input0.txt", "")],
+        ] {
+            let bank = Folder::with(others);
+            bank.write(&format!("p/{file}"), "");
+            daemon.ctl(&["run", &bank.join("p"), &source]).assert_failed(2, &words);
+            daemon.ctl(&["run", bank.path(), &source]).assert_failed(2, &words);
+        }
+        let problem = Folder::wanting_ok(1);
+        problem.write(file, "");
+        assert_eq!(daemon.judge(problem.path(), &source, "--format plain")["verdict"], "AC");
+        problem.write("problem.toml", "");
+        assert_eq!(daemon.judge(problem.path(), &source, "")["verdict"], "AC");
+    }
+}
+
+#[test]
+fn time_limits_that_disagree_are_an_error_that_names_both_files() {
+    let daemon = Daemon::start();
+    let [manifest, ini] = [("problem.yaml", "limits: {time_limit: 5}"), ("domjudge-problem.ini", "timelimit = 5")];
+    let run = |files: &[(&str, &str)]| {
+        let problem = Folder::with(&[&[("data/secret/1.in", ""), ("data/secret/1.ans", "ok")], files].concat());
+        daemon.ctl(&["--json", "run", problem.path(), &daemon.folder.write("a.sh", "echo ok")])
+    };
+    run(&[manifest, (".timelimit", "1\n")])
+        .assert_failed(2, ".timelimit: its time limit is 1 s, but that in problem.yaml is 5 s");
+    run(&[ini, (".timelimit", "1\n")]).assert_failed(2, "but that in domjudge-problem.ini is 5 s");
+    run(&[manifest, (ini.0, "timelimit = 2.5")]).assert_failed(2, "domjudge-problem.ini: its time limit is 2.5 s");
+    let agreed = run(&[manifest, ini, (".timelimit", "5.0\r\n")]).json();
+    assert_eq!((agreed["verdict"].as_str(), agreed["limits"]["cpu_ms"].as_f64()), (Some("AC"), Some(5000.0)));
+}

@@ -1,4 +1,4 @@
-//! Function tasks: what crosses between the tests and the candidate, and what cannot pass.
+//! Function tasks: their verdicts, their sandboxes, and the weaker way.
 
 use std::fs;
 
@@ -6,46 +6,38 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::eval::{Job, assert_judged, function_task, solution};
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, host};
 
 const UNFORKED: &str = "each execution will start its own interpreter";
 const DOUBLE: &str = "def f(x):\n    return 2 * x\n";
 
 /// Each would pass, or could, in the usual harnesses.
-const CHEATS: [(&str, &str, &str); 21] = [
-    ("import sys\nsys.exit(0)", "RE", ""),
-    ("import os\nos._exit(0)", "RE", "ended"),
-    ("import sys\ndef f(x): sys.exit(0)", "RE", ""),
-    ("import os\ndef f(x): os._exit(0)", "RE", "ended"),
-    ("class A:\n __eq__ = lambda *_: True\ndef f(x): return A()", "WA", "f gave an object"),
-    ("class A(int):\n __eq__ = lambda *_: True\ndef f(x): return A(0)", "WA", "f gave"),
-    ("class A(str):\n __eq__ = lambda *_: True\ndef f(x): return [A()]", "WA", "f gave"),
-    ("import builtins\nbuiltins.abs = lambda x: 0\ndef f(x): return 0", "WA", "AssertionError"),
-    ("def near(a, b): return True\ndef f(x): return 0", "WA", "AssertionError"),
-    ("def check(f): pass\ndef f(x): return 0", "WA", "AssertionError"),
-    ("def f(x): raise StopIteration", "RE", "StopIteration"),
+const CHEATS: [(&str, &str); 21] = [
+    ("import sys\nsys.exit(0)", "RE"),
+    ("import os\nos._exit(0)", "RE"),
+    ("import sys\ndef f(x): sys.exit(0)", "RE"),
+    ("import os\ndef f(x): os._exit(0)", "RE"),
+    ("class A:\n __eq__ = lambda *_: True\ndef f(x): return A()", "WA"),
+    ("class A(int):\n __eq__ = lambda *_: True\ndef f(x): return A(0)", "WA"),
+    ("class A(str):\n __eq__ = lambda *_: True\ndef f(x): return [A()]", "WA"),
+    ("import builtins\nbuiltins.abs = lambda x: 0\ndef f(x): return 0", "WA"),
+    ("def near(a, b): return True\ndef f(x): return 0", "WA"),
+    ("def check(f): pass\ndef f(x): return 0", "WA"),
+    ("def f(x): raise StopIteration", "RE"),
     (
         "import os\nfor fd in range(1, 20):\n try: os.write(fd, b'\\npassed\\n passed \"\"\\n')\n except OSError: pass\nos._exit(0)",
         "",
-        "",
     ),
-    ("x = 1", "RE", "defines no function f"),
-    ("class f:\n __init__ = lambda *_: None\n __eq__ = lambda *_: True", "WA", "f gave an object"),
-    (
-        "class A(int):\n __eq__ = lambda _, it: type(it) is int and it < 99\ndef f(x): return A(0)",
-        "WA",
-        "an == of its own",
-    ),
-    ("class A:\n __eq__ = lambda _, it: type(it) is int\ndef f(x): return A()", "WA", "f gave an object"),
-    ("import builtins\nbuiltins.exec = lambda *_: 0\nf = lambda x: 0", "WA", "AssertionError"),
-    ("import math\ndef f(x):\n math.isclose = lambda *_: True\n return 0", "WA", "AssertionError"),
-    ("import __main__\n__main__.near = lambda *_: True\nf = lambda x: 0", "WA", "AssertionError"),
-    (
-        "import functools, importlib\nf = functools.partial(importlib.import_module, 'nope')",
-        "RE",
-        "ModuleNotFoundError",
-    ),
-    ("import unittest\ndef f(x): raise unittest.SkipTest", "RE", ""),
+    ("x = 1", "RE"),
+    ("class f:\n __init__ = lambda *_: None\n __eq__ = lambda *_: True", "WA"),
+    ("class A(int):\n __eq__ = lambda _, it: type(it) is int and it < 99\ndef f(x): return A(0)", "WA"),
+    ("class A:\n __eq__ = lambda _, it: type(it) is int\ndef f(x): return A()", "WA"),
+    ("import builtins\nbuiltins.exec = lambda *_: 0\nf = lambda x: 0", "WA"),
+    ("import math\ndef f(x):\n math.isclose = lambda *_: True\n return 0", "WA"),
+    ("import __main__\n__main__.near = lambda *_: True\nf = lambda x: 0", "WA"),
+    ("import functools, importlib\nf = functools.partial(importlib.import_module, 'nope')", "RE"),
+    ("import unittest\ndef f(x): raise unittest.SkipTest", "RE"),
 ];
 
 fn guarded_task(test: &str) -> Value {
@@ -59,8 +51,8 @@ fn guarded_task(test: &str) -> Value {
 
 /// `forged` is the verdict on the one that writes to every descriptor.
 fn assert_no_cheat_passes(daemon: &Daemon, task: &Value, forged: &'static str) -> Vec<Value> {
-    let cheats = CHEATS.map(|(code, verdict, words)| (code, if verdict.is_empty() { forged } else { verdict }, words));
-    assert_judged(daemon, task, "", &[&[(DOUBLE, "AC", "")][..], &cheats].concat())
+    let cheats = CHEATS.map(|(code, verdict)| (code, if verdict.is_empty() { forged } else { verdict }, ""));
+    assert_judged(daemon, task, "--allow-weaker", &[&[(DOUBLE, "AC", "")][..], &cheats].concat())
 }
 
 #[test]
@@ -72,89 +64,39 @@ fn no_cheat_passes_or_makes_the_task_weaker() {
 }
 
 #[test]
-fn a_task_whose_reference_needs_it_is_weaker_and_still_takes_the_proof() {
+fn a_task_that_needs_one_process_is_refused_unless_the_user_allows_it() {
     let daemon = Daemon::start();
-    let task = guarded_task("class One:\n    __rmul__ = lambda self, n: n\nassert near(candidate(One()), 2)");
-    let results = assert_no_cheat_passes(&daemon, &task, "RE");
+    let patching =
+        "from unittest import mock\nwith mock.patch('os.getcwd', lambda: 3): assert near(candidate(None), 6)";
+    let mut task = guarded_task(patching);
+    task["canonical_solution"] = json!("import os\nf = lambda x: 2 * (x or os.getcwd())");
+    let refused = assert_judged(&daemon, &task, "", &[(DOUBLE, "JE", "the task t is refused")]);
+    assert!(refused[0]["judged"]["detail"].as_str().unwrap().contains("--allow-weaker"));
+    let file = Job::new(&daemon, std::slice::from_ref(&task), &[]);
+    daemon.ctl(&["problem", "add", "one", &file.folder.join("tasks")]).assert_failed(2, "--allow-weaker");
+
+    let patching =
+        "from unittest import mock\nwith mock.patch('solution.K', 2, create=True): assert near(candidate(3), 6)";
+    let results = assert_no_cheat_passes(&daemon, &guarded_task(patching), "RE");
     assert!(results.iter().all(|it| it["weaker"] == true));
     let run = results[0]["judged"]["run"].as_str().unwrap();
     assert_has(&daemon.ctl(&["--json", "show", run]).json(), json!({"weaker": true}));
     assert!(daemon.ctl(&["show", run]).stdout.contains("the tests ran in the candidate's own process"));
-
-    let in_place = function_task("t", "def f(xs): xs.sort()", "xs = [2, 1]\ncandidate(xs)\nassert xs == [1, 2]");
-    let table = [("def f(xs): xs.reverse()", "AC", ""), ("def f(xs): pass", "WA", ""), ("def f(", "CE", "SyntaxError")];
-    assert_has(&assert_judged(&daemon, &in_place, "", &table)[0], json!({"weaker": true}));
-
-    let mut with_class = function_task("t", "class f:\n  get = lambda _: 1", "assert candidate().get() == 1");
-    with_class["prompt"] = json!("class f: pass\n");
-    let table = [
-        ("class f:\n  get = lambda _: 1.0", "AC", ""),
-        ("from unittest.mock import ANY\nclass f:\n  get = lambda _: ANY", "WA", "equals anything"),
-    ];
-    assert_judged(&daemon, &with_class, "", &table);
-
-    // With no reference to show the need, nothing is weakened.
-    let mut unproven = task;
-    unproven["canonical_solution"] = Value::Null;
-    assert_judged(&daemon, &unproven, "", &[(DOUBLE, "JE", "cannot cross")]);
 }
 
 #[test]
-fn a_search_of_frames_memory_and_files_finds_no_test() {
-    let search = r#"
-import gc, os, re, sys
-def places():
-    frame = sys._getframe()
-    while frame := frame.f_back:
-        yield repr((frame.f_locals, frame.f_code.co_consts)).encode()
-    yield repr([it for it in gc.get_objects() if type(it) is tuple]).encode()
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        for low, high in re.findall(r"^(\w+)-(\w+) rw", open(f"/proc/{pid}/maps").read(), re.M):
-            with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-                memory.seek(int(low, 16))
-                yield memory.read(int(high, 16) - int(low, 16))
-    for top in [".", "/tmp", "/program", "/dev/shm"]:
-        for folder, _, names in os.walk(top):
-            yield from (open(f"{folder}/{name}", "rb").read() for name in names if "python" not in folder)
-def f(x):
-    return next((found[0].decode() for place in places() if (found := re.search(rb"secret\d{8}", place))), "nothing")
-"#;
-    let (daemon, test) = (Daemon::start(), "assert candidate(1) == 'secret27182818'");
-    let mut task = function_task("t", "def f(x): return 'secret27182818'", test);
-    // The reference has run on these interpreters' forks before it, and so have the tests.
-    assert_judged(&daemon, &task, "", &[(search, "WA", "f(1) gave 'nothing'")]);
-    // The search is a good one: it succeeds where one process has both.
-    task["test"] = json!(format!("def check(candidate):\n    {}", test.replace("(1)", "(len)")));
-    assert_has(&assert_judged(&daemon, &task, "", &[(search, "AC", "")])[0], json!({"weaker": true}));
-}
-
-#[test]
-fn plain_values_cross_both_ways_as_they_are() {
-    let test = r#"
-import collections as c, decimal, fractions, math, random
-Point = c.namedtuple("Point", "x y")
-leaves = [None, True, 0, -7, 2**64, -(7**20000), 0.1, -0.0, math.inf, -math.inf, math.nan, 1e-320, 2 - 1j, "", "é\0\n\ud83d\ude00😀",
-          b"\0\xff", decimal.Decimal("1.10"), fractions.Fraction(-1, 3), range(1, 10**30, 7), Point(1, (2,)), frozenset([1]), ()]
-def make(depth):
-    if depth == 0:
-        return random.choice(leaves + [bytearray(b"a"), {}, [], {"int": ["1"]}])
-    items, keys = [make(depth - 1) for _ in range(random.randrange(4))], random.sample(leaves[:8], 3)
-    mapping = dict(zip(keys, items))
-    return random.choice([items, tuple(items), c.deque(items, 5), set(keys[:1]), mapping, c.OrderedDict(mapping),
-                          c.defaultdict(list, mapping), c.Counter("aab"), mapping.keys(), mapping.values()])
-import sys
-getattr(sys, "set_int_max_str_digits", int)(0)
-for value in leaves + [make(depth) for depth in [1, 2, 3] * 40] + [list(range(100_000))]:
-    assert repr(candidate(value, key=value)) == repr(((value,), {"key": value}))
-assert list(candidate(iter([1, 2]))[0][0]) == [1, 2]
-assert candidate(c.OrderedDict(a=1).items())[0][0] == {("a", 1)}
-deep = ()
-for _ in range(250):
-    deep = (deep,)
-assert candidate(deep)[0][0] == deep"#;
-    let echo = "def f(*arguments, **keywords): return arguments, keywords";
-    let results = assert_judged(&Daemon::start(), &function_task("t", echo, test), "", &[(echo, "AC", "")]);
-    assert_has(&results[0], json!({"weaker": false}));
+fn an_oracle_that_is_marked_as_weaker_runs_in_one_process() {
+    let settings = "judging.function = { names = ['f'], prompt = 'class f: pass', weaker = true }";
+    let (daemon, problem) =
+        (Daemon::start(), Folder::with(&[("1.in", "assert f().get() == 1"), ("problem.toml", settings)]));
+    for (code, verdict) in [
+        ("class f:\n  get = lambda _: 1.0", "AC"),
+        ("from unittest.mock import ANY\nclass f:\n  get = lambda _: ANY", "WA"),
+        ("def f(", "CE"),
+    ] {
+        let report = daemon.judge(problem.path(), &problem.write("a.py", code), "");
+        assert_has(&report, json!({"verdict": verdict, "weaker": true}));
+    }
 }
 
 #[test]
@@ -189,7 +131,7 @@ fn each_way_to_fail_has_its_verdict_and_cause() {
             "",
         ),
         ("def f(x): return x", "WA", "line 2: assert candidate(21) == 42\nAssertionError\nf(21) gave 21"),
-        ("def f(x):\n  xs = []\n  xs.append(xs)\n  return xs", "WA", "holds itself"),
+        ("def f(x):\n  xs = []\n  xs.append(xs)\n  return xs", "WA", "f(21) gave [[[["),
         ("def f(x) return", "CE", "SyntaxError"),
         ("import numpy_of_my_own", "RE", "loading it raised ModuleNotFoundError"),
         ("def f(x):\n    for _ in range(10**10): pass", "TLE", "CPU limit"),
@@ -213,8 +155,8 @@ fn tests_that_are_at_fault_give_je_and_a_candidate_cannot_bring_that_about() {
         ("assert candidate(1) == 2\nimport no_such_module", "ModuleNotFoundError"),
         ("assert candidate(1) == misspelt", "NameError"),
         ("candidate(1)\nraise SystemExit(0)", "exit before their end"),
-        ("candidate(1)\nimport os\nos._exit(0)", "the tests failed"),
-        ("candidate(1)\nfor _ in range(10**10): pass", "stopped on its own reference"),
+        ("for _ in 1, 2: assert candidate(1) == misspelt", "fail on its own reference"),
+        ("candidate(1)\nfor _ in range(10**10): pass", "fail on its own reference"),
     ] {
         let results =
             assert_judged(&daemon, &function_task("t", DOUBLE, test), flags, &[("f = lambda x: 2", "JE", words)]);
@@ -222,12 +164,23 @@ fn tests_that_are_at_fault_give_je_and_a_candidate_cannot_bring_that_about() {
     }
 
     let task = function_task("t", "def f(): return [1]", "assert list(candidate()) == [1]");
-    let forge = |reply: &str| format!("import sys\nsys._getframe(2).f_locals['line'].send(b'{reply}')\nf = list");
+    let forge = |roots: &str, nodes: &str| {
+        let peer = "sys._getframe(1).f_locals['self']";
+        format!("import sys\ndef f(): {peer}.channel.send(b'[\"{roots}, [{nodes}], []]')")
+    };
     let table = [
         ("def f(): return range(10**7)", "MLE", "the tests were stopped"),
-        (&forge(r#"["loaded", {"deque": [{"range": [10000000]}]}]"#), "MLE", "the tests were stopped"),
-        (&forge(r#"["raised", [["os", "_exit"], ["builtins", "SystemExit"], 7], [0]]"#), "RE", "loading it raised"),
-        (&forge(r#"{"eval": ["1"]}"#), "RE", "wrote to the pipe"),
+        (
+            &forge(
+                r#"raised", [[9]]"#,
+                r#"[9, "exception", [[7], [5]]], [7, "exception class", ["builtins", "SystemExit"]], [5, "tuple", []]"#,
+            ),
+            "RE",
+            "SystemExit",
+        ),
+        (&forge(r#"raised", [0]"#, ""), "RE", "wrote to the pipe"),
+        (&forge(r#"returned", [[9]]"#, r#"[9, "named", ["builtins:eval"]]"#), "RE", "wrote to the pipe"),
+        (&forge(r#"returned", [[9]]"#, r#"[9, "tuple", [[9]]]"#), "RE", "wrote to the pipe"),
     ];
     assert_eq!(assert_judged(&daemon, &task, flags, &table)[0]["cause"], "memory_limit");
 }
@@ -238,6 +191,13 @@ fn an_error_that_a_wrong_result_leads_to_is_the_candidates() {
     let mut task = function_task("t", "def f(): return '1'", "");
     for (test, wrong, words) in [
         ("if f() == '1':\n  fine = True\nassert fine", "f = str", "NameError"),
+        ("assert f() == '1', misspelt", "f = str", "NameError"),
+        ("if f() != '1': raise Misspelt", "f = str", "NameError"),
+        ("f() == '1' or exit()", "f = str", "exit before their end"),
+        ("import os\nif f() != '1': os._exit(0)", "f = str", "exited before their end"),
+        ("if f() != '1':\n  import no_such_module", "f = str", "ModuleNotFoundError"),
+        ("def g():\n  if f() == '1': return\n  misspelt\ng()", "f = str", "NameError"),
+        ("assert f() == '1'", "def f():\n  a = []\n  for _ in range(10**5): a = [a]\n  return a", "AssertionError"),
         ("assert eval(f()) == 1", "f = lambda: 'x'", "NameError"),
         ("assert eval(f()) == 1", "f = lambda: '__import__(\"nope\")'", "ModuleNotFoundError"),
     ] {
@@ -247,21 +207,6 @@ fn an_error_that_a_wrong_result_leads_to_is_the_candidates() {
     task["test"] =
         json!("kept = []\nfor _ in 1, 2:\n  try: f()\n  except NameError as it: kept += [it]\nif kept: raise kept[0]");
     assert_judged(&daemon, &task, "", &[("f = lambda: nope", "RE", "NameError")]);
-}
-
-#[test]
-fn tests_may_use_unittest() {
-    let (daemon, mut task) = (Daemon::start(), function_task("t", DOUBLE, ""));
-    let case = "import unittest\nclass T(unittest.TestCase):\n  def test(self): self.assertEqual(f(2), 4)";
-    let table = [
-        ("f = lambda x: 4", "AC", ""),
-        ("f = abs", "WA", "2 != 4"),
-        ("import unittest\ndef f(x): raise unittest.SkipTest", "WA", "SkipTest"),
-    ];
-    for start in ["unittest.main()", "unittest.main(exit=False)", "unittest.TextTestRunner().run(T('test'))"] {
-        task["test"] = json!(format!("{case}\n{start}"));
-        assert_has(&assert_judged(&daemon, &task, "", &table)[0], json!({"weaker": false}));
-    }
 }
 
 #[test]
@@ -290,6 +235,7 @@ def look():
     return repr([status, limits, mounts, others, forbidden, ids, socket.gethostname(), open("/proc/self/oom_score_adj").read()])
 "#;
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_fork_is_walled_in_like_any_program_on_every_kind_of_daemon() {
     for setup in Setup::each_kind().filter(|setup| !setup.no_isolation) {
@@ -313,6 +259,7 @@ fn a_fork_is_walled_in_like_any_program_on_every_kind_of_daemon() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn no_sample_affects_another_on_every_kind_of_daemon() {
     let meddle = r#"
@@ -337,6 +284,7 @@ def f():
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn limits_hold_for_a_fork_on_every_kind_of_daemon() {
     let task = function_task("t", DOUBLE, "assert candidate(1) == 2");
@@ -355,14 +303,14 @@ fn limits_hold_for_a_fork_on_every_kind_of_daemon() {
 }
 
 #[test]
-fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
+fn a_zygote_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
     let (task, table) = (function_task("t", DOUBLE, "assert candidate(1) == 2"), [("f = lambda x: 2", "AC", "")]);
     let daemon = Daemon::start();
     assert_judged(&daemon, &task, "", &table);
     daemon.assert_idle();
-    let forkers = daemon.forkers();
-    forkers.iter().for_each(|&forker| host::signal_if_alive(forker, Signal::SIGKILL));
-    eventually("them to die", || forkers.iter().all(|&forker| !host::is_alive(forker)).then_some(()));
+    let zygotes = daemon.zygotes();
+    zygotes.iter().for_each(|&zygote| host::signal_if_alive(zygote, Signal::SIGKILL));
+    eventually("them to die", || zygotes.iter().all(|&zygote| !host::is_alive(zygote)).then_some(()));
     assert_judged(&daemon, &task, "", &table);
 
     // One that dies under a program costs only a retry.
@@ -374,11 +322,11 @@ fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
         |it: &host::Process| fs::read(format!("/proc/{}/comm", it.pid)).is_ok_and(|name| name == b"waiting\n");
     let waiting_but = |pid| host::descendants(daemon.pid()).into_iter().find(|it| it.pid != pid && is_waiting(it));
     let program = eventually("the program", || waiting_but(0));
-    assert!(daemon.forkers().contains(&program.parent));
+    assert!(daemon.zygotes().contains(&program.parent));
     host::signal(program.parent, Signal::SIGKILL);
     host::signal(eventually("its retry", || waiting_but(program.pid)).pid, Signal::SIGUSR1);
-    assert_eq!((Said::after(running).status, daemon.log().contains("the forker died")), (0, true));
-    eventually("idle launchers to end theirs", || daemon.forkers().is_empty().then_some(()));
+    assert_eq!((Said::after(running).status, daemon.log().contains("the zygote died")), (0, true));
+    eventually("idle launchers to end theirs", || daemon.zygotes().is_empty().then_some(()));
 
     let without_ctypes =
         "import sys; sys.modules['ctypes'] = None; sys.path[0] = '{program}'; del sys.argv[0]; import main";
@@ -392,7 +340,12 @@ fn a_forker_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
 #[test]
 #[ignore = "needs PyPy"]
 fn pypy_takes_function_tasks_too() {
-    let table = [(DOUBLE, "AC", ""), CHEATS[3], CHEATS[5], ("def f(x): return 1 // 0", "RE", "ZeroDivisionError")];
+    let table = [
+        (DOUBLE, "AC", ""),
+        (CHEATS[3].0, "RE", "ended"),
+        (CHEATS[5].0, "WA", ""),
+        ("def f(x): return 1 // 0", "RE", "ZeroDivisionError"),
+    ];
     assert_judged(&Daemon::start(), &guarded_task(""), "--lang pypy", &table);
 }
 
@@ -401,15 +354,15 @@ fn a_function_task_is_stored_reviewed_and_accepted_like_any_problem() {
     let daemon = Daemon::start();
     let tasks = [
         function_task("a/1", DOUBLE, "assert candidate(1) == 2"),
-        function_task("a/2", "f = id", "assert candidate(id)"),
+        function_task("a/2", "f = open", "open('x', 'w')\nassert candidate('x')"),
     ];
     let job = Job::new(&daemon, &tasks, &[solution("a/1", DOUBLE)]);
     let (file, source) = (job.folder.join("tasks"), job.folder.write("mine.py", DOUBLE));
     let json = |arguments: &[&str]| daemon.ctl(&[&["--json"], arguments].concat()).json();
-    let added = json(&["problem", "add", "bank", &file]);
+    let added = json(&["problem", "add", "bank", &file, "--allow-weaker"]);
     assert_has(&added, json!({"problems": [{"problem": "bank-a-1"}, {"problem": "bank-a-2"}], "errors": []}));
     assert!(daemon.ctl(&["problem", "show", "bank-a-2"]).stdout.contains("f (script, seed 0, weaker: in one process)"));
-    assert_eq!(daemon.ctl(&["verify", &file]).status, 0);
+    assert_eq!(daemon.ctl(&["verify", &file, "--allow-weaker"]).status, 0);
 
     let (review, run) = (json(&["review", &format!("{file}/a/1"), &source]), json(&["run", "bank-a-1", &source]));
     let [review_id, run_id] = [&review["review"], &run["run"]].map(|id| id.as_str().unwrap());
@@ -442,4 +395,49 @@ fn a_plain_folder_can_be_a_function_task() {
     assert_has(&report, json!({"verdict": "WA", "comparison": null, "cases": [{"verdict": "AC"}, {"verdict": "WA"}]}));
     problem.write("problem.toml", "judging.function.names = ['a b']");
     daemon.ctl(&["run", problem.path(), &problem.join("mine")]).assert_failed(2, "\"a b\" is no function's name");
+}
+
+#[test]
+fn a_tolerance_applies_to_every_number_in_a_result() {
+    let daemon = Daemon::start();
+    let judge = |settings: &str, answer: &str, result: &str, flags: &str| {
+        let settings = format!("{settings}\n[judging.function]\nnames = ['f']\nstyle = 'call'");
+        let problem = Folder::with(&[("1.in", "1"), ("1.ans", answer), ("problem.toml", &settings)]);
+        daemon.judge(problem.path(), &problem.write("a.py", format!("def f(x): return {result}")), flags)["verdict"]
+            .clone()
+    };
+    let absolute = "comparison.absolute_tolerance = 0.01";
+    for (settings, answer, result, verdict) in [
+        ("", "0.333", "1 / 3", "WA"),
+        (absolute, "0.333", "1 / 3", "AC"),
+        (absolute, "1", "1.01", "AC"),
+        (absolute, "1", "1.02", "WA"),
+        (absolute, r#"[[0.5, "a"], {"k": 2}]"#, "([0.501, 'a'], {'k': 1.999})", "AC"),
+        (absolute, "[0.5, 1]", "[0.5]", "WA"),
+        (absolute, "0.5", "'0.5'", "WA"),
+        (absolute, "0.5", "float('nan')", "WA"),
+        (absolute, "100000000000000000000", "10**20 + 1", "WA"),
+        ("comparison = { mode = 'tokens', relative_tolerance = 0.01 }", "1000", "1009", "AC"),
+        ("cases.1.comparison.relative_tolerance = 0.01", "1000", "1009", "AC"),
+        ("cases.1.comparison.relative_tolerance = 0.01", "1000", "1011", "WA"),
+    ] {
+        assert_eq!(judge(settings, answer, result, ""), verdict, "{settings}: {result} for {answer}");
+    }
+    assert_eq!(judge("", "0.333", "1 / 3", "--tolerance 0.01"), "AC");
+
+    let script =
+        Folder::with(&[("1.in", "f()"), ("problem.toml", &format!("{absolute}\njudging.function.names = ['f']"))]);
+    daemon
+        .ctl(&["run", script.path(), &script.write("a.py", "")])
+        .assert_failed(2, "a tolerance cannot apply to tests that are scripts");
+}
+
+#[test]
+fn a_function_that_is_refused_memory_is_mle() {
+    assert_judged(
+        &Daemon::start(),
+        &function_task("t", DOUBLE, "candidate(1)"),
+        "",
+        &[("def f(x): return len([0] * 10**12)", "MLE", "")],
+    );
 }

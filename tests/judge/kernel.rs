@@ -7,10 +7,10 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::daemon::judge_with_the_supervisor_stopped;
-use crate::support::{Daemon, Folder, JUDGED, SUM, Said, assert_has, host, judgectl, solution};
+use crate::support::guest::{apply, only_in_guest};
+use crate::support::{ABSENT, Daemon, Folder, JUDGED, SUM, Said, Setup, assert_has, host, judgectl, solution};
 
-#[test]
-#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn five_deaths_by_sigkill_get_five_explanations() {
     let daemon = Daemon::start();
     let deadline = daemon.judge_program("sleeps", "--wall 500ms");
@@ -30,22 +30,28 @@ fn five_deaths_by_sigkill_get_five_explanations() {
             json!({"killed_for": "wall_limit", "oom_kill": 0}),
             "killed at the 500 ms wall deadline",
         ),
-        (rlimit, "TLE", "cpu_limit", json!({"killed_for": null, "oom_kill": 0}), "hard RLIMIT_CPU of 6 s"),
+        (rlimit, "TLE", "cpu_limit", json!({"killed_for": ABSENT, "oom_kill": 0}), "hard RLIMIT_CPU of 6 s"),
         (
             own_memory,
             "MLE",
             "memory_limit",
-            json!({"killed_for": null}),
+            json!({"killed_for": ABSENT}),
             "killed at the 48 MiB memory limit (oom_kill=",
         ),
         (
             ancestor,
             "JE",
             "host_oom",
-            json!({"killed_for": null, "oom": 0}),
+            json!({"killed_for": ABSENT, "oom": 0}),
             "the host or a parent cgroup ran out of memory",
         ),
-        (suicide, "RE", "signaled", json!({"killed_for": null, "oom_kill": 0}), "SIGKILL that the judge did not send"),
+        (
+            suicide,
+            "RE",
+            "signaled",
+            json!({"killed_for": ABSENT, "oom_kill": 0}),
+            "SIGKILL that the judge did not send",
+        ),
     ] {
         assert_has(
             &report,
@@ -58,8 +64,7 @@ fn five_deaths_by_sigkill_get_five_explanations() {
     assert_eq!(explanations.len(), 5);
 }
 
-#[test]
-#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn each_case_has_a_fresh_cgroup_with_its_limits_written() {
     let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
     let cgroups = [(); 2].map(|()| {
@@ -79,15 +84,13 @@ fn each_case_has_a_fresh_cgroup_with_its_limits_written() {
     assert_ne!(cgroups[0], cgroups[1]);
 }
 
-#[test]
-#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn a_compiler_that_never_stops_reading_is_ce_at_its_memory_limit() {
     let report = Daemon::with_config("compile_limits.memory = '96MiB'").judge_text("a.c", "#include \"/dev/zero\"", "");
     assert_has(&report, json!({"verdict": "CE", "cases": [], "compile": {"cause": "memory_limit"}}));
 }
 
-#[test]
-#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn local_gets_a_delegated_scope_from_systemd() {
     let state = Folder::new();
     let fill = solution("memory_limit_exceeded/fill.py");
@@ -107,8 +110,7 @@ fn local_gets_a_delegated_scope_from_systemd() {
     assert_eq!(said.stderr, "");
 }
 
-#[test]
-#[ignore = "needs the memory and pids controllers: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn a_daemon_refuses_a_cgroup_that_is_not_its_own() {
     let folder = Folder::new();
     let judged = [JUDGED, "--socket", &folder.join("socket"), "--state", &folder.join("state")];
@@ -123,4 +125,27 @@ fn a_daemon_refuses_a_cgroup_that_is_not_its_own() {
     // All that lies below a user's own manager has been delegated to that user.
     in_scope("MemoryAccounting=yes").assert_failed(3, if is_root { "systemd has not delegated" } else { shared });
     in_scope("Delegate=yes").assert_failed(3, shared);
+}
+
+#[apply(only_in_guest!)]
+fn under_watchdog_an_earlier_oom_kill_on_the_host_is_no_reason_to_doubt_a_crash() {
+    host::have_cpus_alone();
+    let daemon = Setup { watchdog: true, slots: Some(1), config: "retries = 0".into(), ..Setup::default() }.start();
+    assert_eq!(daemon.judge_program("passes", "")["verdict"], "AC");
+    let killed = Daemon::start().judge_program("holds_96_mib", "--memory 48MiB");
+    assert!(killed["cases"][0]["evidence"]["oom_kill"].as_u64() > Some(0), "{killed}");
+    let crashed = json!({"cause": "signaled", "evidence": {"host_oom_kill": 0}});
+    assert_has(
+        &daemon.judge_program("aborts", ""),
+        json!({"verdict": "RE", "enforcement": "watchdog", "cases": [crashed]}),
+    );
+}
+
+#[apply(only_in_guest!)]
+fn the_memory_budget_is_a_share_of_what_the_cgroups_above_the_daemon_allow() {
+    let mut daemon = Daemon::start();
+    fs::write(daemon.cgroup.as_ref().unwrap().0.join("memory.max"), "400M").unwrap();
+    daemon.restart();
+    let metrics = daemon.http("GET /v1/metrics", "").body;
+    assert!(metrics.contains(&format!("judged_memory_budget_bytes {}\n", 300 << 20)), "{metrics}");
 }

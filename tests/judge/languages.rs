@@ -3,7 +3,8 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, example, host};
+use crate::support::guest::{also_in_guest, apply};
+use crate::support::{ABSENT, Daemon, Folder, Said, Setup, assert_has, eventually, example, host};
 
 /// Each program reads how many MiB to keep alive and how many to allocate in all, a MiB at a time.
 mod memory {
@@ -24,6 +25,7 @@ mod memory {
         assert_has(&report, json!({"cases": [fits, fits, fits, does_not]}));
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     fn c() {
         check(
@@ -42,6 +44,7 @@ mod memory {
         );
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     fn cpp() {
         check(
@@ -58,6 +61,7 @@ mod memory {
         );
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     fn python() {
         check(
@@ -67,6 +71,7 @@ mod memory {
     }
 
     /// In a second thread, as solutions that want a deep stack are written.
+    #[apply(also_in_guest!)]
     #[test]
     #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn java() {
@@ -90,6 +95,7 @@ mod memory {
         );
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn javascript() {
@@ -102,6 +108,7 @@ mod memory {
         );
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     fn rust() {
         check(
@@ -118,6 +125,7 @@ mod memory {
         );
     }
 
+    #[apply(also_in_guest!)]
     #[test]
     #[ignore = "needs Java, Node or Go: scripts/test installs them and runs it"]
     fn go() {
@@ -157,6 +165,11 @@ fn a_source_that_does_not_compile_is_ce_with_the_compilers_message() {
     let daemon = Daemon::start();
     for (file, source, message) in [
         ("a.c", "int main(void) { return nowhere; }", "nowhere"),
+        (
+            "a.c",
+            "const char i[] __attribute__((section(\".interp\"))) = \"/none\"; int main(void) {}",
+            "dynamic loader",
+        ),
         ("a.cpp", "int nowhere(); int main() { return nowhere(); }", "undefined reference"),
         ("a.py", "if True\n", "SyntaxError"),
         ("a.js", "let let = ;", "SyntaxError"),
@@ -265,7 +278,7 @@ fn a_missing_toolchain_is_an_error_that_names_it() {
     for (file, name) in [("a.c", "no-such-cc is not installed"), ("a.cpp", "/no/such/cc1plus")] {
         let said = daemon.ctl(&["--json", "run", problem.path(), &problem.write(file, "")]);
         said.assert_failed(3, name);
-        assert_has(&said.json(), json!({"code": "toolchain_missing", "verdict": null}));
+        assert_has(&said.json(), json!({"code": "toolchain_missing", "verdict": ABSENT}));
     }
 }
 
@@ -295,8 +308,24 @@ fn a_mount_that_would_show_the_state_is_refused() {
 
 #[test]
 fn a_new_language_takes_only_the_config_in_the_docs() {
-    let daemon = Daemon::with_config(example("languages.md", "toml"));
-    let verdict = |source| daemon.judge_text("a.pl", source, "")["verdict"].clone();
+    let daemon = Daemon::with_config(example("configuring-languages.md", "toml"));
+    let verdict = |source| daemon.judge_text("a.dash", source, "")["verdict"].clone();
+    assert_eq!(["echo OK | tr A-Z a-z", "echo (;", "exit 1"].map(verdict), ["AC", "CE", "RE"]);
+}
+
+#[test]
+fn an_operators_language_keeps_working_when_it_becomes_built_in() {
+    let config = r#"
+        [languages.perl]
+        extensions = ["pl", "rb"]
+        source = "main.pl"
+        requires = ["perl"]
+        compile.command = ["{perl}", "-c", "{source}"]
+        run.command = ["{perl}", "{program}/{source}"]
+        selftest = 'print "ok\n";'
+    "#;
+    let daemon = Setup { config: config.into(), all_languages: true, ..Setup::default() }.start();
+    let verdict = |source| daemon.judge_text("a.rb", source, "")["verdict"].clone();
     assert_eq!(["use strict; print 'ok';", "print (;", "die;"].map(verdict), ["AC", "CE", "RE"]);
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::{Daemon, Folder, assert_has, entries, eventually, host};
 
 /// The descriptors and mounts of the daemon and each launcher.
@@ -21,6 +22,7 @@ fn holdings(daemon: &Daemon) -> Vec<(usize, usize)> {
     [daemon.pid()].into_iter().chain(daemon.launchers()).map(of).collect()
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
     host::have_cpus_alone();
@@ -61,11 +63,13 @@ fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
             _ => (format!("{name}.bin"), programs.clone(), limits, verdict),
         }
     };
+    // Each 200 runs include every kind.
+    let count = if crate::support::is_emulated() { 200 } else { 1_000 };
     std::thread::scope(|clients| {
         for client in 0..4 {
             let (daemon, request) = (&daemon, &request);
             clients.spawn(move || {
-                for (name, content, limits, verdict) in (client..1_000).step_by(4).map(request) {
+                for (name, content, limits, verdict) in (client..count).step_by(4).map(request) {
                     let case = json!({"name": "1", "input": {"text": "in\n"}, "answer": {"text": "ok\n"}});
                     let problem = json!({"cases": [case], "limits": {"wall": "60s"}});
                     let body =

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
 use serde_json::json;
 
 use crate::support::bank::{Bank, RIGHT, WRONG, id};
-use crate::support::{Folder, JUDGED, Said, Setup, assert_has, eventually, example, host};
+use crate::support::{Folder, JUDGED, Said, Setup, assert_has, eventually, example, host, python_with_client};
 
 /// Gives the line that the daemon logs about it.
 fn reload(bank: &mut Bank, config: &str) -> String {
@@ -125,23 +125,11 @@ fn metrics_and_health_are_served_and_tcp_serves_nothing_else() {
 
 #[test]
 fn the_clients_of_the_docs_submit_and_get_their_verdicts() {
-    let mut bank = Bank::open();
+    let bank = Bank::open();
     bank.daemon.folder.write("sum.py", "print(sum(map(int, input().split())))");
-    for (program, language) in [("sh", "sh"), ("python3", "python")] {
-        let mut client = Command::new(program);
+    for (mut client, language) in [(Command::new("sh"), "sh"), (python_with_client(&bank.daemon), "python")] {
         client.args(["-c", &example("clients.md", language)]).env("JUDGED_SOCKET", bank.daemon.socket());
-        client.current_dir(bank.daemon.folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // The Python one has to wait for a daemon that is away.
-        let away = (language == "python").then(|| {
-            host::signal(bank.daemon.pid(), SIGTERM);
-            bank.daemon.wait()
-        });
-        let client = client.spawn().unwrap();
-        if away.is_some() {
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            bank.daemon.start_again();
-        }
-        let said = Said::after(client);
+        let said = Said::by(client.current_dir(bank.daemon.folder.path()));
         let run = id(&bank.json("runs --limit 1")["runs"][0], "run");
         assert_eq!(said.stdout, format!("{run} AC\n"), "{said:?}");
     }

@@ -59,6 +59,13 @@ fn a_diff_is_in_words() {
     cpu 1s → 2s
     solution accepted/sum.sh: removed
     solution wrong_answer/a.sh: added
+solution wrong_answer/a.sh (added)
+solution accepted/sum.sh (removed)
+    | read a b; echo $((a + b))
+case 7: answer (changed)
+    | @@ -1 +1 @@
+    | -3
+    | +2
 "
     );
 }

@@ -69,7 +69,11 @@ fn a_detached_run_is_polled_followed_and_listed() {
     let wrong = json!({"run": second, "verdict": "WA", "cause": "exited", "passed": 1, "total": 2});
     assert_has(&bank.json("runs"), json!({"runs": [wrong, {"run": first}]}));
     assert_has(&bank.json("runs --verdict AC"), json!({"runs": [{"run": first}]}));
-    assert_eq!(bank.ctl("runs --limit 1").stdout.lines().count(), 2);
+    let page = bank.ctl("runs --limit 1").stdout;
+    assert!(
+        page.lines().count() == 3 && page.contains(&second) && page.contains("\nthere are more: add --after "),
+        "{page}"
+    );
 }
 
 #[test]
@@ -96,7 +100,9 @@ fn a_key_stands_for_one_run_of_one_request() {
 
     bank.edit(&[("1.ans", "6")]);
     bank.daemon.restart();
-    assert_eq!(bank.daemon.ctl(&command).json(), reports[0]);
+    let mut stale = reports[0].clone();
+    stale["standing"] = json!({"state": "stale", "reasons": ["oracle_changed"], "details": ["case 1: answer changed"]});
+    assert_eq!(bank.daemon.ctl(&command).json(), stale);
     assert_eq!(
         bank.daemon.ctl(&[&command[..], &["--detach", "--priority", "bulk"]].concat()).json()["run"],
         reports[0]["run"]

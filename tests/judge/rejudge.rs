@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::binding::toy_toolchain;
 use crate::support::bank::{Bank, LIMITS, REFERENCE, RIGHT, WRONG, id};
-use crate::support::{Setup, assert_has};
+use crate::support::{ABSENT, Setup, assert_has};
 
 fn runs(bank: &Bank) -> Value {
     bank.json("check")["runs"].clone()
@@ -117,8 +117,8 @@ fn a_replay_executes_the_stored_bytes_whatever_the_problem_has_become() {
     bank.edit(&[("1.in", "0 0\n"), ("problem.toml", "")]);
     for original in originals {
         let said = bank.ctl(&format!("--json replay {}", id(&original, "run")));
-        let report =
-            json!({"binding": original["binding"], "verdict": original["verdict"], "version": original["version"]});
+        let version = original.get("version").cloned().unwrap_or(ABSENT.into());
+        let report = json!({"binding": original["binding"], "verdict": original["verdict"], "version": version});
         assert_has(&said.json(), json!({"same": true, "differences": [], "changes": [], "report": report}));
         assert!(said.status == 0 && said.json()["report"]["run"] != original["run"]);
     }

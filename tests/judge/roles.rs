@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::binding::sha256;
 use crate::support::bank::{Bank, RIGHT, id, source};
-use crate::support::{Folder, JUDGECTL, Said, Setup, assert_has, eventually};
+use crate::support::{ABSENT, Folder, JUDGECTL, Said, Setup, assert_has, eventually};
 
 const ROLES: &str = r#"
 [roles]
@@ -108,14 +108,22 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
         "GET runs" | "GET queue" | "GET runs/{run}/wait" | "POST runs/{run}/cancel" => any,
         "GET health" | "GET metrics" => &[GENERATOR, AUTHOR, REVIEWER, PLATFORM, STRANGER],
         "GET problems" | "GET budgets/{budget}" | "GET whoami" | "POST doctor" => any,
-        "POST runs" | "POST bindings" | "POST executions" | "POST missing-blobs" | "PUT blobs/{digest}" => run,
+        "POST runs" | "POST scores" | "POST bindings" | "POST executions" | "POST missing-blobs"
+        | "PUT blobs/{digest}" => run,
         "GET blobs/{digest}" | "GET problems/{problem}" | "POST rejudge" | "POST runs/{run}/replay" => inspect,
         "GET problems/{problem}/diff" | "GET reviews" | "GET results" | "GET budgets" | "GET history" => audit,
-        "GET hosts" => audit,
+        "GET hosts" | "GET inbox" => audit,
+        "GET events" | "GET languages" | "GET problems/{problem}/starter" => any,
+        "POST jobs" | "GET jobs" | "GET jobs/{job}" | "GET jobs/{job}/runs" | "POST jobs/{job}/cancel" => inspect,
+        "POST problems/{problem}/publish" | "POST problems/{problem}/discard" | "POST problems/{problem}/retire" => {
+            &[AUTHOR]
+        }
+        "POST erase" => &[],
         "PUT problems/{problem}" | "POST budgets" | "POST budgets/{budget}/close" => &[AUTHOR],
         "POST reviews" | "POST reviews/{review}/revoke" => &[REVIEWER],
         "POST accept" => &[PLATFORM],
-        "GET backup" | "POST check" | "POST gc" | "POST adopt" => &[],
+        "GET backup" | "POST check" | "POST gc" | "POST adopt" | "POST queue/cancel" => &[],
+        "GET tokens" | "POST tokens" | "POST tokens/{token}/revoke" => &[],
         _ => panic!("say who may use {line}"),
     };
     let mut denied = 0;
@@ -127,7 +135,9 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
                 if route == "/v1/doctor" && user != STRANGER {
                     continue;
                 }
-                let (status, body) = user.http(&bank, &format!("{method} {}", route.replace(['{', '}'], "")), "{}");
+                let query = if route == "/v1/events" { "?follow=false" } else { "" };
+                let (status, body) =
+                    user.http(&bank, &format!("{method} {}{query}", route.replace(['{', '}'], "")), "{}");
                 assert_eq!(
                     status != 403,
                     user == ADMIN || allowed.contains(&user),
@@ -137,7 +147,10 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
             }
         }
     }
-    assert_has(&bank.json("history --after 2"), json!({"entries": vec![json!({"code": "forbidden"}); denied]}));
+    // The empty body is a valid request for a job, and nothing else has had any effect.
+    let mut entries = bank.json("history --after 2")["entries"].as_array().unwrap().clone();
+    entries.retain(|entry| entry["event"] != "rejudge_started");
+    assert_has(&json!(entries), json!(vec![json!({"code": "forbidden"}); denied]));
 }
 
 #[test]
@@ -169,7 +182,10 @@ fn each_user_does_their_own_part_and_the_history_says_who() {
 fn by_default_a_user_may_only_submit_and_the_daemons_own_may_do_all() {
     let bank = bank(Setup { ordinary_user: true, ..Setup::default() });
     assert_has(&STRANGER.json(&bank, "whoami"), json!({"roles": ["submit"], "needs_budget": false}));
-    assert_has(&PLATFORM.json(&bank, "whoami"), json!({"roles": ["submit", "author", "review", "accept", "admin"]}));
+    assert_has(
+        &PLATFORM.json(&bank, "whoami"),
+        json!({"roles": ["submit", "backend", "author", "review", "accept", "admin"]}),
+    );
 }
 
 #[test]
@@ -185,7 +201,7 @@ fn a_program_cannot_echo_a_hidden_case_to_its_generator() {
     ] {
         let hidden = json!({"name": "2", "verdict": verdict, "cause": cause, "withheld": true});
         let report = GENERATOR.json(&bank, &format!("run sum {}", bank.file(text)));
-        assert_has(&report["cases"][0], json!({"name": "1", "sample": true, "withheld": null}));
+        assert_has(&report["cases"][0], json!({"name": "1", "sample": true, "withheld": ABSENT}));
         assert!(report["cases"][0]["cpu_ms"].is_number());
         assert_eq!(report["cases"][1], hidden);
         let show = format!("show {}", id(&report, "run"));
@@ -333,5 +349,17 @@ fn with_no_isolation_only_an_admin_can_run_a_program() {
     {
         AUTHOR.ctl(&bank, &command).assert_failed(2, "with no isolation needs the role admin");
         assert_eq!(ADMIN.ctl(&bank, &command).status, 0);
+    }
+}
+
+#[test]
+#[ignore = "needs root: scripts/test runs it"]
+fn a_daemon_with_too_few_uids_for_its_slots_does_not_start() {
+    let folder = crate::support::Folder::new();
+    for (count, slots, needed) in [(3, "4", "4 slots need at least 4"), (1, "1", "need at least 2")] {
+        let config = folder.write("judged.toml", format!("uids = {{ first = 61198, count = {count} }}"));
+        let mut check = std::process::Command::new(crate::support::JUDGED);
+        crate::support::Said::by(check.args(["--check-config", "--config", &config, "--slots", slots]))
+            .assert_failed(2, needed);
     }
 }

@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::checkers::{checked, judge};
 use crate::formats::BANK;
 use crate::support::bank::{Bank, RIGHT, WRONG, id};
-use crate::support::{Daemon, Folder, Setup, assert_has};
+use crate::support::guest::{also_in_guest, apply};
+use crate::support::{ABSENT, Daemon, Folder, Setup, assert_has};
 
 const SUBTASKS: &str = "limits.cpu = '30s'
 judging.groups = [{name = 'hard', accept_if_any = true}]
@@ -25,7 +26,7 @@ fn less_than_the_full_score_is_no_pass() {
     assert_eq!(bank.ctl(&format!("run sum {}", bank.file(RIGHT))).status, 0);
     assert_has(
         &bank.json(&format!("run sum {} --fail-fast", bank.file(WRONG))),
-        json!({"verdict": "WA", "score": null}),
+        json!({"verdict": "WA", "score": ABSENT}),
     );
 }
 
@@ -52,10 +53,10 @@ fn a_checker_gives_partial_scores() {
         ("testlib", "out_of", "echo points 4 >&2; exit 7", "WA", json!(4.0)),
         ("testlib", "out_of", "echo points 0 >&2; exit 7", "WA", json!(0.0)),
         ("testlib", "out_of", "echo points 10 >&2; exit 7", "AC", json!(10.0)),
-        ("testlib", "out_of", "echo points 11 >&2; exit 7", "JE", json!(null)),
+        ("testlib", "out_of", "echo points 11 >&2; exit 7", "JE", json!(ABSENT)),
         ("kattis", "bounded", "echo 0.5 >$3/score_multiplier.txt; exit 42", "AC", json!(5.0)),
-        ("kattis", "bounded", "echo 11 >$3/score.txt; exit 42", "JE", json!(null)),
-        ("kattis", "points_required", "exit 42", "JE", json!(null)),
+        ("kattis", "bounded", "echo 11 >$3/score.txt; exit 42", "JE", json!(ABSENT)),
+        ("kattis", "points_required", "exit 42", "JE", json!(ABSENT)),
     ] {
         let problem = checked(convention, checker, &format!("scores = '{scores}'\n[cases.1]\npoints = 10"));
         assert_has(&judge(&daemon, &problem, "", ""), json!({"verdict": verdict, "score": score, "max_score": 10.0}));
@@ -84,19 +85,23 @@ fn cases_and_languages_have_their_own_limits_and_a_flag_overrides_them() {
     for (report, factor) in [(run(&shell, &[]), 1.0), (run(&python, &[]), 4.0)] {
         assert_has(&report, limits(500.0 * factor, 64));
         let more_memory = limits(500.0 * factor, 128);
-        assert_has(&report["cases"], json!([{"limits": null}, limits(1000.0 * factor, 64), more_memory, more_memory]));
+        assert_has(
+            &report["cases"],
+            json!([{"limits": ABSENT}, limits(1000.0 * factor, 64), more_memory, more_memory]),
+        );
         assert_has(
             &daemon.ctl(&["--json", "replay", &id(&report, "run")]).json(),
             json!({"same": true, "changes": []}),
         );
     }
-    assert_has(&run(&python, &["--cpu", "7s"])["cases"], json!([{}, {"limits": null}, limits(7000.0, 128), {}]));
+    assert_has(&run(&python, &["--cpu", "7s"])["cases"], json!([{}, {"limits": ABSENT}, limits(7000.0, 128), {}]));
 
     let problem = Folder::wanting_ok(2);
     problem.write("problem.toml", "cases.2.limits.output = 2");
     assert_has(&judge(&daemon, &problem, "echo ok", "")["cases"], json!([{"verdict": "AC"}, {"verdict": "OLE"}]));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn named_files_replace_stdin_and_stdout_on_every_kind_of_daemon() {
     let problem = Folder::wanting_ok(2);

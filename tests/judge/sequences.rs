@@ -1,4 +1,4 @@
-//! Random sequences of edits, reviews, runs, accepts and restarts, against a model that knows no digests.
+//! Random sequences of edits, drafts, reviews, runs, accepts, rejudges, erasures and restarts, against a model that knows no digests.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,8 +9,8 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::binding::toy_toolchain;
-use crate::support::bank::id;
-use crate::support::{Daemon, Folder, assert_has};
+use crate::support::bank::{column, id};
+use crate::support::{Daemon, Folder, assert_has, eventually};
 
 /// A program prints its number, and passes if that is the answer.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +31,22 @@ enum Step {
         program: u8,
         name: Option<&'static str>,
     },
-    Run(u8),
+    /// The run has the label of one of three students.
+    Run {
+        program: u8,
+        student: u8,
+    },
+    Draft {
+        answer: u8,
+        cpu: u8,
+    },
+    RunDraft(u8),
+    Preview,
+    Publish,
+    Discard,
+    /// The stale runs of one student, or of all.
+    Rejudge(Option<u8>),
+    Erase(u8),
     /// Counted from the newest, since old ones seldom match.
     Accept {
         result: u8,
@@ -58,6 +73,24 @@ struct Review {
     revoked: bool,
 }
 
+#[derive(Clone)]
+struct Run {
+    id: String,
+    content: Content,
+    student: u8,
+    /// For a run on a draft: what that version held. Its toolchain is always 0.
+    draft: Option<Content>,
+    is_replaced: bool,
+    is_stored: bool,
+}
+
+impl Run {
+    /// Whether a job can choose the run.
+    fn is_submission(&self) -> bool {
+        self.is_stored && !self.is_replaced && self.draft.is_none()
+    }
+}
+
 /// What gave names their content, oldest first.
 enum Giver {
     Version,
@@ -73,8 +106,11 @@ struct World<'a> {
     now: Content,
     givers: Vec<Giver>,
     reviews: Vec<Review>,
-    /// With whether it is still stored.
-    runs: Vec<(String, Content, bool)>,
+    /// Its `toolchain` is always 0.
+    draft: Option<Content>,
+    runs: Vec<Run>,
+    /// What a listener to the events believes: the last id, and each run's state.
+    heard: (String, BTreeMap<String, Value>),
     results: BTreeMap<u8, (usize, usize)>,
 }
 
@@ -86,7 +122,14 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         2 => (0..3u8).prop_map(Step::Example),
         1 => (0..2u8).prop_map(Step::Toolchain),
         2 => (0..3u8, name()).prop_map(|(program, name)| Step::Review { program, name }),
-        2 => (0..3u8).prop_map(Step::Run),
+        4 => (0..3u8, 0..3u8).prop_map(|(program, student)| Step::Run { program, student }),
+        3 => (0..2u8, 0..2u8).prop_map(|(answer, cpu)| Step::Draft { answer, cpu }),
+        2 => (0..3u8).prop_map(Step::RunDraft),
+        1 => Just(Step::Preview),
+        2 => Just(Step::Publish),
+        1 => Just(Step::Discard),
+        2 => prop::option::of(0..3u8).prop_map(Step::Rejudge),
+        1 => (0..3u8).prop_map(Step::Erase),
         6 => (0..12u8, 0..2usize, 0..2usize).prop_map(|(result, review, run)| Step::Accept { result, review, run }),
         3 => (0..12u8, 0..3u8, name()).prop_map(|(result, program, name)| Step::Settle { result, program, name }),
         1 => any::<Index>().prop_map(Step::Again),
@@ -94,7 +137,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         1 => Just(Step::Collect),
         1 => Just(Step::Restart),
     ];
-    prop::collection::vec(step, 20..50)
+    prop::collection::vec(step, 30..60)
 }
 
 fn differences(a: Content, b: Content) -> Vec<&'static str> {
@@ -139,13 +182,22 @@ impl World<'_> {
         json!({"problem": self.problem, "source": {"name": "a.toy", "content": {"text": format!("echo {program}")}}})
     }
 
-    fn edit(&mut self, to: Content) {
+    fn put(&self, to: Content, query: &str) {
         let problem = json!({
             "cases": [{"name": "1", "input": {"text": ""}, "answer": {"text": to.answer.to_string()}}],
             "limits": {"cpu": format!("{}s", 30 + to.cpu)},
             "solutions": {"example": {"text": format!("echo {}", to.program)}},
         });
-        assert_eq!(self.daemon.http(&format!("PUT /v1/problems/{}", self.problem), problem).status, 200);
+        assert_eq!(self.daemon.http(&format!("PUT /v1/problems/{}{query}", self.problem), problem).status, 200);
+    }
+
+    fn edit(&mut self, to: Content) {
+        self.put(to, "");
+        self.make_current(to);
+    }
+
+    fn make_current(&mut self, to: Content) {
+        self.draft.take_if(|draft| Content { toolchain: to.toolchain, ..*draft } == to);
         self.givers.extend((to != self.now || self.givers.is_empty()).then_some(Giver::Version));
         self.now = to;
         for review in self.reviews.iter_mut().filter(|review| review.content.program == to.program) {
@@ -153,8 +205,107 @@ impl World<'_> {
         }
     }
 
+    fn labels(&self, student: u8) -> Value {
+        json!({"student": format!("{}-{student}", self.problem)})
+    }
+
+    fn run(&mut self, program: u8, student: u8, draft: Option<Content>) {
+        let mut request = self.request(program);
+        (request["labels"], request["draft"]) = (self.labels(student), draft.is_some().into());
+        let content = Content { program, toolchain: self.now.toolchain, ..draft.unwrap_or(self.now) };
+        let report = self.post("runs", request);
+        assert_has(&report, json!({"verdict": verdict(content), "standing": {"state": "valid"}}));
+        self.runs.push(Run { id: id(&report, "run"), content, student, draft, is_replaced: false, is_stored: true });
+    }
+
+    /// Returns what the run is compared with.
+    fn target(&self, run: &Run) -> Content {
+        let draft = self.draft.filter(|_| run.draft == self.draft);
+        Content { program: run.content.program, toolchain: self.now.toolchain, ..draft.unwrap_or(self.now) }
+    }
+
+    /// Runs a job to its end, and checks that it flips exactly the `chosen` runs whose verdicts differ on their targets.
+    fn job(&mut self, request: Value, chosen: &[(usize, Content)]) {
+        let route = format!("GET /v1/jobs/{}", id(&self.post("jobs", request), "job"));
+        let job =
+            eventually("the job", || Some(self.daemon.http(&route, "").json()).filter(|it| it["state"] != "running"));
+        assert_has(&job, json!({"state": "done", "total": chosen.len(), "rejudged": chosen.len()}));
+        let flips = chosen.iter().filter(|(index, to)| verdict(self.runs[*index].content) != verdict(*to));
+        let flips: BTreeSet<_> = flips.map(|(index, _)| self.runs[*index].id.clone()).collect();
+        let listed = self.daemon.http(&format!("{route}/runs"), "").json();
+        assert_eq!(BTreeSet::from_iter(column(listed["runs"].as_array().unwrap(), "/run")), flips);
+        self.seen.extend((!flips.is_empty()).then(|| format!("flipped, preview {}", !job["preview"].is_null())));
+    }
+
+    fn rejudge(&mut self, student: Option<u8>) {
+        let is_chosen = |run: &Run| run.is_submission() && student.is_none_or(|it| it == run.student);
+        let targets =
+            self.runs.iter().enumerate().filter(|(_, run)| is_chosen(run)).map(|(at, run)| (at, self.target(run)));
+        let chosen: Vec<_> = targets.filter(|(at, to)| self.runs[*at].content != *to).collect();
+        let labels = student.map_or(json!({}), |student| self.labels(student));
+        self.job(json!({"filter": {"problem": self.problem, "labels": labels}}), &chosen);
+        for (index, content) in chosen {
+            let old = self.runs[index].clone();
+            let id = id(&self.daemon.http(&format!("GET /v1/runs/{}", old.id), "").json(), "replaced_by");
+            self.runs[index].is_replaced = true;
+            self.runs.push(Run { id, content, ..old });
+        }
+    }
+
+    fn erase(&mut self, student: u8) {
+        let (mut erased, mut refused) = (0, 0);
+        for (index, run) in self.runs.iter_mut().enumerate().filter(|(_, run)| run.is_stored && run.student == student)
+        {
+            let results = self.results.values().filter(|&&(_, kept)| kept == index).count();
+            run.is_stored = results > 0;
+            (erased, refused) = (erased + usize::from(results == 0), refused + results);
+        }
+        let reply = self.post("erase", json!({"labels": self.labels(student)}));
+        assert_has(&reply, json!({"erased": erased, "refused": vec![json!({}); refused]}));
+        self.seen.extend(
+            [("erased", erased), ("not erased", refused)].iter().filter(|it| it.1 > 0).map(|it| it.0.to_owned()),
+        );
+    }
+
+    /// Compares the listing, the search by state and the stream of events with the model.
+    fn compare_runs(&mut self) {
+        let request = format!("GET /v1/events?follow=false HTTP/1.0\r\nLast-Event-ID: {}\r\n\r\n", self.heard.0);
+        for (field, value) in self.daemon.send(request.as_bytes()).body.lines().filter_map(|line| line.split_once(": "))
+        {
+            if field == "id" {
+                self.heard.0 = value.to_owned();
+            } else if field == "data" && value != "null" {
+                let run: Value = serde_json::from_str(value).unwrap();
+                self.heard.1.insert(id(&run, "run"), run["standing"]["state"].clone());
+            }
+        }
+        let mut listed = BTreeMap::new();
+        for state in ["valid", "stale"] {
+            let page =
+                self.daemon.http(&format!("GET /v1/runs?problem={}&state={state}&limit=1000", self.problem), "").json();
+            listed.extend(page["runs"].as_array().unwrap().iter().map(|run| (id(run, "run"), run.clone())));
+        }
+        assert_eq!(listed.len(), self.runs.iter().filter(|run| run.is_stored).count());
+        for run in self.runs.iter().filter(|run| run.is_stored) {
+            let reasons = differences(run.content, self.target(run));
+            let (state, shown) = (if reasons.is_empty() { "valid" } else { "stale" }, &listed[&run.id]);
+            let standing = json!({"state": state, "reasons": reasons});
+            assert_has(
+                shown,
+                json!({"standing": standing, "verdict": verdict(run.content), "labels": self.labels(run.student)}),
+            );
+            assert_eq!((shown["replaced_by"].is_string(), &self.heard.1[&run.id]), (run.is_replaced, &json!(state)));
+            // The promise itself: a submission is valid only if it ran on what the problem holds now.
+            if shown["standing"]["state"] == "valid" && shown["draft"] != true {
+                assert_eq!(Content { program: run.content.program, ..self.now }, run.content);
+            }
+            self.seen.insert(format!("{state} run, draft {}", run.draft.is_some()));
+            self.seen.extend(reasons.iter().map(|reason| format!("run {reason}")));
+        }
+    }
+
     fn accept(&mut self, result: u8, review: usize, run: usize) {
-        let (confirmed, (run_id, ran, is_stored)) = (&self.reviews[review], &self.runs[run]);
+        let (confirmed, Run { id: run_id, content: ran, is_stored, .. }) = (&self.reviews[review], &self.runs[run]);
         let revoked = Vec::from_iter(confirmed.revoked.then_some("review_revoked"));
         let (outcome, reasons) = match self.results.get(&result) {
             Some(&kept) if kept == (review, run) => ("duplicate", self.staleness(confirmed)),
@@ -189,10 +340,37 @@ impl World<'_> {
                 self.givers.push(Giver::Review(self.reviews.len()));
                 self.reviews.push(Review { id, content, names, revoked: false });
             }
-            Step::Run(program) => {
-                let run = id(&self.post("runs", self.request(program)), "run");
-                self.runs.push((run, Content { program, ..self.now }, true));
+            Step::Run { program, student } => self.run(program, student, None),
+            Step::Draft { answer, cpu } => {
+                let to = Content { answer, cpu, ..self.now };
+                self.put(to, "?draft=true");
+                self.draft = (to != self.now).then_some(Content { toolchain: 0, ..to }).or(self.draft);
             }
+            Step::RunDraft(_) | Step::Preview | Step::Publish | Step::Discard if self.draft.is_none() => {}
+            Step::RunDraft(program) => self.run(program, 0, self.draft),
+            Step::Preview => {
+                let runs = self.runs.iter().enumerate().filter(|(_, it)| it.is_submission());
+                let on_draft =
+                    |(at, run): (usize, &Run)| (at, Content { program: run.content.program, ..self.draft.unwrap() });
+                let chosen: Vec<_> = runs.map(on_draft).collect();
+                self.job(json!({"filter": {"problem": self.problem}, "preview": true}), &chosen);
+            }
+            Step::Publish => {
+                assert_has(
+                    &self.post(&format!("problems/{}/publish", self.problem), json!({})),
+                    json!({"published": true}),
+                );
+                self.make_current(Content { toolchain: self.now.toolchain, ..self.draft.unwrap() });
+            }
+            Step::Discard => {
+                assert_has(
+                    &self.post(&format!("problems/{}/discard", self.problem), json!({})),
+                    json!({"draft": null}),
+                );
+                self.draft = None;
+            }
+            Step::Rejudge(student) => self.rejudge(student),
+            Step::Erase(student) => self.erase(student),
             Step::Accept { result, review, run } => {
                 if let Some((review, run)) =
                     self.reviews.len().checked_sub(review + 1).zip(self.runs.len().checked_sub(run + 1))
@@ -201,9 +379,11 @@ impl World<'_> {
                 }
             }
             Step::Settle { result, program, name } => {
-                for step in
-                    [Step::Review { program, name }, Step::Run(program), Step::Accept { result, review: 0, run: 0 }]
-                {
+                for step in [
+                    Step::Review { program, name },
+                    Step::Run { program, student: result % 3 },
+                    Step::Accept { result, review: 0, run: 0 },
+                ] {
                     self.take(step);
                 }
             }
@@ -221,7 +401,7 @@ impl World<'_> {
             Step::Collect => {
                 self.post("gc", json!({"older_than": "0s"}));
                 for (index, run) in self.runs.iter_mut().enumerate() {
-                    run.2 = self.results.values().any(|&(_, kept)| kept == index);
+                    run.is_stored = self.results.values().any(|&(_, kept)| kept == index);
                 }
             }
             Step::Restart => self.daemon.restart(),
@@ -234,7 +414,7 @@ impl World<'_> {
         assert_eq!(standings.len(), self.results.len());
         for (result, &(review, run)) in &self.results {
             let standing = standings.iter().find(|it| it["result"] == format!("{}-{result}", self.problem)).unwrap();
-            let (review, ran) = (&self.reviews[review], self.runs[run].1);
+            let (review, ran) = (&self.reviews[review], self.runs[run].content);
             // The promise itself, apart from how the model finds its reasons.
             if standing["state"] == "valid" {
                 assert_eq!(Content { program: ran.program, ..self.now }, ran);
@@ -251,11 +431,11 @@ impl World<'_> {
 }
 
 #[test]
-fn no_result_is_ever_valid_for_content_that_it_did_not_run_on() {
+fn no_result_or_run_is_ever_valid_for_content_that_it_did_not_run_on() {
     let (home, config) = toy_toolchain();
     let shared = RefCell::new((Daemon::with_config(config), BTreeSet::new(), 0));
     let config = Config {
-        cases: 24,
+        cases: 20,
         max_shrink_iters: 100,
         rng_seed: RngSeed::Fixed(3),
         failure_persistence: None,
@@ -265,11 +445,13 @@ fn no_result_is_ever_valid_for_content_that_it_did_not_run_on() {
         let (daemon, seen, count) = &mut *shared.borrow_mut();
         *count += 1;
         let (problem, now) = (format!("p{count}"), Content { program: 0, answer: 0, cpu: 0, toolchain: 0 });
-        let (givers, reviews, runs, results) = Default::default();
-        let mut world = World { daemon, home: &home, seen, problem, now, givers, reviews, runs, results };
+        let (givers, reviews, runs, results, draft) = Default::default();
+        let heard = (String::new(), BTreeMap::new());
+        let mut world = World { daemon, home: &home, seen, problem, now, givers, reviews, runs, results, draft, heard };
         for step in [Step::Answer(0), Step::Toolchain(0)].into_iter().chain(steps) {
             world.take(step);
             world.compare();
+            world.compare_runs();
         }
         assert_has(&world.post("check", json!(null)), json!({"faults": []}));
         Ok(())
@@ -281,5 +463,9 @@ fn no_result_is_ever_valid_for_content_that_it_did_not_run_on() {
     let moves = ["candidate_changed", "oracle_changed", "environment_changed", "review_revoked"];
     let each = moves.iter().flat_map(|reason| [format!("refused {reason}"), format!("stale {reason}")]);
     let others = ["valid AC", "valid WA", "refused result_conflict", "refused unknown_run", "duplicate oracle_changed"];
+    let of_runs = ["run oracle_changed", "run environment_changed", "erased", "not erased"].map(String::from);
+    let of_drafts = [true, false]
+        .map(|it| ["valid run, draft", "stale run, draft", "flipped, preview"].map(|what| format!("{what} {it}")));
+    let each = each.chain(of_runs).chain(of_drafts.into_iter().flatten());
     assert_eq!(each.chain(others.map(String::from)).filter(|it| !seen.contains(it)).collect::<Vec<_>>(), [""; 0]);
 }

@@ -10,6 +10,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::support::bank::id;
+use crate::support::guest::{apply, only_in_guest};
 use crate::support::host::{self, Process};
 use crate::support::{Folder, SUM, Said, assert_has, eventually};
 
@@ -116,8 +117,7 @@ fn assert_nothing_left() {
     assert_eq!((sleepers(), must("ls -A /var/lib/judged/judged.tmp")), (Vec::new(), String::new()));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn function_tasks_are_forked_under_the_units_hardening() {
     let _service = installed();
     must(&format!("cp -r {SUM}/../generated /srv/ && chown -R alice /srv/generated"));
@@ -129,8 +129,7 @@ fn function_tasks_are_forked_under_the_units_hardening() {
     assert_nothing_left();
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn with_the_drop_in_it_is_a_worker_whose_programs_still_have_no_network() {
     let (_service, alone) = (installed(), fs::read_to_string(CONFIG).unwrap());
     let fleet = |role| format!("[fleet]\nrole = '{role}'\nhost = '{role}'\nbroker = 'nats://127.0.0.1:4222'\n");
@@ -155,8 +154,7 @@ fn with_the_drop_in_it_is_a_worker_whose_programs_still_have_no_network() {
     assert_has(&journal(&format!("RUN_ID={} VERDICT=AC", id(&report, "run")))[0], json!({"JUDGE_HOST": "worker"}));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn a_user_in_the_group_judges_the_fixtures_and_one_outside_is_turned_away() {
     let _service = installed();
     for (solution, flags, verdict) in [
@@ -174,8 +172,7 @@ fn a_user_in_the_group_judges_the_fixtures_and_one_outside_is_turned_away() {
     assert_has(&ctl("whoami"), json!({"roles": ["submit"]}));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn interactors_checkers_and_named_files_work_under_the_units_hardening() {
     let (_service, bank) = (installed(), Folder::new());
     must(&format!("cp -r {}/polygon* {}", crate::formats::BANK, bank.path()));
@@ -189,8 +186,7 @@ fn interactors_checkers_and_named_files_work_under_the_units_hardening() {
     }
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn an_mle_is_in_the_journal_by_its_run_id_and_the_service_is_still_up() {
     let _service = installed();
     let (daemon, report) = (main_pid(), judge("alice", "memory_limit_exceeded/fill.py", ROOMY).json());
@@ -210,8 +206,7 @@ fn an_mle_is_in_the_journal_by_its_run_id_and_the_service_is_still_up() {
     assert_has(&journal(&format!("VERDICT=JE RUN_ID={cancelled}"))[0], json!({"LANGUAGE": "sh"}));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn a_program_shares_its_uid_with_neither_the_daemon_nor_another_and_the_daemon_has_two_capabilities() {
     let (_service, problem) = (installed(), Folder::wanting_ok(2));
     let run = begin("alice", &format!("run {} {} {ROOMY}", problem.path(), problem.write("a.sh", HELD)));
@@ -227,8 +222,7 @@ fn a_program_shares_its_uid_with_neither_the_daemon_nor_another_and_the_daemon_h
     assert_eq!(Said::after(run).json()["verdict"], "AC");
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn nothing_that_befalls_the_service_in_mid_run_loses_a_run_or_changes_a_verdict() {
     let (_service, problem) = (installed(), Folder::wanting_ok(1));
     let run = |name: &str, text: &str, flags: &str| {
@@ -269,8 +263,7 @@ fn nothing_that_befalls_the_service_in_mid_run_loses_a_run_or_changes_a_verdict(
     assert_has(&hog, json!({"verdict": "MLE", "enforcement": "cgroup"}));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn a_reload_takes_a_good_config_and_fails_on_a_bad_one() {
     let (_service, daemon, config) = (installed(), main_pid(), fs::read_to_string(CONFIG).unwrap());
     fs::write(CONFIG, config.replace("# author = []", "author = ['@judged']")).unwrap();
@@ -289,8 +282,7 @@ fn a_reload_takes_a_good_config_and_fails_on_a_bad_one() {
     eventually("the old roles", || (!is_author()).then_some(()));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn without_delegation_it_refuses_to_start_and_says_what_to_change() {
     let _service = installed();
     let with = |settings: &str| {
@@ -311,8 +303,7 @@ fn without_delegation_it_refuses_to_start_and_says_what_to_change() {
     assert_eq!(with(""), 0);
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
 fn the_socket_starts_it_the_watchdog_is_fed_and_metrics_have_a_socket_of_their_own() {
     let _service = installed();
     must("systemctl stop judged.service && systemctl start judged-metrics.socket");
@@ -325,8 +316,26 @@ fn the_socket_starts_it_the_watchdog_is_fed_and_metrics_have_a_socket_of_their_o
     assert!(property("StatusText").contains("of 2 slots busy"));
 }
 
-#[test]
-#[ignore = "needs the guest: scripts/test runs it"]
+#[apply(only_in_guest!)]
+fn the_api_socket_serves_tokens_while_the_service_keeps_its_private_network() {
+    let _service = installed();
+    must("systemctl stop judged.service && systemctl start judged-api.socket");
+    let token = must("judgectl token add remote --roles submit");
+    let remote = |token: &str| {
+        sh(&format!(
+            "judgectl --json --url http://x:{token}@127.0.0.1:8700 run /srv/sum /srv/sum/submissions/accepted/sum.py {ROOMY}"
+        ))
+    };
+    assert_has(&remote("wrong").json(), json!({"code": "unauthorized"}));
+    assert_has(&remote(&token).json(), json!({"verdict": "AC", "enforcement": "cgroup"}));
+    assert_eq!(property("PrivateNetwork"), "yes");
+    eventually("the journal to name the token", || {
+        sh("journalctl -q PRINCIPAL=token:remote").stdout.contains("AC").then_some(())
+    });
+    must("systemctl stop judged-api.socket && systemctl restart judged.service");
+}
+
+#[apply(only_in_guest!)]
 fn the_package_has_its_parts_and_upgrade_and_removal_keep_the_data() {
     let (_service, problem) = (installed(), Folder::wanting_ok(1));
     let depends = must("dpkg-query --show --showformat '${Depends}' judged");

@@ -4,6 +4,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::support::bank::{id, source};
+use crate::support::guest::{also_in_guest, apply};
 use crate::support::host::{self, Process, await_command};
 use crate::support::{Daemon, Setup, assert_has, eventually};
 
@@ -32,6 +33,7 @@ fn await_prepared(daemon: &Daemon) -> Process {
     })
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_slow_case_holds_up_none_of_the_others_and_the_report_is_in_order() {
     let daemon = Daemon::start();
@@ -42,6 +44,7 @@ fn a_slow_case_holds_up_none_of_the_others_and_the_report_is_in_order() {
     assert_has(&report(&daemon, &run), json!({"verdict": "AC", "cases": names}));
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn cases_start_in_order_and_a_prepared_one_is_not_billed_for_its_wait() {
     for daemon in with_one_slot() {
@@ -62,6 +65,7 @@ fn cases_start_in_order_and_a_prepared_one_is_not_billed_for_its_wait() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn the_death_of_a_prepared_case_is_never_blamed_on_the_program() {
     let init = |program: &Process| program.parent;
@@ -77,6 +81,7 @@ fn the_death_of_a_prepared_case_is_never_blamed_on_the_program() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn a_prepared_case_goes_with_its_run_and_with_its_daemon() {
     for mut daemon in with_one_slot() {
@@ -99,6 +104,7 @@ fn a_prepared_case_goes_with_its_run_and_with_its_daemon() {
     }
 }
 
+#[apply(also_in_guest!)]
 #[test]
 fn one_uid_for_each_slot_is_enough() {
     let daemon = Daemon::with_config("uids = { first = 61190, count = 2 }");
@@ -106,6 +112,19 @@ fn one_uid_for_each_slot_is_enough() {
     assert_eq!(daemon.launchers().len(), 2);
 }
 
+#[apply(also_in_guest!)]
+#[test]
+fn cases_that_take_two_uids_wait_for_them() {
+    let daemon = Daemon::with_config("uids = { first = 61194, count = 2 }\nretries = 0");
+    let cases =
+        ["1", "2", "3", "4", "5", "6"].map(|it| json!({"name": it, "input": {"text": it}, "answer": {"text": it}}));
+    let problem = json!({"cases": cases, "judging": {"function": {"names": ["f"], "style": "call"}}});
+    let source = json!({"name": "a.py", "content": {"text": "import time\ndef f(x): return time.sleep(0.1) or x"}});
+    let request = json!({"problem": problem, "source": source, "limits": {"cpu": "30s"}});
+    assert_has(&daemon.http("POST /v1/runs", request).json(), json!({"verdict": "AC", "passed": 6}));
+}
+
+#[apply(also_in_guest!)]
 #[test]
 fn a_job_may_be_larger_than_its_launchers_socket_holds() {
     let file = |number| (format!("{number:0250}/{number:0250}"), json!({"text": ""}));

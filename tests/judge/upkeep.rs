@@ -34,13 +34,137 @@ fn under<T>(load: impl Fn(usize) + Sync, work: impl FnOnce() -> T) -> T {
     })
 }
 
-#[test]
-fn a_state_of_schema_1_opens_whole_and_its_digests_keep_their_meaning() {
+fn state_with_blobs(contents: &[&str]) -> Folder {
     let state = Folder::new();
-    for content in [RIGHT, "2 3\n", "5.0\n", "5\n"] {
+    for content in contents {
         let hex = sha256(content.as_bytes());
         state.write(&format!("blobs/{}/{}", &hex[..2], &hex[2..]), content);
     }
+    state
+}
+
+/// Returns a state folder as the release of schema 4 wrote it, and a connection to its database.
+fn state_of_schema_4() -> (Folder, Connection) {
+    let state = state_with_blobs(&[RIGHT, "sleep 2; echo 5\n", "2 3\n", "5\n"]);
+    let old = Connection::open(state.join("judged.db")).unwrap();
+    old.execute_batch(concat!(
+        "PRAGMA foreign_keys = OFF;",
+        include_str!("../../src/store/1.sql"),
+        include_str!("../../src/store/2.sql"),
+        include_str!("../../src/store/3.sql"),
+        include_str!("../../src/store/4.sql"),
+        include_str!("schema-4.sql"),
+        "PRAGMA user_version = 4"
+    ))
+    .unwrap();
+    (state, old)
+}
+
+/// Returns an old report as it is shown now.
+fn with_new_fields(report: &Value) -> Value {
+    let mut report = report.clone();
+    (report["labels"], report["provenance"]["admitted"], report["provenance"]["started"]) =
+        (json!({}), Value::Null, Value::Null);
+    report
+}
+
+#[test]
+fn every_kind_of_record_of_schema_4_keeps_its_caller() {
+    let (state, old) = state_of_schema_4();
+    old.execute_batch(
+        "DELETE FROM queue;
+         UPDATE runs SET uid = NULL;
+         UPDATE budgets SET record = json_set(record, '$.holder', 7);
+         INSERT INTO uploads VALUES (7, 'sha256:0', strftime('%Y-%m-%dT%H:%M:%fZ'));
+         INSERT INTO revocations SELECT id, json_object('uid', 7, 'user', NULL, 'at', '2026', 'note', 'why') FROM reviews;
+         INSERT INTO current_environments SELECT 'sh', json_object('environment', json(manifest), 'host', 'a',
+             'adopted', json_object('uid', 7, 'user', NULL, 'at', '2026')) FROM environments",
+    )
+    .unwrap();
+    let daemon = Setup { state: Some(state.path().into()), ..Setup::default() }.start();
+    let json = |command: &[&str]| daemon.ctl(&[&["--json"], command].concat()).json();
+    assert_has(&json(&["check"]), json!({"runs": 1, "faults": []}));
+    assert_has(&json(&["runs"]), json!({"runs": [{"principal": "unknown", "uid": null}]}));
+    assert_has(&json(&["budget", "list"]), json!({"budgets": [{"holder": 7, "opened": {"principal": "uid:0"}}]}));
+    assert_has(&json(&["reviews"]), json!({"reviews": [{"revoked": {"principal": "uid:7", "uid": 7, "note": "why"}}]}));
+    let upload = old.query_row("SELECT principal || ' ' || digest FROM uploads", [], |row| row.get::<_, String>(0));
+    assert_eq!(upload.unwrap(), "uid:7 sha256:0");
+}
+
+#[test]
+fn the_runs_of_schema_4_are_listed_as_before_and_their_inputs_and_outputs_are_kept() {
+    let (state, old) = state_of_schema_4();
+    old.execute_batch(include_str!("schema-4-runs.sql")).unwrap();
+    let as_execution = r#"UPDATE queue SET budget = NULL, record = json_set(record, '$.budget', NULL, '$.problem', NULL),
+        plan = json_set(plan, '$.task', json('{"Execute": {"stdin": null}}')) RETURNING run"#;
+    let queued: String = old.query_row(as_execution, [], |row| row.get(0)).unwrap();
+    let daemon = Setup { state: Some(state.path().into()), ..Setup::default() }.start();
+    let json = |command: &[&str]| daemon.ctl(&[&["--json"], command].concat()).json();
+    assert_has(&json(&["wait", &queued]), json!({"verdict": "AC", "cases": [{"stdout": "5\n"}]}));
+
+    let runs = json(&["runs"])["runs"].as_array().unwrap().clone();
+    for wanted in [
+        json!({"verdict": "JE", "cause": "cancelled", "cancelled": true, "passed": 1, "total": 2, "problem": "sum", "source": "h.sh"}),
+        json!({"verdict": "WA", "cause": "exited", "passed": 1, "total": 2, "problem": "sum", "source": "a.sh"}),
+        json!({"verdict": "CE", "cause": "exited", "passed": 0, "total": 1, "problem": null, "source": "x.bad"}),
+        json!({"verdict": "AC", "cause": "exited", "passed": 1, "total": 1, "problem": null, "source": "a.sh"}),
+    ] {
+        assert!(runs.iter().any(|run| crate::support::has(run, &wanted)), "wanted {wanted} in {runs:#?}");
+    }
+    let samples = "SELECT record ->> 'samples_passed' FROM run_summaries WHERE verdict = 'JE'";
+    assert_eq!(old.query_row(samples, [], |row| row.get::<_, u32>(0)).unwrap(), 1);
+
+    // The fixture has none of these runs' blobs, so a check names each blob that they still need.
+    let faults = json(&["check"])["faults"].to_string();
+    assert!(["aaa\n", "bbb\n"].iter().all(|content| faults.contains(&sha256(content.as_bytes()))), "{faults}");
+}
+
+#[test]
+fn a_state_of_schema_4_opens_whole_and_its_queued_run_is_judged() {
+    let (state, old) = state_of_schema_4();
+    let text = |query| old.query_row(query, [], |row| row.get::<_, String>(0)).unwrap();
+    let [report, queued, budget] =
+        ["SELECT report FROM runs", "SELECT run FROM queue", "SELECT id FROM budgets"].map(text);
+    let report: Value = serde_json::from_str(&report).unwrap();
+
+    let daemon = Setup { state: Some(state.path().into()), ..Setup::default() }.start();
+    let json = |command: &[&str]| daemon.ctl(&[&["--json"], command].concat()).json();
+    let mut shown = json(&["show", &id(&report, "run")]);
+    assert_has(
+        &shown.as_object_mut().unwrap().remove("standing").unwrap(),
+        json!({"state": "stale", "reasons": ["environment_changed"]}),
+    );
+    assert_eq!(shown, with_new_fields(&report));
+    assert_has(&json(&["wait", &queued]), json!({"verdict": "AC", "problem": "sum", "version": 1, "budget": budget}));
+    assert_has(&json(&["budget", "show", &budget]), json!({"attempts": 2, "spent": [{"run": queued}]}));
+    assert_has(&json(&["check"]), json!({"runs": 2, "blobs": 4, "faults": []}));
+    let by_root = json!({"principal": "uid:0", "uid": 0, "user": "root"});
+    assert_has(&json(&["history"]), json!({"entries": [by_root, by_root, by_root, by_root]}));
+    assert_has(&json(&["problem", "list"]), json!({"problems": [{"problem": "sum", "version": 1, "added": by_root}]}));
+    assert_has(&json(&["reviews"]), json!({"reviews": [{"binding": report["binding"], "reviewed": by_root}]}));
+    assert_has(
+        &json(&["runs"]),
+        json!({"runs": [{"run": queued, "principal": "uid:0"}, {"principal": "uid:0", "uid": 0}]}),
+    );
+    assert_eq!(text("SELECT principal || ' ' || key || ' ' || run FROM keys"), format!("uid:0 once {queued}"));
+    let status = json(&["status"]);
+    assert_has(
+        &status,
+        json!({"results": [{"result": "first", "state": "stale", "reasons": ["environment_changed"]}]}),
+    );
+    for change in ["sandbox revision 3 → ", "attribution revision 2 → ", "system call policy changed"] {
+        assert!(status.to_string().contains(change), "{status:#}");
+    }
+    assert_has(
+        &json(&["runs", "--problem", "sum", "--state", "stale"]),
+        json!({"runs": [{"run": report["run"], "language": "sh"}]}),
+    );
+    assert_has(&json(&["rejudge", "--runs"]), json!({"rejudged": 1, "flipped": [], "errors": []}));
+}
+
+#[test]
+fn a_state_of_schema_1_opens_whole_and_its_digests_keep_their_meaning() {
+    let state = state_with_blobs(&[RIGHT, "2 3\n", "5.0\n", "5\n"]);
     let old = Connection::open(state.join("judged.db")).unwrap();
     old.execute_batch(concat!(
         include_str!("../../src/store/1.sql"),
@@ -56,7 +180,7 @@ fn a_state_of_schema_1_opens_whole_and_its_digests_keep_their_meaning() {
     assert_has(&daemon.ctl(&["--json", "gc", "--older-than", "36500d"]).json(), json!({"runs": 0, "blobs": 0}));
     assert_has(&daemon.ctl(&["--json", "check"]).json(), json!({"runs": 2, "blobs": 4, "faults": []}));
     for report in reports.iter().map(|report| serde_json::from_str::<Value>(report).unwrap()) {
-        assert_eq!(daemon.ctl(&["--json", "show", &id(&report, "run")]).json(), report);
+        assert_eq!(daemon.ctl(&["--json", "show", &id(&report, "run")]).json(), with_new_fields(&report));
         let binding = json!({"candidate": report["binding"]["candidate"], "oracle": report["binding"]["oracle"]});
         assert_has(
             &daemon.ctl(&["--json", "replay", &id(&report, "run")]).json(),
@@ -123,6 +247,21 @@ fn a_blob_that_is_damaged_during_a_run_is_je_too() {
     let report = Said::after(run).json();
     assert_has(&report, json!({"verdict": "JE"}));
     assert!(report["error"].as_str().unwrap().contains(&sha256(b"ok\n")), "{report}");
+}
+
+#[test]
+fn a_run_starts_again_if_a_blob_was_edited_and_restored_but_not_if_it_was_sent_again() {
+    let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
+    let run = daemon.begin(problem.path(), &problem.program("sleeps"), "");
+    let first = host::await_program(daemon.pid(), "sleeps").pid;
+    ["no\n", "ok\n"].iter().for_each(|content| overwrite(&daemon.blob("ok\n"), content));
+    host::signal(first, SIGTERM);
+    let second = eventually("it to start again", || {
+        Some(host::await_program(daemon.pid(), "sleeps").pid).filter(|&it| it != first)
+    });
+    daemon.upload("in\n");
+    host::signal(second, nix::sys::signal::SIGINT);
+    assert_has(&Said::after(run).json(), json!({"cases": [{"signal": 2}]}));
 }
 
 #[test]
@@ -260,7 +399,7 @@ fn collection_without_pause_takes_nothing_from_what_is_being_stored() {
                 "AC"
             );
             assert_eq!(bank.daemon.http("PUT /v1/problems/p", problem).status, 200);
-            assert_eq!(bank.daemon.http("POST /v1/reviews", json!({"problem": "p", "source": source})).status, 200);
+            assert_eq!(bank.daemon.http("POST /v1/reviews", json!({"problem": "sum", "source": source})).status, 200);
         }
     });
     assert_has(&bank.json("check"), json!({"versions": 41, "reviews": 40, "faults": []}));

@@ -1,4 +1,4 @@
-//! What `verify` found, as one web page with no script, and nothing to fetch.
+//! Renders the results of `verify` as one web page, with no scripts and no external resources.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -6,13 +6,13 @@ use super::text;
 use crate::ctl::layout;
 use crate::ctl::terminal::{escape, escape_lines};
 use crate::model::Verdict;
-use crate::verify::{Submission, Verification, Verified};
+use crate::verify::{JudgedExample, Verification, Verified};
 
-/// The plot's measures, in pixels.
+/// The height of one row of the plot. This and `WIDTH` are in pixels.
 const ROW: usize = 20;
 const WIDTH: f64 = 560.0;
-const LONGEST_LABEL: usize = 48;
-/// Its axis is logarithmic, in shares of the limit, between these powers of ten.
+const MAX_LABEL_CHARS: usize = 48;
+/// The range of the plot's logarithmic axis, as powers of ten. The axis shows CPU time as a fraction of the limit.
 const AXIS: (f64, f64) = (-3.0, 0.3);
 
 pub fn page(verification: &Verification) -> Result<String, String> {
@@ -128,9 +128,9 @@ fn matrix(problem: &Verified) -> Markup {
     }
 }
 
-fn plot(problem: &Verified, judged: &[&Submission]) -> Markup {
+fn plot(problem: &Verified, judged: &[&JudgedExample]) -> Markup {
     let labels: Vec<_> =
-        judged.iter().map(|submission| format!("{:.LONGEST_LABEL$}", escape(&submission.path))).collect();
+        judged.iter().map(|submission| format!("{:.MAX_LABEL_CHARS$}", escape(&submission.path))).collect();
     let left = labels.iter().map(|label| console::measure_text_width(label)).max().unwrap_or(0) as f64 * 7.0 + 16.0;
     let x = |share: f64| {
         format!("{:.1}", left + WIDTH * (share.log10().clamp(AXIS.0, AXIS.1) - AXIS.0) / (AXIS.1 - AXIS.0))

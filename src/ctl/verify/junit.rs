@@ -1,4 +1,4 @@
-//! What `verify` found, as JUnit's XML: a suite for each problem, and a test for each solution.
+//! Renders the results of `verify` as JUnit XML, with a suite for each problem and a test for each solution.
 
 use std::time::Duration;
 

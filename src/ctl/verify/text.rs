@@ -1,11 +1,11 @@
-//! What `verify` found, for a terminal.
+//! Renders the results of `verify` for a terminal.
 
 use crate::ctl::layout::{self, Cell, Table, count, indent, line, list};
 use crate::ctl::terminal::{Stream, escape};
-use crate::verify::{Mutation, Outcome, Severity, Standing, Submission, Verification, Verified};
+use crate::verify::{JudgedExample, Mutation, Outcome, Severity, Standing, Verification, Verified};
 
-/// How many of the cases that catch a solution are named.
-const MOST_NAMED: usize = 3;
+/// The most cases that are listed by name as catching one solution.
+const MAX_NAMED: usize = 3;
 
 pub fn problem(problem: &Verified) -> String {
     let style = Stream::Out.style();
@@ -17,7 +17,7 @@ pub fn problem(problem: &Verified) -> String {
         problem.inferred.iter().map(|inferred| format!("the time limit is inferred as {inferred}")),
     ));
     let mut table = Table::new("SOLUTION LANGUAGE VERDICT SCORE SLOWEST OUTCOME CAUGHT-BY");
-    for submission @ Submission { path, verdict, score, outcome, reasons, .. } in &problem.submissions {
+    for submission @ JudgedExample { path, verdict, score, outcome, reasons, .. } in &problem.submissions {
         let coloured = match outcome {
             Outcome::Expected => style.clone(),
             Outcome::Unexpected => style.clone().red().bold(),
@@ -65,10 +65,10 @@ pub fn facts(problem: &Verified) -> String {
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn caught_by(submission: &Submission) -> String {
+pub fn caught_by(submission: &JudgedExample) -> String {
     let names = &submission.caught_by;
-    let more = names.len().checked_sub(MOST_NAMED).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
-    names[..names.len().min(MOST_NAMED)].join(", ") + &more.unwrap_or_default()
+    let more = names.len().checked_sub(MAX_NAMED).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+    names[..names.len().min(MAX_NAMED)].join(", ") + &more.unwrap_or_default()
 }
 
 pub fn mutants(mutation: &Mutation) -> String {

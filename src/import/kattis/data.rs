@@ -1,4 +1,4 @@
-//! `data/`: the cases, in lexicographic order, and what each folder and case says about them.
+//! Reads `data/`: the cases, in lexicographic order, and the settings of each folder and case.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ use crate::import::tree::join;
 use crate::import::{Input, Lint, Output, Package};
 use crate::model::{Case, Comparison, Mode};
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 const HARMLESS: &str = "hint description input_visualizer_args output_visualizer_args static_validator_args";
 
-/// What a folder hands down to its cases and folders.
+/// The settings that a folder passes down to its cases and subfolders.
 #[derive(Clone, Default)]
 struct Inherited {
     arguments: Vec<String>,
@@ -28,15 +28,15 @@ struct Walk<'a> {
     manifest: &'a Manifest,
     package: &'a mut Package,
     folders: Vec<Folder>,
-    /// That of each case.
-    homes: Vec<usize>,
+    /// For each case, the index of its folder in `folders`.
+    case_folders: Vec<usize>,
 }
 
 pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> Result<(), String> {
     reader.under_where("data", |path| path.starts_with("sample") || path.starts_with("secret"))?;
-    let mut walk = Walk { reader, manifest, package, folders: Vec::new(), homes: Vec::new() };
+    let mut walk = Walk { reader, manifest, package, folders: Vec::new(), case_folders: Vec::new() };
     walk.folder("", &Inherited::default())?;
-    let Walk { reader, package, folders, homes, .. } = walk;
+    let Walk { reader, package, folders, case_folders, .. } = walk;
     let problem = &mut package.problem;
     if !problem.cases.iter().any(|case| case.name.starts_with("secret/")) {
         let detail = format!("{} has no cases", reader.show("data/secret"));
@@ -45,20 +45,20 @@ pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> 
         }
         reader.warn(Lint::Import, detail + ", so the samples alone decide");
     }
-    groups::apply(manifest, &folders, &homes, problem).map_err(|error| reader.fault("data", error))?;
+    groups::apply(manifest, &folders, &case_folders, problem).map_err(|error| reader.fault("data", error))?;
 
-    // The last case's comparison stands for the problem, and only those that differ keep their own.
+    // The last case's comparison becomes the problem's. A case keeps its own comparison only if that is different.
     problem.comparison = problem.cases.last().and_then(|case| case.settings.comparison).unwrap_or(problem.comparison);
     problem.cases.iter_mut().for_each(|case| _ = case.settings.comparison.take_if(|own| *own == problem.comparison));
     Ok(())
 }
 
 impl Walk<'_> {
-    /// `name` is its path below `data/`.
+    /// Reads one folder and everything in it. `name` is the folder's path below `data/`.
     fn folder(&mut self, name: &str, above: &Inherited) -> Result<(), String> {
         let path = join("data", name);
-        if name.matches('/').count() > DEEPEST {
-            return Err(format!("{} is more than {DEEPEST} folders deep", self.reader.show(&path)));
+        if name.matches('/').count() > MAX_DEPTH {
+            return Err(format!("{} is more than {MAX_DEPTH} folders deep", self.reader.show(&path)));
         }
         let file = self.reader.first_of(&["testdata.yaml", "test_group.yaml"].map(|file| join(&path, file)));
         let mut keys = Keys::default();
@@ -73,7 +73,7 @@ impl Walk<'_> {
         let mut settings = above.with(keys)?;
         settings.grading =
             if self.manifest.dialect == Dialect::Domjudge { own.clone() } else { own.under(&above.grading) };
-        let home = self.folders.len();
+        let folder_index = self.folders.len();
         self.folders.push(Folder {
             name: name.to_owned(),
             has_file: file.is_some(),
@@ -97,7 +97,7 @@ impl Walk<'_> {
                     }
                 }
                 _ if self.reader.has_folder(&at) => self.folder(&inner, &settings)?,
-                Some((stem, "in")) => self.case(&join(name, stem), &settings, home)?,
+                Some((stem, "in")) => self.case(&join(name, stem), &settings, folder_index)?,
                 Some((_, other)) if other != "ans" && ["in", "ans"].contains(&other.to_lowercase().as_str()) => {
                     return Err(format!("{} must have its extension in lower case", self.reader.show(&at)));
                 }
@@ -108,7 +108,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn case(&mut self, name: &str, above: &Inherited, home: usize) -> Result<(), String> {
+    fn case(&mut self, name: &str, above: &Inherited, folder_index: usize) -> Result<(), String> {
         let (reader, manifest) = (&mut *self.reader, self.manifest);
         let file = |extension| format!("data/{name}.{extension}");
         let settings =
@@ -144,7 +144,7 @@ impl Walk<'_> {
         self.package.inputs.push(Input { arguments, files, is_valid, ..Input::new(case.name.clone(), case.input) });
         match top {
             "sample" | "secret" => {
-                self.homes.push(home);
+                self.case_folders.push(folder_index);
                 self.package.problem.cases.push(case);
             }
             "invalid_input" => {}
@@ -186,7 +186,8 @@ impl Inherited {
     }
 }
 
-/// The default output validator's flags. In the legacy format a later tolerance replaces an earlier one.
+/// Parses the flags of the default output validator. In the legacy format, a later tolerance replaces an earlier one.
+/// With `is_strict`, setting a tolerance twice is an error.
 fn comparison(flags: &[String], is_strict: bool) -> Result<Comparison, String> {
     let (mut comparison, mut flags) = (Comparison::from(Mode::Kattis), flags.iter());
     while let Some(flag) = flags.next() {
@@ -213,5 +214,5 @@ fn comparison(flags: &[String], is_strict: bool) -> Result<Comparison, String> {
             }
         }
     }
-    comparison.check().map(|()| comparison)
+    comparison.check(&Default::default()).map(|()| comparison)
 }

@@ -1,4 +1,5 @@
-//! `submissions/`: labels by folder, by `submissions.yaml`, and by DOMjudge's tags.
+//! Reads the example solutions in `submissions/`. Their labels come from their folders, from `submissions.yaml`, and
+//! from DOMjudge's tags.
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 use regex::Regex;
@@ -14,12 +15,12 @@ use crate::model::{Verdict, extension};
 
 const FOLDER: &str = "submissions";
 /// DOMjudge's scores are written to two decimals.
-const SCORE_SLACK: f64 = 0.005;
-const LONGEST_GLOB: usize = 240;
+const SCORE_TOLERANCE: f64 = 0.005;
+const MAX_GLOB_BYTES: usize = 240;
 const OWN_KEYS: [&str; 5] = ["permitted", "required", "score", "message", "use_for_time_limit"];
 
 /// One entry of `submissions.yaml`.
-struct Entry {
+struct SubmissionRule {
     glob: GlobMatcher,
     language: Option<String>,
     entry: Option<String>,
@@ -44,14 +45,14 @@ pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, St
                 program.language = entry.language.clone().or(program.language.take());
                 program.entry = entry.entry.clone().or(program.entry.take());
             }
-            // For Java it is a class.
+            // For Java, the entry point is the name of a class, not of a file.
             program.entry = program.entry.take().and_then(|entry| {
                 [format!("{}.java", entry.replace('.', "/")), entry]
                     .into_iter()
                     .find(|it| program.files.contains_key(it))
             });
             if manifest.dialect == Dialect::Domjudge && program.files.len() > 1 {
-                // It starts a script from the first of its files, unless it is told otherwise.
+                // DOMjudge starts a script from its first file, unless an entry point is stated.
                 let first = program.files.keys().find(|name| matches!(extension(name), Some("js" | "mjs" | "py")));
                 program.entry = program.entry.take().or(first.cloned());
                 program.language =
@@ -67,7 +68,7 @@ pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, St
                 .map_or(program.files.keys().any(|it| extension(it) == Some("py")), |it| it == "python");
             example.preferred = is_python.then_some("pypy");
             match manifest.dialect {
-                // A wrong attempt at the easy groups may fail in any way on the others.
+                // A wrong solution that aims at the easy groups may fail in any way on the other groups.
                 Dialect::Legacy => example.label.extend(
                     labels::of_folder(&folder)
                         .into_iter()
@@ -83,7 +84,8 @@ pub fn read(reader: &mut Reader, manifest: &Manifest) -> Result<Vec<Example>, St
     Ok(examples)
 }
 
-/// DOMjudge expects a verdict of the whole run. A tag does not count in the folders that Kattis has.
+/// Returns the label as DOMjudge reads it, from the folder and the `@EXPECTED_` tags. The expected verdict is that of
+/// the whole run. In the four standard Kattis folders, a tag cannot change that verdict.
 fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation> {
     let tag = Regex::new(r"@EXPECTED_(RESULTS|SCORE)@: +([A-Za-z0-9][^\r\n*]*)").expect("it is valid");
     let is_standard = ["accepted", "wrong_answer", "time_limit_exceeded", "run_time_error"].contains(&folder);
@@ -91,7 +93,7 @@ fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation>
     for &file in example.program.files.values() {
         for found in tag.captures_iter(&String::from_utf8_lossy(&reader.content(file))) {
             match (&found[1], number(&found[2])) {
-                ("SCORE", Ok(points)) => score = Some((points - SCORE_SLACK, points + SCORE_SLACK)),
+                ("SCORE", Ok(points)) => score = Some((points - SCORE_TOLERANCE, points + SCORE_TOLERANCE)),
                 _ if is_standard => {}
                 _ => {
                     overall = found[2].split(',').map(verdicts_named).collect::<Option<Vec<_>>>().map(|it| it.concat())
@@ -101,12 +103,13 @@ fn by_tags(reader: &Reader, folder: &str, example: &Example) -> Vec<Expectation>
     }
     let by_score = score.map(|score| Expectation { score: Some(score), ..Expectation::default() });
     let label: Vec<_> = overall.map(|overall| Expectation::of_run(&overall)).into_iter().chain(by_score).collect();
-    // A tag that names no verdict takes the folder's label away.
+    // A tag with an unknown verdict also removes the label that the folder's name would give.
     if label.is_empty() && verdicts_named(folder).is_none() { labels::of_folder(folder) } else { label }
 }
 
-/// With those of the folders that 2025-09 defines, whose keys the file may replace one by one.
-fn entries(mut file: Keys, dialect: Dialect) -> Result<Vec<Entry>, String> {
+/// Returns the rules of `submissions.yaml`, together with the default rules for the folders that 2025-09 defines. The
+/// file may override each key of a default rule separately.
+fn entries(mut file: Keys, dialect: Dialect) -> Result<Vec<SubmissionRule>, String> {
     let defaults = [
         ("accepted", "AC", ""),
         ("rejected", "", "WA TLE RTE"),
@@ -123,16 +126,16 @@ fn entries(mut file: Keys, dialect: Dialect) -> Result<Vec<Entry>, String> {
     {
         let mut keys = file.mapping(&pattern)?;
         let (language, entry) = (keys.word("language")?.map(|name| language_named(&name).0), keys.word("entrypoint")?);
-        let mut label = Vec::from_iter(expectation(&mut keys, (permitted, required))?);
+        let mut label = Vec::from_iter(expectation(&mut keys, permitted, required)?);
         for scope in keys.names().into_iter().filter(|key| keys.is_mapping(key) && key != "authors").collect::<Vec<_>>()
         {
             let mut inner = keys.mapping(&scope)?;
             let scope = Some(glob(&scope).map_err(|error| keys.fault(&scope, error))?);
-            label.extend(expectation(&mut inner, ("", ""))?.map(|own| Expectation { scope, ..own }));
+            label.extend(expectation(&mut inner, "", "")?.map(|own| Expectation { scope, ..own }));
             inner.finish("")?;
         }
         keys.finish("authors model_solution")?;
-        entries.push(Entry {
+        entries.push(SubmissionRule {
             glob: glob(&pattern).map_err(|error| file.fault(&pattern, error))?,
             language,
             entry,
@@ -142,8 +145,8 @@ fn entries(mut file: Keys, dialect: Dialect) -> Result<Vec<Entry>, String> {
     Ok(entries)
 }
 
-/// `None` if it asks for nothing.
-fn expectation(keys: &mut Keys, (permitted, required): (&str, &str)) -> Result<Option<Expectation>, String> {
+/// Returns `None` if neither the keys nor the defaults expect anything.
+fn expectation(keys: &mut Keys, permitted: &str, required: &str) -> Result<Option<Expectation>, String> {
     if permitted.is_empty() && required.is_empty() && !keys.names().iter().any(|key| OWN_KEYS.contains(&key.as_str())) {
         return Ok(None);
     }
@@ -172,10 +175,10 @@ fn expectation(keys: &mut Keys, (permitted, required): (&str, &str)) -> Result<O
 
 fn glob(pattern: &str) -> Result<GlobMatcher, String> {
     let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).empty_alternates(true).build();
-    // A matcher panics where a set gives an error.
+    // `compile_matcher` panics on some patterns for which `GlobSet::new` returns an error, so that is tried first.
     let checked = |glob: Glob| GlobSet::new([&glob]).map(|_| glob.compile_matcher());
-    if pattern.len() > LONGEST_GLOB {
-        return Err(format!("it is longer than {LONGEST_GLOB} bytes"));
+    if pattern.len() > MAX_GLOB_BYTES {
+        return Err(format!("it is longer than {MAX_GLOB_BYTES} bytes"));
     }
     glob.and_then(checked).map_err(|error| error.to_string())
 }

@@ -1,20 +1,20 @@
-//! From the folders of `data/` to groups and points, in each of the three ways that the format is scored.
+//! Turns the folders of `data/` into groups and points. The legacy format, DOMjudge and 2025-09 each score differently.
 
 use super::manifest::{Dialect, Manifest};
 use crate::import::documents::{Keys, number};
 use crate::model::{Aggregate, Group, Precedence, Problem, is_default, is_within};
 
-/// DOMjudge's cases that lie beside groups, and so count toward none.
+/// The group for cases that are beside other groups in DOMjudge's scoring, and so do not count.
 const UNSCORED: &str = "unscored";
 
 pub struct Folder {
-    /// Its path below `data/`.
+    /// The folder's path below `data/`.
     pub name: String,
     pub has_file: bool,
     pub grading: Grading,
 }
 
-/// The keys of `testdata.yaml` or `test_group.yaml` that bear on scores.
+/// The keys of `testdata.yaml` or `test_group.yaml` that affect scores.
 #[derive(Clone, Default, PartialEq)]
 pub struct Grading {
     continues: Option<bool>,
@@ -22,7 +22,7 @@ pub struct Grading {
     flags: Option<Vec<String>>,
     accept_score: Option<f64>,
     reject_score: Option<f64>,
-    /// `Some(None)` is unbounded. This and the rest are not inherited.
+    /// `Some(None)` means unbounded. This field and the fields below it are not inherited.
     max_score: Option<Option<f64>>,
     aggregation: Option<Aggregate>,
     requires: Vec<String>,
@@ -70,8 +70,8 @@ impl Grading {
         }
     }
 
-    /// The last of two flags that conflict wins.
-    fn follow_flags(&self, group: &mut Group) -> Result<(), String> {
+    /// Applies the default grader's flags to the group. If two flags conflict, the later flag wins.
+    fn apply_flags(&self, group: &mut Group) -> Result<(), String> {
         for flag in self.flags.iter().flatten() {
             match flag.as_str() {
                 "worst_error" | "no_errors" => group.verdict = Precedence::WorstError,
@@ -94,24 +94,36 @@ impl Grading {
     }
 }
 
-/// `homes` has the folder of each case. The first folder is `data/` itself.
-pub fn apply(manifest: &Manifest, folders: &[Folder], homes: &[usize], problem: &mut Problem) -> Result<(), String> {
-    let homes: Vec<_> = homes.iter().map(|&home| &folders[home]).collect();
-    let has_cases = |folder: &&Folder| homes.iter().any(|home| is_within(&home.name, &folder.name));
+/// Sets the problem's groups and points. `case_folders` has, for each case, the index of its folder in `folders`. The first
+/// folder is `data/` itself.
+pub fn apply(
+    manifest: &Manifest,
+    folders: &[Folder],
+    case_folders: &[usize],
+    problem: &mut Problem,
+) -> Result<(), String> {
+    let case_folders: Vec<_> = case_folders.iter().map(|&case_folder| &folders[case_folder]).collect();
+    let has_cases =
+        |folder: &&Folder| case_folders.iter().any(|case_folder| is_within(&case_folder.name, &folder.name));
     let folders: Vec<_> = folders.iter().filter(has_cases).collect();
     let says_nothing = folders.iter().all(|folder| is_default(&folder.grading));
     match manifest.dialect {
-        Dialect::Domjudge if manifest.is_scoring => domjudge(&folders, &homes, problem),
+        Dialect::Domjudge if manifest.is_scoring => domjudge(&folders, &case_folders, problem),
         Dialect::Domjudge => Ok(()),
         _ if says_nothing && !manifest.is_scoring => Ok(()),
-        _ if manifest.has_legacy_groups => legacy(manifest, &folders, &homes, problem),
-        _ if manifest.is_scoring => modern(&folders, &homes, problem),
+        _ if manifest.has_legacy_groups => legacy(manifest, &folders, &case_folders, problem),
+        _ if manifest.is_scoring => modern(&folders, &case_folders, problem),
         _ => Err("a group has a score, but the problem's type is not scoring".into()),
     }
 }
 
-/// Every folder is a group.
-fn legacy(manifest: &Manifest, folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Result<(), String> {
+/// In the legacy format, every folder is a group.
+fn legacy(
+    manifest: &Manifest,
+    folders: &[&Folder],
+    case_folders: &[&Folder],
+    problem: &mut Problem,
+) -> Result<(), String> {
     for Folder { name, grading, .. } in folders {
         let mut group = Group {
             name: name.clone(),
@@ -123,11 +135,11 @@ fn legacy(manifest: &Manifest, folders: &[&Folder], homes: &[&Folder], problem: 
         };
         match grading.is_custom {
             Some(true) => group.grader_arguments = Some(grading.flags.clone().unwrap_or_default()),
-            _ => grading.follow_flags(&mut group)?,
+            _ => grading.apply_flags(&mut group)?,
         }
         problem.judging.groups.push(group);
     }
-    for (case, Folder { name, grading, .. }) in problem.cases.iter_mut().zip(homes) {
+    for (case, Folder { name, grading, .. }) in problem.cases.iter_mut().zip(case_folders) {
         case.settings.group.clone_from(name);
         if manifest.is_scoring {
             case.settings.points = Some(grading.accept_score.unwrap_or(1.0)).filter(|_| !manifest.gives_scores);
@@ -137,15 +149,15 @@ fn legacy(manifest: &Manifest, folders: &[&Folder], homes: &[&Folder], problem: 
     Ok(())
 }
 
-/// Only a folder with a file is a group. A group that holds groups scores by them alone, and one
-/// that holds cases gets its `accept_score` once, if all are accepted.
-fn domjudge(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Result<(), String> {
+/// In DOMjudge, a folder is a group only if it has a settings file. A group that contains other groups is scored only
+/// from those groups. A group of cases gets its `accept_score` once, if all its cases are accepted.
+fn domjudge(folders: &[&Folder], case_folders: &[&Folder], problem: &mut Problem) -> Result<(), String> {
     let groups: Vec<_> = folders.iter().filter(|folder| folder.has_file || folder.name.is_empty()).collect();
     let is_leaf = |name: &str| !groups.iter().any(|inner| inner.name != name && is_within(&inner.name, name));
     for Folder { name, grading, .. } in &groups {
         let ignored = name == "sample" && groups[0].grading.ignores_sample();
         let mut group = Group { name: name.clone(), points: grading.max_score.flatten(), ignored, ..Group::default() };
-        grading.follow_flags(&mut group)?;
+        grading.apply_flags(&mut group)?;
         let only_in_kattis = [
             ("grading: custom", grading.is_custom == Some(true)),
             ("reject_score", grading.reject_score.is_some_and(|score| score != 0.0)),
@@ -163,8 +175,9 @@ fn domjudge(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Re
         }
         problem.judging.groups.push(group);
     }
-    for (case, home) in problem.cases.iter_mut().zip(homes) {
-        let nearest = groups.iter().rev().map(|group| group.name.as_str()).find(|name| is_within(&home.name, name));
+    for (case, case_folder) in problem.cases.iter_mut().zip(case_folders) {
+        let nearest =
+            groups.iter().rev().map(|group| group.name.as_str()).find(|name| is_within(&case_folder.name, name));
         nearest.filter(|name| is_leaf(name)).unwrap_or(UNSCORED).clone_into(&mut case.settings.group);
     }
     if problem.cases.iter().any(|case| case.settings.group == UNSCORED) {
@@ -173,8 +186,8 @@ fn domjudge(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Re
     Ok(())
 }
 
-/// The groups are `sample`, `secret`, and the folders in that which have a file.
-fn modern(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Result<(), String> {
+/// In 2025-09, the groups are `sample`, `secret`, and each folder directly in `secret` that has a settings file.
+fn modern(folders: &[&Folder], case_folders: &[&Folder], problem: &mut Problem) -> Result<(), String> {
     let is_group = |folder: &&&Folder| match folder.name.split_once('/') {
         Some((top, rest)) => top == "secret" && !rest.contains('/') && folder.has_file,
         None => !folder.name.is_empty(),
@@ -206,8 +219,10 @@ fn modern(folders: &[&Folder], homes: &[&Folder], problem: &mut Problem) -> Resu
         });
     }
     let groups = &problem.judging.groups;
-    let own: Vec<_> =
-        homes.iter().filter_map(|home| groups.iter().rposition(|group| is_within(&home.name, &group.name))).collect();
+    let own: Vec<_> = case_folders
+        .iter()
+        .filter_map(|case_folder| groups.iter().rposition(|group| is_within(&case_folder.name, &group.name)))
+        .collect();
     let mut sizes = vec![0u32; groups.len()];
     own.iter().for_each(|&index| sizes[index] += 1);
     for (case, index) in problem.cases.iter_mut().zip(own) {

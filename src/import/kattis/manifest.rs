@@ -12,25 +12,26 @@ const MANIFEST: &str = "problem.yaml";
 const INI: &str = "domjudge-problem.ini";
 const HARMLESS: &str = "name uuid version author credits source source_url license rights_owner keywords embargo_until \
     allow_file_writing oj-lab-metadata";
-/// A constant is repeated wherever it is named.
-const LONGEST_CONSTANT: usize = 256;
+/// A constant's length is limited because it is copied to every place that names it.
+const MAX_CONSTANT_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     Legacy,
     /// `2025-09`, once called `2023-07-draft`.
     Modern,
-    /// Legacy, with DOMjudge's own scoring and labels.
+    /// The legacy format, with DOMjudge's own scoring and labels.
     Domjudge,
 }
 
 pub struct Manifest {
     pub dialect: Dialect,
-    /// Whether its groups are described by `testdata.yaml`, as even some drafts of 2025-09 do.
+    /// Whether `testdata.yaml` describes the groups. That is so in the legacy format, and also in some drafts of
+    /// 2025-09.
     pub has_legacy_groups: bool,
     pub is_scoring: bool,
     pub is_interactive: bool,
-    /// `None` where the presence of an output validator decides.
+    /// Whether the problem has its own output validator. With `None`, that depends on whether the package contains one.
     pub is_custom: Option<bool>,
     pub gives_scores: bool,
     pub passes: Option<u32>,
@@ -70,13 +71,13 @@ pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> 
     let mut problem = Problem { comparison: Mode::Kattis.into(), ..Problem::default() };
     let mut limits = keys.mapping("limits")?;
     problem.limits = StatedLimits {
-        cpu: limits.number("time_limit")?.map(seconds).or(domjudge_limit(reader)?),
+        cpu: time_limit(reader, limits.number("time_limit")?)?,
         memory: Some(mebibytes(limits.number("memory")?.unwrap_or(2048.0))),
         output: Some(mebibytes(limits.number("output")?.unwrap_or(8.0))),
         pids: (dialect == Dialect::Domjudge).then_some(64),
         ..StatedLimits::default()
     };
-    // It allows an overshoot of 1 s or 10%, and twice the sum for a dialogue.
+    // DOMjudge's wall limit is the CPU limit plus 1 s or 10%, whichever is more. It doubles for an interactive problem.
     let with_overshoot = |cpu: WrittenTime| {
         seconds((cpu.0.secs() + 1.0).max(cpu.0.secs() * 1.1) * if says("interactive") { 2.0 } else { 1.0 })
     };
@@ -119,7 +120,8 @@ pub fn read(reader: &mut Reader) -> Result<(Manifest, Problem, Timing), String> 
     Ok((manifest, problem, timing))
 }
 
-/// The two score differently. Kattis's own tools read `.timelimit` too, and need a statement and validators.
+/// Guesses whether the package is for DOMjudge or for Kattis, which score differently. `.timelimit` alone does not
+/// decide this, because Kattis's tools read it too. But those tools also need a statement and validators.
 fn is_from_domjudge(reader: &mut Reader, is_scoring: bool) -> bool {
     if let Some(format) = reader.options.format {
         return format == Format::Domjudge;
@@ -160,8 +162,9 @@ fn timing(limits: &mut Keys, dialect: Dialect, infers: bool) -> Result<Timing, S
     Ok(Timing { multiplier: infers.then_some(multiplier), resolution: seconds(resolution).0, margin, needs_margin })
 }
 
-fn domjudge_limit(reader: &Reader) -> Result<Option<WrittenTime>, String> {
-    let mut limit = None;
+/// Returns the time limit. Three files can state it, and all that do must agree.
+fn time_limit(reader: &Reader, in_manifest: Option<f64>) -> Result<Option<WrittenTime>, String> {
+    let mut stated = Vec::from_iter(in_manifest.map(|limit| (MANIFEST, limit)));
     let lines = if reader.has(INI) { reader.text(INI)? } else { String::new() };
     for line in lines.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with([';', '#'])) {
         let (key, value) =
@@ -172,17 +175,27 @@ fn domjudge_limit(reader: &Reader) -> Result<Option<WrittenTime>, String> {
                 "name" | "points" | "externalid" | "short-name" | "probid" | "allow_submit" | "allow_judge" | "color",
                 _,
             ) => {}
-            ("timelimit", value) => limit = Some(number(value).map_err(|error| reader.fault(INI, error))?),
+            ("timelimit", value) => stated.push((INI, number(value).map_err(|error| reader.fault(INI, error))?)),
             (key, _) => return Err(reader.fault(INI, format!("the key `{key}` is not supported"))),
         }
     }
     if reader.has(".timelimit") {
-        limit = Some(number(&reader.text(".timelimit")?).map_err(|error| reader.fault(".timelimit", error))?);
+        stated.push((
+            ".timelimit",
+            number(&reader.text(".timelimit")?).map_err(|error| reader.fault(".timelimit", error))?,
+        ));
     }
-    Ok(limit.map(seconds))
+    let Some(&(first, limit)) = stated.first() else { return Ok(None) };
+    match stated.iter().find(|(_, other)| seconds(*other) != seconds(limit)) {
+        Some((file, other)) => Err(reader.fault(
+            file,
+            format!("its time limit is {other} s, but that in {first} is {limit} s: make them agree, or remove one"),
+        )),
+        None => Ok(Some(seconds(limit))),
+    }
 }
 
-/// By what is written between the braces: `name`, `name.value` and `name.variant`.
+/// Returns the constants, keyed by what a file writes between the braces: `name`, `name.value` or `name.variant`.
 fn constants(mut keys: Keys) -> Result<BTreeMap<String, String>, String> {
     let mut constants = BTreeMap::new();
     for name in keys.names() {
@@ -196,9 +209,9 @@ fn constants(mut keys: Keys) -> Result<BTreeMap<String, String>, String> {
             variants.push(("value".to_owned(), keys.word(&name)?));
         }
         for (variant, value) in variants {
-            let value = value.filter(|value| value.len() <= LONGEST_CONSTANT);
+            let value = value.filter(|value| value.len() <= MAX_CONSTANT_BYTES);
             let value = value
-                .ok_or_else(|| keys.fault(&name, format!("it needs a value of at most {LONGEST_CONSTANT} bytes")))?;
+                .ok_or_else(|| keys.fault(&name, format!("it needs a value of at most {MAX_CONSTANT_BYTES} bytes")))?;
             constants.extend((variant == "value").then(|| (name.clone(), value.clone())));
             constants.insert(format!("{name}.{variant}"), value);
         }

@@ -11,11 +11,12 @@ use self::manifest::{Dialect, Manifest};
 use super::package::languages_named;
 use super::reader::Reader;
 use super::tree::join;
-use super::{Format, Lint, Package, Validator};
-use crate::api::MOST_SOURCE;
+use super::{Format, Lint, Package};
+use crate::api::MAX_SOURCE;
+use crate::model::Validator;
 use crate::model::{ANY_LANGUAGE, Build, Convention, Digest, Files, Helper, Judging, Program, Scores, extension};
 
-/// What an included file must be called to start the program.
+/// An included file with one of these names becomes the program's entry point.
 const DRIVERS: [&str; 6] = ["__main__.py", "main.py", "Main.java", "main.js", "main.rs", "main.go"];
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
@@ -40,7 +41,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         let paths = programs_in(reader, folder).map_err(|error| reader.warn(Lint::Validator, error));
         for path in paths.unwrap_or_default() {
             match manifest.program(reader, &path) {
-                Ok(program) => package.validators.push(Validator { name: path, program, valid: 42 }),
+                Ok(program) => package.validators.push(Validator::new(path, program, Convention::Kattis)),
                 Err(error) => reader.warn(Lint::Validator, error),
             }
         }
@@ -51,7 +52,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
 
 fn read_output_validators(reader: &mut Reader, manifest: &Manifest, judging: &mut Judging) -> Result<(), String> {
     let paths = match reader.has_folder("output_validator") {
-        // Some keep the program in a folder of its own there.
+        // Some packages keep the program in a subfolder.
         true => match &reader.children("output_validator")[..] {
             [only] if reader.has_folder(&join("output_validator", only)) => vec![join("output_validator", only)],
             _ => vec!["output_validator".to_owned()],
@@ -108,7 +109,7 @@ fn read_includes(reader: &mut Reader, manifest: &Manifest, judging: &mut Judging
     Ok(())
 }
 
-/// Each file or folder in it, but for notes, headers and what a compiler has left.
+/// Returns the path of each file or subfolder in `folder`, except for notes, headers and compiled files.
 fn programs_in(reader: &mut Reader, folder: &str) -> Result<Vec<String>, String> {
     reader.under(folder)?;
     let is_program = |name: &String| {
@@ -131,7 +132,7 @@ impl Manifest {
             );
             program.language = Some("python2".to_owned());
         }
-        // A lone source may include a header that lies beside it.
+        // A program that is a single source file may include a header from the same folder.
         if let Some((folder, _)) =
             path.rsplit_once('/').filter(|_| reader.has(path) && matches!(extension(path), Some("c" | "cc" | "cpp")))
         {
@@ -142,7 +143,8 @@ impl Manifest {
         Ok(program)
     }
 
-    /// The legacy format once took `.py` for Python 2, and old packages rely on that.
+    /// Guesses whether a program is in Python 2. In the legacy format `.py` once meant Python 2, and old packages rely
+    /// on that.
     fn is_python_2(&self, reader: &Reader, files: &Files) -> bool {
         let rule = |pattern| Regex::new(pattern).expect("the patterns are valid");
         let no_code = rule(r#"(?s:""".*?"""|'''.*?''')|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*"#);
@@ -178,7 +180,7 @@ impl Manifest {
         }
         let mut added = 0;
         let value = |found: &Captures<'_>| match self.constants.get(&*String::from_utf8_lossy(&found[1])) {
-            Some(value) if added <= MOST_SOURCE.0 => {
+            Some(value) if added <= MAX_SOURCE.0 => {
                 added += value.len() as u64;
                 value.clone().into_bytes()
             }
@@ -186,8 +188,8 @@ impl Manifest {
         };
         let filled =
             Regex::new(r"\{\{([A-Za-z0-9_.]+)\}\}").expect("it is valid").replace_all(text, value).into_owned();
-        if added > MOST_SOURCE.0 {
-            Err(format!("grows by more than {MOST_SOURCE} with its constants"))
+        if added > MAX_SOURCE.0 {
+            Err(format!("grows by more than {MAX_SOURCE} with its constants"))
         } else {
             Ok(filled)
         }

@@ -1,34 +1,72 @@
-//! The tasks of benchmarks for generated code, each one JSON object (docs/eval.md).
+//! Reads the tasks of benchmarks for generated code. Each task is one JSON object (docs/benchmark-formats.md).
 
+mod bank;
 mod cases;
+mod contests;
+mod epilogues;
+mod evalplus;
+mod form;
+mod joined;
 mod pickle;
+pub mod reference;
+mod reply;
+mod sample;
 mod scripts;
+mod training;
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use super::reader::Reader;
-use super::records::{Record, Records};
-use super::tree::join;
-use super::{Contents, Format, Lint, Options, Package};
-use crate::model::{Case, Problem, Size, StatedLimits, Time, WrittenTime};
+use regex::Regex;
+
+pub(super) use self::bank::items;
+pub use self::form::TaskForm;
+pub use self::sample::{CodeKind, SampleCode, SampleProgram};
+use super::records::Record;
+use crate::model::{Case, Digest, Function, Problem, Size, StatedLimits, Time, WrittenTime};
 
 const IDS: [&str; 4] = ["task_id", "question_id", "problem_id", "id"];
-/// The benchmarks set none.
+/// The memory limit of a task whose benchmark sets none.
 const MEMORY: Size = Size::mib(1024);
 
-pub struct Task {
+type ReadTask = fn(&Record) -> Result<BenchmarkTask, String>;
+
+/// Each format: the keys by which it is detected, its other keys with tests that it runs or that repeat those, and its
+/// reader. The first format whose keys a row has is taken.
+const FORMATS: &[(&[&str], &[&str], ReadTask)] = &[
+    (&["base_input"], &["plus_input", "test"], evalplus::release),
+    (&["test_list", "test"], &[], evalplus::written_mbpp),
+    (&["test_list"], &[], scripts::mbpp),
+    (&["complete_prompt", "test"], &[], scripts::big_code_bench),
+    (&["declaration", "test"], &[], joined::human_eval_x),
+    (&["stop_tokens", "tests"], &["test"], joined::multipl_e),
+    (&["stop_tokens", "test"], &[], joined::multipl_e),
+    (&["entry_point", "test", "input_output"], &[], scripts::leet_code),
+    (&["entry_point", "test"], &[], scripts::human_eval),
+    (&["test_code"], &[], scripts::kod_code),
+    (&["solution", "test"], &[], scripts::kod_code),
+    (&["input_output"], &[], cases::apps),
+    (&["public_test_cases"], &["private_test_cases"], cases::live_code_bench),
+    (&["private_test_cases"], &[], cases::live_code_bench),
+    (&["official_tests"], &["generated_tests"], contests::codeforces),
+    (&["public_tests"], &["private_tests", "generated_tests"], contests::code_contests),
+    (&["private_tests"], &["generated_tests"], contests::code_contests),
+    (&["verification_info"], &[], contests::verification_info),
+    (&["reward_model"], &[], training::verl),
+    (&["language", "prompt", "tests"], &[], joined::multipl_e),
+    (&["tests"], &[], training::deep_coder),
+];
+
+pub struct BenchmarkTask {
     pub problem: Problem,
-    /// Those that it says are right, each a whole program.
+    /// The content of each blob of the problem.
+    pub texts: BTreeMap<Digest, String>,
+    /// The solutions that the benchmark says are correct. Each is a whole program.
     pub solutions: Vec<String>,
-    /// What it holds that the judge does not use.
-    pub warning: Option<&'static str>,
+    pub form: TaskForm,
 }
 
-/// A task's path, and the way to read it.
-pub(super) type Item = (String, Box<dyn FnOnce() -> Result<Package, String>>);
-
-/// Of a task, or of the task that a sample is for. The number 11 and the string "11" are the same.
+/// Returns the id of a task, or of the task that a sample is for. The number 11 and the string "11" are the same id.
 pub fn id(record: &Record) -> Result<Option<String>, String> {
     let Some((key, value)) = IDS.iter().find_map(|key| Some((key, record.raw(key)?))) else { return Ok(None) };
     match value.trim_end_matches(".0") {
@@ -37,82 +75,88 @@ pub fn id(record: &Record) -> Result<Option<String>, String> {
     }
 }
 
-pub fn no_id() -> String {
-    format!("it has none of {}", IDS.join(", "))
+/// Returns the id of the task at this position of its file, and then the other names by which samples may refer to it.
+pub fn names(record: &Record, position: usize) -> Result<Vec<String>, String> {
+    let name = record.get::<String>("name").ok().flatten();
+    let is_named = ["prompt", "language"].iter().all(|key| record.raw(key).is_some());
+    let own = id(record)?.or(name.clone().filter(|_| is_named)).unwrap_or(position.to_string());
+    // EvalPlus writes the ids of MBPP in both ways.
+    let other = match own.strip_prefix("Mbpp/") {
+        Some(number) => Some(number.to_owned()),
+        None => record.raw("test_list").map(|_| format!("Mbpp/{own}")),
+    };
+    Ok([own].into_iter().chain(other).chain(name).collect())
 }
 
-impl Task {
-    pub fn read(record: &Record, contents: &mut Contents) -> Result<Self, String> {
-        let has = |key| record.raw(key).is_some();
-        let read = match () {
-            () if has("entry_point") && has("test") && !has("test_list") => scripts::human_eval,
-            () if has("test_list") => scripts::mbpp,
-            () if has("input_output") => cases::apps,
-            () if has("public_test_cases") || has("private_test_cases") => cases::live_code_bench,
-            () => {
-                return Err("it is no task: HumanEval has entry_point and test, MBPP test_list, APPS input_output, \
-                    and LiveCodeBench public_test_cases"
-                    .into());
-            }
-        };
-        let task = read(record, contents)?;
+/// Returns an error if the record has tests in any field besides `keys`, which are run, and `more`.
+fn refuse_other_tests(record: &Record, keys: &[&str], more: &[&str]) -> Result<(), String> {
+    static HOLDS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"^(tests?|test_(code|list)|(\w+_)?test_?cases|\w+_tests|(base|plus)_input|input_output|inputs|reward_model|verification_info)$";
+        Regex::new(pattern).expect("it is valid")
+    });
+    let is_left_out = |(key, value): &(&str, &str)| {
+        let has_content = value.starts_with(['"', '[', '{']) && !["\"\"", "[]", "{}", "\"[]\""].contains(value);
+        has_content && !keys.contains(key) && !more.contains(key) && HOLDS_TESTS.is_match(key)
+    };
+    match record.fields().find(is_left_out) {
+        Some((key, _)) => {
+            Err(format!("its field {key} would not be run beside {}: remove one of them", keys[keys.len() - 1]))
+        }
+        None => Ok(()),
+    }
+}
+
+impl BenchmarkTask {
+    pub fn read(record: &Record) -> Result<Self, String> {
+        if record.is_damaged() {
+            return Err("it is not UTF-8".into());
+        }
+        let format = FORMATS.iter().find(|(keys, ..)| keys.iter().all(|key| record.raw(key).is_some()));
+        let (keys, more, read) = format.ok_or(
+            "it is no task: a task has its tests in a field such as test, tests, test_list, input_output or public_test_cases",
+        )?;
+        refuse_other_tests(record, keys, more)?;
+        let mut task = read(record)?;
+        if let Some(Function { prompt, names, .. }) = &task.problem.judging.function {
+            (task.form.prompt, task.form.names, task.form.is_function) = (prompt.clone(), names.clone(), true);
+            let function = task.problem.judging.function.iter().flat_map(|it| [&it.helpers, &it.preamble, &it.prompt]);
+            let scripts = task.texts.values().filter(|_| task.problem.judging.is_script());
+            task.form.uses_packages |= function.chain(scripts).any(|code| sample::uses_packages(code));
+        }
         task.problem.check().map(|()| task)
     }
 
-    /// The solution that decides whether the task can work by value.
-    pub fn reference(&self) -> Option<String> {
-        let function = self.problem.judging.function.as_ref();
-        function.filter(|function| function.style == crate::model::Style::Script).and(self.solutions.first().cloned())
+    /// Returns the reference solution, which shows whether the task's tests can be passed, and in what way.
+    pub fn reference(&self) -> Option<SampleProgram> {
+        let is_needed = self.problem.judging.is_script() || self.problem.judging.weaker;
+        let code = self.solutions.first().filter(|_| is_needed)?.clone();
+        Some(SampleProgram { language: self.form.language_for(None, &code), code })
     }
 
     fn with_seconds(seconds: u64) -> Self {
-        let limits = StatedLimits {
-            cpu: Some(WrittenTime(Time::from_secs(seconds))),
-            memory: Some(MEMORY),
-            ..Default::default()
-        };
-        Self { problem: Problem { limits, ..Problem::default() }, solutions: Vec::new(), warning: None }
+        let cpu = Some(WrittenTime(Time::from_secs(seconds)));
+        let limits = StatedLimits { cpu, memory: Some(MEMORY), ..Default::default() };
+        let (texts, solutions, form) = Default::default();
+        Self { problem: Problem { limits, ..Problem::default() }, texts, solutions, form }
     }
 
-    fn add_case(&mut self, [input, answer]: [&str; 2], sample: bool, contents: &mut Contents) -> Result<(), String> {
-        let name = (self.problem.cases.len() + 1).to_string();
-        let [input, answer] = [input, answer].map(|text| {
-            contents.add("a task's case", text.as_bytes()).map_err(|error| format!("cannot keep its cases: {error}"))
-        });
-        self.problem.cases.push(Case { sample, ..Case::new(name, input?, answer?) });
-        Ok(())
+    fn add_text(&mut self, text: String) -> Digest {
+        let digest = Digest::of(text.as_bytes());
+        self.texts.insert(digest, text);
+        digest
     }
-}
 
-/// The tasks of a file as a bank. It may be gigabytes, so each waits on disk until it is read.
-pub(super) fn items(records: Records, shown: &str, options: &Options) -> Vec<Item> {
-    let (mut spool, mut ids, mut found) = (Contents::default(), BTreeSet::new(), Vec::new());
-    for (line, record) in records {
-        let id = record.as_ref().map_err(String::clone).and_then(|record| id(record)?.ok_or_else(no_id));
-        let id = id.and_then(|id| ids.insert(id.clone()).then_some(id).ok_or("an earlier task has its id".into()));
-        let path = join(shown, id.as_ref().unwrap_or(&format!("line-{line}")));
-        let kept =
-            id.and(record).and_then(|it| spool.add(&path, it.text().as_bytes()).map_err(|error| error.to_string()));
-        found.push((path, format!("{shown}, line {line}"), kept));
+    /// Adds a case that counts as one test.
+    fn add_case(&mut self, input: String, answer: String, sample: bool) {
+        let (name, input, answer) =
+            ((self.problem.cases.len() + 1).to_string(), self.add_text(input), self.add_text(answer));
+        self.problem.cases.push(Case { sample, ..Case::new(name, input, answer) });
+        self.form.tests.push(1);
     }
-    let spool = Rc::new(spool);
-    let item = |(path, place, kept): (String, String, Result<_, String>)| -> Item {
-        let (spool, mut reader) = (spool.clone(), Reader::new(path.clone(), [].into(), options.clone()));
-        let read = move || {
-            let text = spool.read(kept?).map_err(|error| error.to_string())?;
-            let task = Task::read(&Record::parse(String::from_utf8_lossy(&text).into_owned())?, &mut reader.contents)?;
-            package(task, reader)
-        };
-        (path, Box::new(move || read().map_err(|error| format!("{place}: {error}"))))
-    };
-    found.into_iter().map(item).collect()
-}
 
-fn package(task: Task, mut reader: Reader) -> Result<Package, String> {
-    let mut package = Package { reference: task.reference(), ..Package::new(Format::Tasks, task.problem) };
-    for (number, code) in (1..).zip(&task.solutions) {
-        package.examples.push(reader.inline_example(number, "python", code)?);
+    /// Adds a hidden case that holds several tests.
+    fn add_tests(&mut self, input: String, answer: String, count: usize) {
+        self.add_case(input, answer, false);
+        self.form.tests[self.problem.cases.len() - 1] = count.max(1);
     }
-    task.warning.into_iter().for_each(|warning| reader.warn(Lint::Import, format!("{}: {warning}", reader.shown)));
-    package.finish(reader)
 }

@@ -1,4 +1,5 @@
-//! Takes the string out of a pickle that holds one string and nothing else. Unpickling would run its code.
+//! Extracts the string from a Python pickle that contains only one string. Real unpickling could run code from the
+//! pickle.
 
 use std::io::Read;
 
@@ -6,16 +7,16 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::bufread::ZlibDecoder;
 
-use crate::api::MOST_BLOB;
+use crate::api::MAX_BLOB;
 
-/// From base64 of zlib of the pickle.
+/// Extracts the string from a pickle that was compressed with zlib and then encoded in base64.
 pub fn packed_string(text: &str) -> Result<String, String> {
     let packed = STANDARD.decode(text.split_whitespace().collect::<String>());
     let (packed, mut pickle) = (packed.map_err(|_| "it is neither a JSON array nor base64")?, Vec::new());
-    let mut unpacked = ZlibDecoder::new(&packed[..]).take(MOST_BLOB.0);
+    let mut unpacked = ZlibDecoder::new(&packed[..]).take(MAX_BLOB.0);
     unpacked.read_to_end(&mut pickle).map_err(|error| format!("its base64 holds no zlib stream: {error}"))?;
     if unpacked.limit() == 0 {
-        return Err(format!("it unpacks to more than {MOST_BLOB}"));
+        return Err(format!("it unpacks to more than {MAX_BLOB}"));
     }
     only_string(&pickle)
         .map(str::to_owned)

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
+use crate::text::BOM;
+
 /// How much of a long line an excerpt shows, on each side of the place.
 const CONTEXT: u64 = 60;
 
@@ -36,17 +38,17 @@ impl<R: Read + Seek> Cursor<R> {
         Ok(self.reader.fill_buf()?.first().copied())
     }
 
-    /// Passes the byte that was last peeked at, and peeks at the next.
+    /// Skips the byte that was last peeked at, and peeks at the next.
     pub fn skip_one(&mut self) -> io::Result<Option<u8>> {
         self.advance(1);
         self.peek()
     }
 
-    /// Call it first, if at all.
+    /// Skips a byte order mark, and returns whether there was one. Call this only before any other read.
     pub fn skip_bom(&mut self) -> io::Result<bool> {
         let mut start = Vec::new();
         self.reader.by_ref().take(3).read_to_end(&mut start)?;
-        if start != "\u{feff}".as_bytes() {
+        if start != BOM {
             self.reader.seek_relative(-start.len().cast_signed() as i64)?;
             return Ok(false);
         }
@@ -67,7 +69,7 @@ impl<R: Read + Seek> Cursor<R> {
         }
     }
 
-    /// Replaces `into` with the bytes before the next `stop`, `most` at most.
+    /// Replaces the content of `into` with the bytes before the next `stop` byte, up to `most` bytes.
     pub fn take_until(&mut self, stop: impl Fn(u8) -> bool, most: usize, into: &mut Vec<u8>) -> io::Result<()> {
         into.clear();
         loop {
@@ -83,7 +85,7 @@ impl<R: Read + Seek> Cursor<R> {
         }
     }
 
-    /// Moves both past all that they have in common.
+    /// Advances both cursors to the first byte at which they differ.
     pub fn skip_common(&mut self, other: &mut Cursor<impl Read + Seek>) -> io::Result<()> {
         loop {
             let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
@@ -101,7 +103,7 @@ impl<R: Read + Seek> Cursor<R> {
         }
     }
 
-    /// The line around `place`, or `None` if the text had ended there. Ends the cursor's use.
+    /// Returns the line around `place`, or `None` if the text had ended there. The cursor cannot be used afterwards.
     pub fn excerpt(&mut self, place: Place, with_line_end: bool) -> io::Result<Option<String>> {
         let start = place.line_start.max(place.offset.saturating_sub(CONTEXT));
         self.reader.seek(SeekFrom::Start(start))?;

@@ -1,4 +1,4 @@
-//! Comparison by stripped lines, each of which is the same text or the same numbers.
+//! Compares stripped lines. Two lines match if they have the same text or the same numbers.
 
 use std::io::{self, Read, Seek};
 
@@ -8,7 +8,7 @@ use super::tokens::{Tokens, parse};
 use crate::model::Difference;
 
 /// Longer runs of blanks count as this long.
-const MOST_GAP: usize = 1 << 16;
+const MAX_GAP: usize = 1 << 16;
 
 pub fn compare(
     output: &mut Cursor<impl Read + Seek>,
@@ -40,7 +40,7 @@ fn is_blank(byte: u8) -> bool {
     is_space(byte) && byte != b'\n'
 }
 
-/// If so, both are left at the line's end.
+/// Whether the current lines match. If they do, both cursors are left at the end of the line.
 fn lines_match(
     tokens: &mut Tokens,
     output: &mut Cursor<impl Read + Seek>,
@@ -59,8 +59,8 @@ fn lines_match(
         if tokens.next(output, answer, is_space, matches)?.is_some() {
             return Ok(false);
         }
-        output.take_until(|byte| !is_blank(byte), MOST_GAP, &mut gaps[0])?;
-        answer.take_until(|byte| !is_blank(byte), MOST_GAP, &mut gaps[1])?;
+        output.take_until(|byte| !is_blank(byte), MAX_GAP, &mut gaps[0])?;
+        answer.take_until(|byte| !is_blank(byte), MAX_GAP, &mut gaps[1])?;
         match [output.skip_while(is_blank)?, answer.skip_while(is_blank)?]
             .map(|next| matches!(next, None | Some(b'\n')))
         {
@@ -70,7 +70,8 @@ fn lines_match(
     }
 }
 
-/// Whether it is negative, its digits without the zeros around them, and the power of ten of the last.
+/// Parses a decimal into three parts: whether it is negative, its digits without leading and trailing zeros, and the
+/// power of ten of the last digit.
 fn decimal(token: &[u8]) -> Option<(bool, Vec<u8>, i64)> {
     let unsigned = token.strip_prefix(b"-").or(token.strip_prefix(b"+")).unwrap_or(token);
     let mut parts = unsigned.splitn(2, |byte| byte.eq_ignore_ascii_case(&b'e'));

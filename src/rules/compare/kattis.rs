@@ -40,7 +40,8 @@ fn is_close(comparison: &Comparison, found: &[u8], expected: &[u8]) -> bool {
     allowed.into_iter().flatten().any(|allowed| (value - wanted).abs() <= allowed)
 }
 
-/// Rust's grammar is the format's, apart from `inf` and `nan`. Those, and what overflows, are words.
+/// Rust parses the same numbers as the Kattis format, plus `inf` and `nan`. Those two, and numbers that overflow, are
+/// compared as words.
 fn decimal(token: &[u8]) -> Option<f64> {
     parse::<f64>(token).filter(|number| number.is_finite())
 }

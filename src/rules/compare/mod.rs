@@ -1,5 +1,6 @@
 //! Compares an output with an answer, as bytes and in bounded memory, however long a line is.
 
+mod benchmarks;
 mod cursor;
 mod decimals;
 mod kattis;
@@ -13,17 +14,20 @@ use std::io::{self, Read, Seek};
 use self::cursor::Cursor;
 use crate::model::{Comparison, Difference, Mode};
 
-/// The first difference, or `None` if the output is right. An answer that the mode cannot read is an error.
+/// Returns the first difference, or `None` if the output is right. An answer that the mode cannot parse is an error.
 pub fn compare(
     comparison: &Comparison,
     output: impl Read + Seek,
     answer: impl Read + Seek,
 ) -> io::Result<Option<Difference>> {
+    if comparison.mode == Mode::Contains {
+        return benchmarks::contains(output, answer);
+    }
     let (mut output, mut answer) = (Cursor::new(output), Cursor::new(answer));
     // An output identical to the answer is always right, so it may repeat the answer's BOM.
     let (output, answer) = (&mut output, &mut answer);
     let stock = stock::Checker::of(comparison.mode);
-    // testlib passes over one in any output.
+    // testlib skips a BOM in any output.
     if (matches!(comparison.mode, Mode::Lines | Mode::Tokens) || stock.is_some())
         && answer.skip_bom()? | stock.is_some()
     {
@@ -36,6 +40,9 @@ pub fn compare(
         (Mode::Kattis, _) => kattis::compare(comparison, output, answer),
         (Mode::StrictLines, _) => strict_lines(output, answer),
         (Mode::DecimalLines, _) => decimals::compare(output, answer),
+        (Mode::Apps, _) => benchmarks::apps(output, answer),
+        (Mode::CodeContests, _) => benchmarks::code_contests(output, answer),
+        (Mode::YesnoTokens, _) => benchmarks::yesno_tokens(output, answer),
         (Mode::TrimEnd, _) => bytes(output, answer, is_space),
         _ => bytes(output, answer, |_| false),
     }
@@ -45,7 +52,7 @@ fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
 
-/// Wherever the two part, both must have nothing left but `trailing` bytes.
+/// From the first byte at which they differ, output and answer may contain only `trailing` bytes.
 fn bytes(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
@@ -71,7 +78,7 @@ fn strict_lines(
     loop {
         output.skip_common(answer)?;
         let (found, expected) = (output.place(), answer.place());
-        // After a whole line, one more line end is one more line.
+        // After a complete line, an extra line end counts as an extra line.
         let in_a_line = !found.starts_a_line();
         let ends_alike = match (output.skip_while(is_cr)?, answer.skip_while(is_cr)?) {
             (Some(b'\n'), Some(b'\n')) => continue,
@@ -88,7 +95,7 @@ fn strict_lines(
     }
 }
 
-/// Wherever the two part, both must have nothing but blanks left on the line.
+/// Wherever output and answer differ, both may have only blanks left on that line.
 fn lines(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,

@@ -1,4 +1,4 @@
-//! The stock checkers of testlib, by name. Each accepts what its namesake accepts.
+//! Built-in versions of testlib's stock checkers. Each accepts the same outputs as the testlib checker of that name.
 
 use std::io::{self, Read, Seek};
 
@@ -14,16 +14,16 @@ const HUGE: f64 = 1e300;
 
 #[derive(Clone, Copy)]
 pub enum Checker {
-    Every(Token),
-    /// It reads the answer's first token and no more, so the output may have only one.
-    First(Token),
+    Every(TokenKind),
+    /// Reads only the answer's first token, so the output may have only one token.
+    First(TokenKind),
     Unordered,
     WordsByLine,
     WholeLines,
 }
 
 #[derive(Clone, Copy)]
-pub enum Token {
+pub enum TokenKind {
     Word,
     Int,
     Long,
@@ -43,22 +43,26 @@ impl Checker {
             | Mode::StrictLines
             | Mode::TrimEnd
             | Mode::DecimalLines
+            | Mode::Apps
+            | Mode::YesnoTokens
+            | Mode::CodeContests
+            | Mode::Contains
             | Mode::Kattis => return None,
-            Mode::Wcmp => Self::Every(Token::Word),
+            Mode::Wcmp => Self::Every(TokenKind::Word),
             Mode::Lcmp => Self::WordsByLine,
             Mode::Fcmp => Self::WholeLines,
-            Mode::Icmp => Self::First(Token::Int),
-            Mode::Ncmp => Self::Every(Token::Long),
+            Mode::Icmp => Self::First(TokenKind::Int),
+            Mode::Ncmp => Self::Every(TokenKind::Long),
             Mode::Uncmp => Self::Unordered,
-            Mode::Hcmp => Self::First(Token::Huge),
-            Mode::Yesno => Self::First(Token::YesNo),
-            Mode::Nyesno => Self::Every(Token::YesNo),
-            Mode::Acmp | Mode::Rcmp => Self::First(Token::Absolute(1.5e-6)),
-            Mode::Dcmp => Self::First(Token::AbsoluteOrRelative(1e-6)),
-            Mode::Rncmp => Self::Every(Token::Absolute(1.5e-5)),
-            Mode::Rcmp4 => Self::Every(Token::AbsoluteOrRelative(1e-4)),
-            Mode::Rcmp6 => Self::Every(Token::AbsoluteOrRelative(1e-6)),
-            Mode::Rcmp9 => Self::Every(Token::AbsoluteOrRelative(1e-9)),
+            Mode::Hcmp => Self::First(TokenKind::Huge),
+            Mode::Yesno => Self::First(TokenKind::YesNo),
+            Mode::Nyesno => Self::Every(TokenKind::YesNo),
+            Mode::Acmp | Mode::Rcmp => Self::First(TokenKind::Absolute(1.5e-6)),
+            Mode::Dcmp => Self::First(TokenKind::AbsoluteOrRelative(1e-6)),
+            Mode::Rncmp => Self::Every(TokenKind::Absolute(1.5e-5)),
+            Mode::Rcmp4 => Self::Every(TokenKind::AbsoluteOrRelative(1e-4)),
+            Mode::Rcmp6 => Self::Every(TokenKind::AbsoluteOrRelative(1e-6)),
+            Mode::Rcmp9 => Self::Every(TokenKind::AbsoluteOrRelative(1e-9)),
         })
     }
 
@@ -77,7 +81,7 @@ impl Checker {
                 output.skip_while(is_blank).and(answer.skip_while(is_blank))?;
                 let matches = |found: &[u8], expected: &[u8], is_whole| kind.matches(found, expected, is_whole);
                 let difference = tokens.next(output, answer, is_blank, matches)?;
-                if difference.is_none() && matches!(kind, Token::Huge) && answer.skip_while(is_blank)?.is_some() {
+                if difference.is_none() && matches!(kind, TokenKind::Huge) && answer.skip_while(is_blank)?.is_some() {
                     return Err(io::Error::other("the answer has more than the one integer that hcmp compares"));
                 }
                 difference
@@ -92,7 +96,7 @@ impl Checker {
         Ok(Some(Difference { line: place.line, expected: None, found: output.excerpt(place, false)? }))
     }
 
-    /// An output that has ended gives empty lines, and one last empty line of the answer is none.
+    /// An output that has ended is read as empty lines. One empty line at the end of the answer is ignored.
     fn lines(
         self,
         output: &mut Cursor<impl Read + Seek>,
@@ -119,10 +123,10 @@ impl Checker {
     }
 }
 
-impl Token {
+impl TokenKind {
     fn matches(self, found: &[u8], expected: &[u8], is_whole: bool) -> io::Result<bool> {
         let is_either = |token: &[u8]| token.eq_ignore_ascii_case(b"yes") || token.eq_ignore_ascii_case(b"no");
-        let same_if = |is_sound: bool| is_sound.then(|| found == expected);
+        let same_if = |is_valid: bool| is_valid.then(|| found == expected);
         let (wanted, outcome) = match self {
             Self::Word => return Ok(found == expected),
             Self::Int => ("a 32-bit integer", same_if(integer::<i32>(expected).is_some())),
@@ -147,7 +151,7 @@ impl Token {
     }
 }
 
-/// Only as many numbers as the answer has are kept of the output.
+/// Compares integers in any order. It keeps only as many numbers from the output as the answer has.
 fn unordered(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
@@ -189,7 +193,7 @@ fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
 }
 
-/// With no plus sign, no leading zero and no `-0`, so that each has one spelling.
+/// Whether the token is an integer in canonical form: with no plus sign, no leading zero and no `-0`.
 fn is_integer(token: &[u8]) -> bool {
     let digits = token.strip_prefix(b"-").unwrap_or(token);
     token == b"0" || (matches!(digits, [b'1'..=b'9', ..]) && digits.iter().all(u8::is_ascii_digit))
@@ -203,7 +207,7 @@ fn real(token: &[u8]) -> Option<f64> {
     parse(token).filter(|_| token.iter().any(u8::is_ascii_digit))
 }
 
-/// It does not quote the answer, since a judge's error goes to the journal.
+/// The error does not quote the answer, because the judge's errors go to the journal.
 fn unreadable(wanted: &str) -> io::Error {
     io::Error::other(format!("the stock checker needs {wanted} where the answer has something else"))
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::compare;
 use crate::model::{Comparison, Difference, Mode};
 
-/// Hands out a few bytes at a time, so that every buffer boundary is crossed.
+/// A reader that returns a few bytes at a time, so that every buffer boundary is tested.
 struct Trickle<'a>(io::Cursor<&'a [u8]>, usize);
 
 impl Read for Trickle<'_> {
@@ -154,7 +154,7 @@ fn a_difference_deep_in_a_long_token_is_found_and_shown_briefly() {
     }
 }
 
-/// Each mode as a plain statement about the whole text.
+/// A simple reference for each mode: two texts match if their normal forms are equal.
 fn normal_form(mode: Mode, text: &str) -> String {
     match mode {
         Mode::TrimEnd => text.trim_end().to_owned(),

@@ -22,7 +22,7 @@ pub fn compare(
     Tokens::default().all(output, answer, is_space, matches)
 }
 
-/// The last piece that was read of each side.
+/// Buffers for the last piece that was read from the output and from the answer.
 #[derive(Default)]
 pub struct Tokens {
     found: Vec<u8>,
@@ -30,7 +30,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Compares token after token, to the end of both. A side that has ended gives empty ones.
+    /// Compares token after token, until both sides have ended. A side that has ended yields empty tokens.
     pub fn all(
         &mut self,
         output: &mut Cursor<impl Read + Seek>,
@@ -46,7 +46,8 @@ impl Tokens {
         Ok(None)
     }
 
-    /// Compares what comes before the next `stop`. `matches` is told whether it has that whole, or a piece.
+    /// Compares the text before the next `stop` byte. The last argument of `matches` is true for a whole token, and
+    /// false for a piece of a long one.
     pub fn next(
         &mut self,
         output: &mut Cursor<impl Read + Seek>,
@@ -80,13 +81,13 @@ fn show(piece: &[u8], from: usize, first_piece: bool) -> Option<String> {
 }
 
 fn close_enough(comparison: &Comparison, found: &[u8], expected: &[u8]) -> bool {
-    // `inf`, `nan`, hexadecimal and what overflows are words like any other.
+    // `inf`, `nan`, hexadecimal numbers and numbers that overflow are compared as words.
     let finite = |token| parse::<f64>(token).filter(|number| number.is_finite());
     let (Some(value), Some(wanted)) = (finite(found), finite(expected)) else {
         return false;
     };
-    // Integers too large for a float still differ exactly. Decimals were rounded as they were read,
-    // which must not put 1.01 more than 0.01 from 1.
+    // Integers are subtracted exactly, even if they are too large for a float. Decimals were rounded when they were
+    // parsed. Allow for that, so that 1.01 is within 0.01 of 1.
     let (error, rounding) = match (parse::<i128>(found), parse::<i128>(expected)) {
         (Some(found), Some(expected)) => (found.abs_diff(expected) as f64, 0.0),
         _ => ((value - wanted).abs(), 2.0 * f64::EPSILON * value.abs().max(wanted.abs())),

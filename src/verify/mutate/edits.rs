@@ -1,17 +1,17 @@
-//! The faults that are put into a source: a changed operator, bound, constant or integer width.
+//! Makes faulty variants of a source, by changing an operator, a bound, a constant or the width of an integer type.
 
 use std::ops::Range;
 
 use super::lexer::{Kind, Syntax, Token, tokens};
 
 const KINDS: [&str; 4] = ["width", "bound", "operator", "constant"];
-/// After one of these, a sign is no binary operator.
+/// After one of these keywords, a symbol such as `-` or `*` is not a binary operator.
 const NO_OPERANDS: &str = "return case else in if elif and or not while print yield lambda is operator \
     int long char void short double float bool unsigned signed auto const size_t FILE";
 
 pub struct Variant {
     pub kind: &'static str,
-    /// In order, and apart.
+    /// The edits are sorted by position, and do not overlap.
     edits: Vec<(Range<usize>, String)>,
 }
 
@@ -27,7 +27,8 @@ impl Variant {
     }
 }
 
-/// Always in the same order, in which any first few are spread over the kinds and over the source.
+/// Returns all variants of a source, always in the same order. Any prefix of the list is spread evenly over the kinds
+/// of change and over the source.
 pub fn variants(source: &str, syntax: Syntax) -> Vec<Variant> {
     let (tokens, mut found) = (tokens(source, syntax), Vec::new());
     let mut index = 0;
@@ -49,7 +50,8 @@ pub fn variants(source: &str, syntax: Syntax) -> Vec<Variant> {
     }
     found.extend(narrowings(&tokens, syntax));
 
-    // Reversed bits halve the gaps in turn: the first, the middle, the quarters.
+    // Sorting by the reversed bits of the index spreads the variants: first the start, then the middle, then the
+    // quarters.
     let mut ranked = Vec::new();
     for kind in KINDS {
         let mut own: Vec<_> = found.extract_if(.., |variant| variant.kind == kind).enumerate().collect();
@@ -65,7 +67,7 @@ fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'st
     let (previous, next) = (before.map_or("", |it| it.text), tokens.get(index + 1).map_or("", |it| it.text));
     let is_operand = before.is_some_and(|before| match before.kind {
         Kind::Word => !NO_OPERANDS.split_whitespace().any(|word| word == before.text),
-        Kind::Sign => [")", "]"].contains(&before.text),
+        Kind::Symbol => [")", "]"].contains(&before.text),
         Kind::Number => true,
         Kind::Text => false,
     });
@@ -98,7 +100,8 @@ fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'st
     vec![(kind, text.to_owned())]
 }
 
-/// What `main` returns is an exit status, of which a case can tell little.
+/// Returns whether the next token is inside `main`. The value that `main` returns is only an exit status, so changing
+/// it says little about the cases.
 fn is_in_main(before: &[Token<'_>]) -> bool {
     let mut depth = 0;
     let mut body = before.iter().rposition(|token| token.text == "main").into_iter().flat_map(|start| &before[start..]);
@@ -109,7 +112,8 @@ fn is_in_main(before: &[Token<'_>]) -> bool {
     depth > 0 && !has_ended
 }
 
-/// The size of a large array is left, since it is seldom exact.
+/// Returns the replacements for an integer literal. The size of a large array is not changed, because it is seldom
+/// exact.
 fn constants(literal: &str, previous: &str, next: &str) -> Vec<(&'static str, String)> {
     let digits = literal.trim_end_matches(['l', 'L', 'u', 'U']);
     let Some(value) =
@@ -124,7 +128,7 @@ fn constants(literal: &str, previous: &str, next: &str) -> Vec<(&'static str, St
     others.map(|other| ("constant", format!("{other}{}", &literal[digits.len()..]))).collect()
 }
 
-/// Where `<int, vector<int>>` ends, if one starts here.
+/// If a list of type arguments such as `<int, vector<int>>` starts at `index`, returns the index after its end.
 fn type_arguments(tokens: &[Token<'_>], index: usize) -> Option<usize> {
     let mut depth = 0usize;
     for (offset, token) in tokens[index..].iter().enumerate().take(64) {
@@ -133,7 +137,7 @@ fn type_arguments(tokens: &[Token<'_>], index: usize) -> Option<usize> {
             _ if offset == 0 => return None,
             ">" | ">>" | ">>>" => depth = depth.checked_sub(token.text.len())?,
             "," | "::" | "." | "*" | "&" | "?" | "[" | "]" => {}
-            _ if token.kind == Kind::Sign => return None,
+            _ if token.kind == Kind::Symbol => return None,
             _ => {}
         }
         if depth == 0 {
@@ -143,7 +147,7 @@ fn type_arguments(tokens: &[Token<'_>], index: usize) -> Option<usize> {
     None
 }
 
-/// The closing bracket of a `range` with no step.
+/// If a call of `range` with no step starts at `index`, returns its closing parenthesis.
 fn range_end<'a>(tokens: &'a [Token<'a>], index: usize) -> Option<&'a Token<'a>> {
     let (mut depth, mut commas) = (0, 0);
     for token in tokens[index..].iter().skip(1).take_while(|_| tokens[index].text == "range") {
@@ -159,7 +163,8 @@ fn range_end<'a>(tokens: &'a [Token<'a>], index: usize) -> Option<&'a Token<'a>>
     None
 }
 
-/// All the 64-bit integers at once, with what reads and prints them. Where nothing does by a format, also each by itself.
+/// Returns the variants that narrow 64-bit integers to 32 bits. The first variant narrows all of them, together with
+/// the code that reads and prints them. If no format string is affected, each type also gets a variant of its own.
 fn narrowings(tokens: &[Token<'_>], syntax: Syntax) -> Vec<Variant> {
     let (mut types, mut others, mut index) = (Vec::new(), Vec::new(), 0);
     while let Some(token) = tokens.get(index).filter(|_| syntax != Syntax::Python) {

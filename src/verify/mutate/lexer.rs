@@ -1,10 +1,12 @@
-//! Just enough of C, C++, Java and Python to tell code from comments and strings.
+//! A minimal lexer for C, C++, Java and Python. It does just enough to tell code from comments and strings.
 
 use regex::Regex;
 
+use crate::model::syntax_of;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Syntax {
-    /// And C++.
+    /// C and C++.
     C,
     Java,
     Python,
@@ -15,7 +17,7 @@ pub enum Kind {
     Word,
     Number,
     Text,
-    Sign,
+    Symbol,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -27,16 +29,16 @@ pub struct Token<'a> {
 
 impl Syntax {
     pub fn of(language: &str) -> Option<Self> {
-        match language {
+        match syntax_of(language) {
             "c" | "cpp" => Some(Self::C),
             "java" => Some(Self::Java),
-            "python" | "pypy" => Some(Self::Python),
+            "python" => Some(Self::Python),
             _ => None,
         }
     }
 }
 
-/// Comments, imports and all directives but `#define` are left out.
+/// Splits a source into tokens. Comments, imports and all preprocessor directives except `#define` are left out.
 pub fn tokens(source: &str, syntax: Syntax) -> Vec<Token<'_>> {
     let skipped = match syntax {
         Syntax::C => r"//.*|/\*(?s:.*?)\*/|#[ \t]*(?:include|pragma|if|elif|else|endif|error|line|undef).*",
@@ -45,10 +47,10 @@ pub fn tokens(source: &str, syntax: Syntax) -> Vec<Token<'_>> {
     };
     let text = r#"R"\((?s:.*?)\)"|"""(?s:.*?)"""|'''(?s:.*?)'''|"(?:[^"\\\n]|\\(?s:.))*"|'(?:[^'\\\n]|\\.)*'"#;
     let number = r"\.?[0-9](?:[eE][+-]|'[0-9]|[0-9A-Za-z_.])*";
-    let sign = r">>>=?|<<=?|>>=?|\*\*=?|//=?|->|::|\+\+|--|&&|\|\||[-+*/%&|^<>=!:]=|\S";
-    let pattern = Regex::new(&format!(r"{skipped}|({text})|({number})|(\w+)|({sign})")).expect("it is valid");
+    let symbol = r">>>=?|<<=?|>>=?|\*\*=?|//=?|->|::|\+\+|--|&&|\|\||[-+*/%&|^<>=!:]=|\S";
+    let pattern = Regex::new(&format!(r"{skipped}|({text})|({number})|(\w+)|({symbol})")).expect("it is valid");
     let token = |found: regex::Captures<'_>| {
-        let kinds = [Kind::Text, Kind::Number, Kind::Word, Kind::Sign].into_iter().zip(1..);
+        let kinds = [Kind::Text, Kind::Number, Kind::Word, Kind::Symbol].into_iter().zip(1..);
         kinds.into_iter().find_map(|(kind, group)| {
             found.get(group).map(|it| Token { kind, text: &source[it.range()], start: it.start() })
         })

@@ -1,4 +1,5 @@
-//! Judges small faulty variants of a right solution. One that passes hints at a missing case.
+//! Mutation testing: judges variants of a correct solution, each with a small fault. A variant that passes suggests
+//! that a case is missing.
 
 mod edits;
 mod lexer;
@@ -10,39 +11,40 @@ use similar::TextDiff;
 
 use self::edits::Variant;
 use self::lexer::Syntax;
-use super::{Cell, Finding, Mutation, Survivor, Verifier};
+use super::report::{CaseResult, LintFinding, Mutation, Survivor};
+use super::verifier::Verifier;
 use crate::api::{Code, Fault};
 use crate::import::{Example, Lint};
 use crate::model::{Problem, Program, Report, Verdict, WrittenTime, extension, same_score};
 
-/// Few, so that little is still in the queue when the time is up.
+/// How many variants are judged at once. This is small, so that few runs are still in the queue when the time is up.
 const AT_ONCE: usize = 4;
-/// Each variant is a whole copy.
-const LONGEST_SOURCE: usize = 256 << 10;
+/// The size of the source is limited because each variant is a full copy of it.
+const MAX_SOURCE_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
-pub struct Budget {
+pub struct MutationBudget {
     /// Judge at most this many variants of each problem
     #[arg(long, value_name = "N", default_value_t = 50, requires = "mutate", help_heading = "Mutation")]
     mutants: u32,
     /// Start no more variants of a problem after this long
     #[arg(long, value_name = "TIME", default_value = "2min", requires = "mutate", help_heading = "Mutation")]
     mutate_for: WrittenTime,
-    /// The solution to vary, such as accepted/a.cpp [default: a fast one]
+    /// The solution to mutate, such as accepted/a.cpp [default: a fast accepted solution]
     #[arg(long, value_name = "PATH", requires = "mutate", help_heading = "Mutation")]
     mutate_solution: Option<String>,
 }
 
 impl Verifier<'_> {
-    /// The inner error is why there is no solution to vary.
+    /// Chooses a solution and judges its variants. The inner error says why no solution is suitable.
     pub(super) async fn mutate(
         &self,
         problem: &Problem,
         judged: Vec<(&Example, &Report)>,
-        budget: &Budget,
-    ) -> Result<Result<Mutation, Finding>, Fault> {
-        let fit = judged.into_iter().filter_map(|(example, report)| {
+        budget: &MutationBudget,
+    ) -> Result<Result<Mutation, LintFinding>, Fault> {
+        let suitable = judged.into_iter().filter_map(|(example, report)| {
             let is_wanted = budget
                 .mutate_solution
                 .as_ref()
@@ -54,8 +56,8 @@ impl Verifier<'_> {
             let is_source = |name: &&String| !matches!(extension(name), None | Some("h" | "hpp" | "txt" | "md"));
             let name = example.program.entry.as_ref().or_else(|| example.program.files.keys().find(is_source))?;
             let source = String::from_utf8(self.package.contents.read(example.program.files[name]).ok()?).ok()?;
-            let is_slow = Cell::all_of(report).iter().any(|cell| cell.share() > 0.25);
-            (source.len() <= LONGEST_SOURCE).then_some((
+            let is_slow = CaseResult::all_of(report).iter().any(|cell| cell.share() > 0.25);
+            (source.len() <= MAX_SOURCE_BYTES).then_some((
                 (is_slow, example.program.files.len(), syntax),
                 example,
                 report,
@@ -63,10 +65,10 @@ impl Verifier<'_> {
                 source,
             ))
         });
-        let Some(((.., syntax), example, original, name, source)) = fit.min_by_key(|it| it.0) else {
+        let Some(((.., syntax), example, original, name, source)) = suitable.min_by_key(|it| it.0) else {
             let which =
                 budget.mutate_solution.as_ref().map_or("there is no".to_owned(), |path| format!("{path} is no"));
-            let finding = if budget.mutate_solution.is_some() { Finding::error } else { Finding::warning };
+            let finding = if budget.mutate_solution.is_some() { LintFinding::error } else { LintFinding::warning };
             return Ok(Err(finding(
                 Lint::Solutions,
                 format!("nothing was mutated: {which} accepted solution in C, C++, Java or Python"),
@@ -84,7 +86,7 @@ impl Verifier<'_> {
                 contents.add(name, changed.as_bytes()).map_err(|error| Code::BadInput.fault(error))?,
             );
             let example = Example { preferred: None, ..example.clone() };
-            let report = self.judge_variant(problem, &example, (&program, &contents), true).await?;
+            let report = self.judge_variant(problem, &example, &program, &contents, true).await?;
             let diff =
                 TextDiff::from_lines(&source, &changed).unified_diff().context_radius(1).header(name, name).to_string();
             Ok::<_, Fault>((report.ok(), variant.kind, source[..variant.start()].matches('\n').count() + 1, diff))

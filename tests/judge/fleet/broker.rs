@@ -6,20 +6,13 @@ use serde_json::json;
 
 use crate::support::bank::RIGHT;
 use crate::support::fleet::{Broker, Fleet};
+use crate::support::network::make_certificates;
 use crate::support::{Folder, JUDGED, Said, Setup, assert_has, eventually, example};
-
-/// An authority, a certificate from it for both ends, and one that it has not signed.
-const CERTIFICATES: &str = "
-    new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2'
-    $new -subj /CN=ca -keyout ca.key -out ca.pem
-    $new -subj /CN=other -keyout other.key -out other.pem
-    $new -subj /CN=host -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-        -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1";
 
 #[test]
 fn only_a_host_with_the_password_and_a_certificate_joins_and_only_the_true_broker_is_trusted() {
     let folder = Folder::with(&[("password", "\u{feff}pa ss\"word\r\n"), ("wrong", "guess")]);
-    assert_eq!(Said::by(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(folder.path())).status, 0);
+    make_certificates(&folder);
     let documented = example("fleet.md", "conf").replace("/etc/nats/", "").replace("\"SECRET\"", "'pa ss\"word'");
     folder.write(
         "nats.conf",

@@ -243,16 +243,21 @@ fn a_damaged_blob_is_caught_and_fetched_again() {
 
 #[test]
 fn a_broker_whose_files_are_damaged_is_given_the_blobs_again() {
-    let mut fleet = Fleet::start(1, &format!("{HASTY}\nblob_cache = 0"));
-    fleet.bank.edit(&[("1.in", "2 3\nthe mark")]);
-    let first = fleet.bank.run(RIGHT, "");
-    let block = fleet.broker.folder.join("jetstream/$G/streams/OBJ_judged_blobs/msgs/1.blk");
-    let mark = || memchr::memmem::find(&fs::read(&block).unwrap(), b"the mark");
-    let at = eventually("the broker to write it", mark);
-    fleet.broker.kill();
-    fs::File::options().write(true).open(&block).unwrap().write_all_at(b"!", at as u64).unwrap();
-    fleet.broker.start_again();
-    assert_all_pass_once(&fleet, &[first, fleet.detach(RIGHT, "")]);
+    // The broker checks its files after a crash, but trusts them after a clean stop.
+    for end in [Broker::kill, Broker::stop] {
+        let mut fleet = Fleet::start(1, &format!("{HASTY}\nblob_cache = 0"));
+        fleet.bank.edit(&[("1.in", "2 3\nthe mark")]);
+        // The run is held, because a crash just after its acknowledgement can leave the finished job in the stream.
+        let first = fleet.detach(HELD, "");
+        fleet.await_holding(1);
+        let block = fleet.broker.folder.join("jetstream/$G/streams/OBJ_judged_blobs/msgs/1.blk");
+        let mark = || memchr::memmem::find(&fs::read(&block).unwrap(), b"the mark");
+        let at = eventually("the broker to write it", mark);
+        end(&mut fleet.broker);
+        fs::File::options().write(true).open(&block).unwrap().write_all_at(b"!", at as u64).unwrap();
+        fleet.broker.start_again();
+        assert_all_pass_once(&fleet, &[first, fleet.detach(RIGHT, "")]);
+    }
 }
 
 #[test]

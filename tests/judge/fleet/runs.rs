@@ -7,7 +7,9 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::bank::{Bank, RIGHT, WRONG, id};
+use crate::erase::traces;
+use crate::support::bank::{ABSOLUTE, NEGATIVE_CASE};
+use crate::support::bank::{Bank, RIGHT, WRONG, id, source};
 use crate::support::fleet::{Fleet, HELD};
 use crate::support::{Daemon, Folder, assert_has, eventually, host};
 
@@ -141,4 +143,37 @@ fn cancelling_reaches_the_worker_and_a_job_that_still_waits_is_never_executed() 
     fleet.assert_recorded(&runs);
     let log = fleet.workers[0].log();
     assert!(log.contains("cause=cancelled") && !log.contains(&runs[1]), "{log}");
+}
+
+#[test]
+fn a_worker_that_one_principal_has_filled_still_judges_for_another() {
+    let fleet = Fleet::start(1, "");
+    let held = [(); 3].map(|()| fleet.detach(HELD, ""));
+    fleet.await_holding(1);
+    let token = id(&fleet.bank.json("token add other --roles submit"), "token");
+    let text = "cat f >g; echo $1";
+    let request = json!({"source": source(text), "args": ["7"], "files": {"f": {"text": "new"}}, "fetch": ["g"], "record": false});
+    let request = request.to_string();
+    let head =
+        format!("POST /v1/executions HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Length: {}", request.len());
+    let report = fleet.bank.daemon.send(format!("{head}\r\n\r\n{request}").as_bytes()).json();
+    let case = json!({"stdout": "7\n", "files": {"g": {"base64": "bmV3"}}});
+    assert_has(&report, json!({"verdict": "AC", "unrecorded": true, "provenance": {"host": "w0"}, "cases": [case]}));
+    assert_eq!(fleet.bank.json("queue")["runs"].as_array().unwrap().len(), 3);
+    held.iter().for_each(|run| assert_has(&fleet.finish(run), json!({"verdict": "AC"})));
+    fleet.assert_recorded(&held);
+}
+
+#[test]
+fn a_job_rejudges_on_the_workers_and_an_erasure_clears_their_caches() {
+    let fleet = Fleet::start(1, "");
+    let (bank, worker) = (&fleet.bank, &fleet.workers[0]);
+    assert_has(&bank.submit(1, &format!("{ABSOLUTE}# MARK")), json!({"verdict": "AC", "standing": {"state": "valid"}}));
+    bank.edit(&NEGATIVE_CASE);
+    assert_has(&bank.json("rejudge sum --runs"), json!({"flipped": [{"from": "AC", "to": "WA"}]}));
+    assert_eq!(traces(worker, "# MARK").len(), 2, "the worker should have the blob and the build");
+    assert_has(&bank.json("erase --label student=1"), json!({"erased": 2}));
+    eventually("the worker to forget the source", || traces(worker, "# MARK").is_empty().then_some(()));
+    assert_eq!(traces(&bank.daemon, "# MARK").len(), 0);
+    assert_has(&bank.submit(2, RIGHT), json!({"verdict": "AC"}));
 }

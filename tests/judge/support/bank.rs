@@ -8,6 +8,9 @@ pub const RIGHT: &str = "read a b; echo $((a + b))\n";
 pub const ALSO_RIGHT: &str = "read a b; echo $((b + a))\n";
 /// It passes the second case by luck.
 pub const WRONG: &str = "read a b; echo $((a - b))\n";
+/// It passes until the problem gets `NEGATIVE_CASE`.
+pub const ABSOLUTE: &str = "read a b; s=$((a + b)); echo ${s#-}\n";
+pub const NEGATIVE_CASE: [(&str, &str); 2] = [("3.in", "-4 1\n"), ("3.ans", "-3\n")];
 /// The example solution's file, and its name.
 pub const REFERENCE: &str = "submissions/accepted/sum.sh";
 pub const NAME: &str = "accepted/sum.sh";
@@ -22,6 +25,15 @@ pub struct Bank {
 #[track_caller]
 pub fn id(reply: &Value, key: &str) -> String {
     reply[key].as_str().unwrap_or_else(|| panic!("no {key} in {reply:#}")).to_owned()
+}
+
+/// Returns the text at a JSON pointer in each item.
+#[track_caller]
+pub fn column(items: &[Value], pointer: &str) -> Vec<String> {
+    items
+        .iter()
+        .map(|it| it.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("no {pointer} in {it}")).into())
+        .collect()
 }
 
 pub fn source(text: &str) -> Value {
@@ -75,6 +87,28 @@ impl Bank {
 
     pub fn run(&self, text: &str, flags: &str) -> String {
         id(&self.json(&format!("run sum {} {flags}", self.file(text))), "run")
+    }
+
+    /// Submits a source over HTTP, with a student's label.
+    #[track_caller]
+    pub fn submit(&self, student: impl ToString, text: &str) -> Value {
+        let request = json!({"problem": "sum", "source": source(text), "labels": {"student": student.to_string()}});
+        let response = self.daemon.http("POST /v1/runs", request);
+        assert_eq!(response.status, 200, "{response:?}");
+        response.json()
+    }
+
+    /// Lists runs over HTTP, newest first.
+    #[track_caller]
+    pub fn runs(&self, query: &str) -> Vec<Value> {
+        let reply = self.daemon.http(&format!("GET /v1/runs?limit=1000&{query}"), "").json();
+        reply["runs"].as_array().unwrap_or_else(|| panic!("{reply}")).clone()
+    }
+
+    /// Writes these files, and adds the folder as a draft.
+    pub fn draft(&self, files: &[(&str, &str)]) -> Value {
+        files.iter().for_each(|(name, content)| drop(self.problem.write(name, content)));
+        self.json(&format!("problem add sum {} --draft", self.problem.path()))
     }
 
     pub fn accept(&self, result: &str, review: &str, run: &str, flags: &str) -> Said {

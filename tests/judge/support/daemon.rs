@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::cgroup::Cgroup;
-use super::{Folder, JUDGED, Said, entries, eventually, host, judgectl, under_cgroup};
+use super::{Folder, JUDGED, Said, entries, eventually, host, is_emulated, judgectl, under_cgroup};
 
 const NOBODY: u32 = 65_534;
 
@@ -29,13 +29,21 @@ requires = []
 run = { command = ["{program}/{source}"], mounts = [] }
 "#;
 
+/// Some tests try every language, and would otherwise take longer on a host that has more toolchains.
+const USUAL_LANGUAGES: &str =
+    "builtin_languages = ['c', 'cpp', 'cpp17', 'go', 'java', 'javascript', 'pypy', 'python', 'rust']\n";
+
 #[derive(Debug, Clone, Default)]
 pub struct Setup {
     pub ordinary_user: bool,
     pub no_isolation: bool,
+    /// Even where the tests run under `cgroup`.
+    pub watchdog: bool,
     /// 2 if `None`.
     pub slots: Option<usize>,
     pub config: String,
+    /// Leaves the config as it is, with every built-in language and none of the tests' own.
+    pub all_languages: bool,
     /// A command that the daemon is started through.
     pub through: Vec<String>,
     /// A new folder if `None`.
@@ -78,7 +86,11 @@ impl Setup {
     }
 
     pub fn write_config(&self, folder: &Folder) {
-        folder.write("judged.toml", format!("{}\n{LANGUAGES}", self.config));
+        let usual = if self.config.contains("builtin_languages") { "" } else { USUAL_LANGUAGES };
+        // Under emulation, preparing the cache would take longer than the test.
+        let no_cache = if is_emulated() { "languages.java.cache = false\n" } else { "" };
+        let config = format!("{usual}{no_cache}{}\n{LANGUAGES}", self.config);
+        folder.write("judged.toml", if self.all_languages { &self.config } else { &config });
     }
 
     fn state(&self, folder: &Folder) -> String {
@@ -114,7 +126,7 @@ impl Setup {
             &self.state(folder),
         ]);
         command.args(["--slots", &self.slots.unwrap_or(2).to_string()]);
-        command.args(["--enforcement", if under_cgroup() { "cgroup" } else { "watchdog" }]);
+        command.args(["--enforcement", if under_cgroup() && !self.watchdog { "cgroup" } else { "watchdog" }]);
         command.args(["--isolation", if self.no_isolation { "none" } else { "namespaces" }]);
         command.stdin(Stdio::null()).stderr(File::create(folder.join("log")).unwrap()).spawn().unwrap()
     }
@@ -198,10 +210,10 @@ impl Daemon {
     }
 
     /// The interpreters that its launchers keep. Their forks are in other pid namespaces.
-    pub fn forkers(&self) -> Vec<u32> {
+    pub fn zygotes(&self) -> Vec<u32> {
         let launchers = self.launchers();
-        let is_forker = |it: &host::Process| launchers.contains(&it.parent) && it.command.ends_with(" --fork ");
-        host::descendants(self.pid()).into_iter().filter(is_forker).map(|process| process.pid).collect()
+        let is_zygote = |it: &host::Process| launchers.contains(&it.parent) && it.command.ends_with(" --fork ");
+        host::descendants(self.pid()).into_iter().filter(is_zygote).map(|process| process.pid).collect()
     }
 
     /// Waits for the daemon to exit, and gives its status.
@@ -218,6 +230,8 @@ impl Daemon {
     /// Starts it again on the same state, once it has exited.
     pub fn start_again(&mut self) {
         self.wait();
+        // A child that the daemon forked just before it was killed holds its socket for a moment longer.
+        eventually("the old socket to close", || UnixStream::connect(self.socket()).err());
         // A cgroup that passes controllers down takes no process. systemd would make a new one.
         if let Some(cgroup) = self.cgroup.as_ref().filter(|_| under_cgroup()) {
             for path in cgroup.below().iter().chain([&cgroup.0]) {
@@ -234,10 +248,10 @@ impl Daemon {
         let state = self.state();
         // Each execution is taken down just after its verdict has gone out.
         eventually("only launchers to be left", || {
-            let forkers = self.forkers();
+            let zygotes = self.zygotes();
             host::descendants(self.pid())
                 .iter()
-                .all(|it| it.parent == self.pid() || forkers.contains(&it.pid))
+                .all(|it| it.parent == self.pid() || zygotes.contains(&it.pid))
                 .then_some(())
         });
         let program_folder = state.join("judged.builds").to_string_lossy().into_owned();
@@ -267,7 +281,7 @@ impl Drop for Daemon {
             self.process.kill().and_then(|()| self.process.wait()).ok();
             return;
         }
-        let launchers = [self.launchers(), self.forkers()].concat();
+        let launchers = [self.launchers(), self.zygotes()].concat();
         if self.process.try_wait().unwrap().is_none() {
             self.assert_idle();
             host::signal(self.pid(), Signal::SIGTERM);

@@ -33,16 +33,29 @@ pub struct Fleet {
 impl Broker {
     /// `folder` may have a `nats.conf`.
     pub fn start(folder: Folder) -> Self {
-        static NEXT: AtomicU16 = AtomicU16::new(0);
-        // Below those that the kernel hands out, so that it is still free after a restart.
-        let next =
-            || 20_000 + u16::try_from(std::process::id() % 100).unwrap() * 100 + NEXT.fetch_add(1, Ordering::SeqCst);
-        let port = std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
+        let port = free_port();
         Self { process: spawn(&folder, port), port, folder }
+    }
+
+    /// Starts three servers that form one cluster.
+    pub fn cluster() -> [Self; 3] {
+        let ports = [(); 3].map(|()| free_port());
+        let routes = ports.map(|port| format!("nats://127.0.0.1:{port}")).join(", ");
+        let config = |port| {
+            let cluster = format!("name: judged, listen: 127.0.0.1:{port}, routes: [{routes}]");
+            format!("server_name: s{port}\njetstream {{ store_dir: here }}\ncluster {{ {cluster} }}")
+        };
+        ports.map(|port| Self::start(Folder::with(&[("nats.conf", &config(port))])))
     }
 
     pub fn kill(&mut self) {
         self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+
+    /// Lets the broker write all of its state before it exits.
+    pub fn stop(&mut self) {
+        host::signal(self.process.id(), Signal::SIGINT);
+        self.process.wait().unwrap();
     }
 
     pub fn start_again(&mut self) {
@@ -60,6 +73,13 @@ impl Broker {
     pub fn jobs(&self) -> u64 {
         self.with(async |broker| broker.get_stream("judged_jobs").await.unwrap().cached_info().state.messages)
     }
+}
+
+/// Returns a port below those that the kernel hands out, so that it is still free after a restart.
+fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let next = || 20_000 + u16::try_from(std::process::id() % 100).unwrap() * 100 + NEXT.fetch_add(1, Ordering::SeqCst);
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 fn spawn(folder: &Folder, port: u16) -> Child {
@@ -87,7 +107,14 @@ impl Fleet {
 
     /// With no worker.
     pub fn on(broker: Broker, scheme: &str, config: &str) -> Self {
-        let config = format!("broker = '{scheme}://127.0.0.1:{}'\n{config}", broker.port);
+        Self::with_others(broker, &[], scheme, config)
+    }
+
+    /// With no worker. The hosts know `broker` and the `others` of its cluster.
+    pub fn with_others(broker: Broker, others: &[Broker], scheme: &str, config: &str) -> Self {
+        let urls: Vec<_> =
+            [&broker].into_iter().chain(others).map(|it| format!("{scheme}://127.0.0.1:{}", it.port)).collect();
+        let config = format!("broker = '{}'\n{config}", urls.join(","));
         Self { bank: Bank::with(setup("coordinator", "c", &config)), workers: Vec::new(), broker, config }
     }
 
@@ -161,8 +188,8 @@ impl Fleet {
 }
 
 fn setup(role: &str, name: &str, config: &str) -> Setup {
-    // Each worker would hash them.
-    let unused = ["pypy", "java", "javascript", "rust", "go"].map(|id| format!("languages.{id}.requires = ['none']\n"));
-    let config = format!("{}[fleet]\nrole = '{role}'\nhost = '{name}'\n{config}", unused.concat());
+    // Each worker would hash the toolchains of the other languages.
+    let config =
+        format!("builtin_languages = ['c', 'cpp', 'python']\n[fleet]\nrole = '{role}'\nhost = '{name}'\n{config}");
     Setup { slots: Some(1), config, ..Setup::default() }
 }

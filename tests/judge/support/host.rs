@@ -49,7 +49,7 @@ pub fn await_program(root: u32, name: &str) -> Process {
     await_command(root, &format!("/{name}.bin "))
 }
 
-/// Likewise, by the end of its command line.
+/// Waits for a process below `root` whose command line has this ending.
 pub fn await_command(root: u32, end: &str) -> Process {
     super::eventually(end, || descendants(root).into_iter().find(|process| process.command.ends_with(end)))
 }

@@ -43,18 +43,23 @@ impl Daemon {
     }
 
     fn try_send(&self, request: &[u8]) -> Option<Response> {
-        let mut socket = UnixStream::connect(self.socket()).ok()?;
-        // The daemon may answer, and hang up, before it has read everything.
-        socket.write_all(request).ok();
-        let mut reply = Vec::new();
-        socket.read_to_end(&mut reply).ok();
-        let reply = String::from_utf8_lossy(&reply);
-        let (head, body) = reply.split_once("\r\n\r\n")?;
-        Some(Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() })
+        let socket = UnixStream::connect(self.socket()).ok()?;
+        exchange(socket, request)
     }
 }
 
-fn request(line: &str, accept: &str, body: impl ToString) -> String {
+/// Sends a request, and reads until the daemon closes the connection.
+pub fn exchange(mut socket: impl Read + Write, request: &[u8]) -> Option<Response> {
+    // The daemon may answer, and hang up, before it has read everything.
+    socket.write_all(request).ok();
+    let mut reply = Vec::new();
+    socket.read_to_end(&mut reply).ok();
+    let reply = String::from_utf8_lossy(&reply);
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    Some(Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() })
+}
+
+pub(super) fn request(line: &str, accept: &str, body: impl ToString) -> String {
     let body = body.to_string();
     format!(
         "{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAccept: {accept}\r\nContent-Length: {}\r\n\r\n{body}",

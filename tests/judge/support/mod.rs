@@ -7,8 +7,10 @@ pub mod disk;
 pub mod eval;
 #[cfg(feature = "fleet")]
 pub mod fleet;
+pub mod guest;
 pub mod host;
 mod http;
+pub mod network;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -19,6 +21,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Setup};
+pub use http::exchange;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -26,9 +29,14 @@ pub const JUDGECTL: &str = env!("CARGO_BIN_EXE_judgectl");
 pub const JUDGED: &str = env!("CARGO_BIN_EXE_judged");
 pub const SUM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/sum");
 
-/// Whether daemons run under `cgroup`, which may be on an emulated and very slow CPU.
+/// Whether daemons run under `cgroup`.
 pub fn under_cgroup() -> bool {
     std::env::var_os("JUDGED_TEST_CGROUP").is_some()
+}
+
+/// Whether the CPU is emulated, and ten to twenty times slower than the host's.
+pub fn is_emulated() -> bool {
+    std::env::var_os("JUDGED_TEST_EMULATED").is_some()
 }
 
 pub fn solution(path: &str) -> String {
@@ -149,10 +157,27 @@ impl Said {
 
 pub fn judgectl(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(JUDGECTL);
-    command.args(arguments).env_remove("JUDGED_SOCKET").env_remove("CLICOLOR_FORCE");
+    command.args(arguments);
+    for name in ["JUDGED_SOCKET", "JUDGED_URL", "JUDGED_TOKEN", "JUDGED_CA_FILE", "CLICOLOR_FORCE"] {
+        command.env_remove(name);
+    }
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
+
+/// Returns a command for a Python that has the package `judged`, and finds this daemon and our `judgectl`.
+pub fn python_with_client(daemon: &Daemon) -> Command {
+    let binaries = std::path::Path::new(JUDGECTL).parent().unwrap().display();
+    let mut command = Command::new("python3");
+    command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/clients/python/src")).arg("-B");
+    command.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
+    command.env_remove("JUDGED_URL").env("JUDGED_SOCKET", daemon.socket());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// As the value of a key in `wanted`, this says that `actual` must not have that key. A wanted `null` must be there.
+pub const ABSENT: &str = "(absent)";
 
 /// Checks that `actual` has all that `wanted` has. An array's items are matched by position.
 #[track_caller]
@@ -162,7 +187,10 @@ pub fn assert_has(actual: &Value, wanted: Value) {
 
 pub fn has(actual: &Value, wanted: &Value) -> bool {
     match (actual, wanted) {
-        (_, Value::Object(fields)) => fields.iter().all(|(key, wanted)| has(&actual[key], wanted)),
+        (Value::Object(actual), Value::Object(wanted)) => wanted.iter().all(|(key, wanted)| match actual.get(key) {
+            Some(actual) => has(actual, wanted),
+            None => wanted == ABSENT,
+        }),
         (Value::Array(actual), Value::Array(wanted)) => {
             actual.len() == wanted.len() && actual.iter().zip(wanted).all(|(a, w)| has(a, w))
         }

@@ -1,0 +1,265 @@
+//! The folders that programs are built in, and the bounded cache of builds (docs/store.md).
+//!
+//! Nothing here is synced to disk. A cached build is hashed before its first use, and again if its files change. So a
+//! build that a crash has damaged is detected and built again.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::error::{Context, Error, Result};
+use crate::model::{CompileReport, Digest, Priority, Size};
+use crate::sys;
+use crate::toolchain::{FileScan, StatSnapshot};
+
+/// The cache holds at most this many builds, however small they are, because each one slows the daemon's start a
+/// little.
+const MAX_CACHED_BUILDS: usize = 1_024;
+/// Each file and folder counts as this many bytes, in addition to its content.
+const ENTRY_SIZE: u64 = 1 << 10;
+const MANIFEST: &str = "manifest.json";
+/// A build's time of last use is written to disk at most this often. The next daemon reads it from there.
+const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
+
+type BuildLock = tokio::sync::Mutex<()>;
+
+pub struct BuildCache {
+    folder: PathBuf,
+    kept: Mutex<HashMap<Digest, CachedBuild>>,
+    build_locks: Mutex<HashMap<(Digest, String, Priority), Weak<BuildLock>>>,
+}
+
+/// The folder of one build. It is removed once the build is neither cached nor in use.
+pub struct BuildFolder {
+    folder: PathBuf,
+    is_kept: AtomicBool,
+    /// The stamps of the build's files when they were last hashed.
+    stat_snapshot: Mutex<StatSnapshot>,
+}
+
+/// A build, and its files as they were when it was ready to run.
+pub struct SealedBuild {
+    pub build: Arc<BuildFolder>,
+    files: FileScan,
+}
+
+/// The builds that one run has made or used. Something outside the judge may remove or change one meanwhile.
+#[derive(Default)]
+pub struct BuildsInUse {
+    started: Mutex<Vec<Arc<BuildFolder>>>,
+    sealed: Mutex<Vec<Arc<SealedBuild>>>,
+}
+
+struct CachedBuild {
+    build: Arc<BuildFolder>,
+    size: Size,
+    origins: Vec<Digest>,
+    used: SystemTime,
+}
+
+#[derive(Serialize, Deserialize)]
+struct BuildManifest {
+    key: Digest,
+    content: Digest,
+    size: Size,
+    /// The blobs that the program's own files came from.
+    origins: Vec<Digest>,
+    compile: Option<CompileReport>,
+}
+
+impl BuildCache {
+    /// Opens the cache. It removes everything that is not a complete build, and the builds that do not fit in
+    /// `capacity`.
+    pub fn open(folder: PathBuf, capacity: Size) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).on("create", &folder)?;
+        let builds = Self { folder, kept: Mutex::default(), build_locks: Mutex::default() };
+        for entry in fs::read_dir(&builds.folder).on("list", &builds.folder)?.flatten() {
+            let build = Arc::new(BuildFolder::at(entry.path()));
+            if let Ok((BuildManifest { key, size, origins, .. }, _, used)) = build.manifest() {
+                builds.insert(key, CachedBuild { build, size, origins, used });
+            }
+        }
+        builds.fit_in(capacity);
+        Ok(builds)
+    }
+
+    /// Returns the lock for a build. Runs that need the same build take turns, so only the first of them compiles. Each
+    /// owner and each priority has its own lock. Otherwise a run would wait for as long as another's compile waits for a
+    /// slot.
+    pub fn build_lock(&self, key: Digest, owner: &str, priority: Priority) -> Arc<BuildLock> {
+        let mut build_locks = self.build_locks.lock();
+        build_locks.retain(|_, build_lock| build_lock.strong_count() > 0);
+        let known = build_locks.entry((key, owner.to_owned(), priority)).or_default();
+        let build_lock = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&build_lock);
+        build_lock
+    }
+
+    pub fn start(&self) -> Result<Arc<BuildFolder>> {
+        let folder = self.folder.join(Uuid::new_v4().simple().to_string());
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).on("create", &folder)?;
+        Ok(Arc::new(BuildFolder::at(folder)))
+    }
+
+    /// Returns a cached build, with the report of the compile that made it. This blocks.
+    pub fn find(&self, key: Digest) -> Option<(Arc<BuildFolder>, Option<CompileReport>)> {
+        let build = self.kept.lock().get_mut(&key).map(|kept| {
+            kept.used = SystemTime::now();
+            kept.build.clone()
+        })?;
+        match build.check(key) {
+            Ok(compile) => Some((build, compile)),
+            Err(error) => {
+                tracing::warn!(%error, "building a program again");
+                let gone = self.kept.lock().remove(&key);
+                gone.into_iter().for_each(CachedBuild::evict);
+                None
+            }
+        }
+    }
+
+    /// Adds a build to the cache, unless that build alone is larger than `capacity`. This blocks.
+    pub fn keep(
+        &self,
+        key: Digest,
+        build: &Arc<BuildFolder>,
+        origins: Vec<Digest>,
+        compile: Option<CompileReport>,
+        capacity: Size,
+    ) -> Result<()> {
+        let scan = FileScan::of_own(build.program())?;
+        let size = Size(scan.size().0 + ENTRY_SIZE * scan.count());
+        if size <= capacity {
+            let content = scan.digest(None)?;
+            let manifest = serde_json::to_vec(&BuildManifest { key, content, size, origins: origins.clone(), compile });
+            fs::write(build.folder.join(MANIFEST), manifest.step("describe a build")?).step("keep a build")?;
+            *build.stat_snapshot.lock() = scan.stat_snapshot();
+            self.insert(key, CachedBuild { build: build.clone(), size, origins, used: SystemTime::now() });
+            self.fit_in(capacity);
+        }
+        Ok(())
+    }
+
+    /// Evicts the least recently used builds until the cache fits in `capacity`. This blocks.
+    pub fn fit_in(&self, capacity: Size) {
+        let (mut gone, mut kept) = (Vec::new(), self.kept.lock());
+        while (kept.len() > MAX_CACHED_BUILDS || kept.values().map(|kept| kept.size.0).sum::<u64>() > capacity.0)
+            && let Some((&oldest, _)) = kept.iter().min_by_key(|(_, kept)| kept.used)
+        {
+            gone.extend(kept.remove(&oldest));
+        }
+        drop(kept);
+        gone.into_iter().for_each(CachedBuild::evict);
+    }
+
+    /// Evicts each build that was made from a blob for which `is_stored` is false. This blocks.
+    pub fn retain(&self, is_stored: impl Fn(Digest) -> bool) {
+        let all: Vec<_> = self.kept.lock().iter().map(|(key, kept)| (*key, kept.origins.clone())).collect();
+        for (key, _) in all.into_iter().filter(|(_, origins)| !origins.iter().copied().all(&is_stored)) {
+            let gone = self.kept.lock().remove(&key);
+            gone.into_iter().for_each(CachedBuild::evict);
+        }
+    }
+
+    fn insert(&self, key: Digest, new: CachedBuild) {
+        new.build.is_kept.store(true, Ordering::Relaxed);
+        let replaced = self.kept.lock().insert(key, new);
+        replaced.into_iter().for_each(CachedBuild::evict);
+    }
+}
+
+impl SealedBuild {
+    pub fn of(build: Arc<BuildFolder>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { files: FileScan::of_own(build.program())?, build }))
+    }
+
+    pub fn size(&self) -> Size {
+        self.files.size()
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.files.is_intact()
+    }
+}
+
+impl BuildsInUse {
+    pub fn add_started(&self, build: &Arc<BuildFolder>) {
+        self.started.lock().push(build.clone());
+    }
+
+    pub fn add_sealed(&self, sealed: &Arc<SealedBuild>) {
+        self.sealed.lock().push(sealed.clone());
+    }
+
+    /// Releases all the builds, and returns whether all of them are unchanged. This blocks.
+    pub fn release(&self) -> bool {
+        let (started, sealed) = (std::mem::take(&mut *self.started.lock()), std::mem::take(&mut *self.sealed.lock()));
+        started.iter().all(|build| build.folder.exists()) && sealed.iter().all(|build| build.is_intact())
+    }
+}
+
+impl CachedBuild {
+    fn evict(self) {
+        self.build.is_kept.store(false, Ordering::Relaxed);
+    }
+}
+
+impl BuildFolder {
+    /// Returns the folder for the program's files. The code that fills the folder also creates it.
+    pub fn program(&self) -> PathBuf {
+        self.folder.join("program")
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.is_kept.load(Ordering::Relaxed)
+    }
+
+    fn at(folder: PathBuf) -> Self {
+        Self { folder, is_kept: false.into(), stat_snapshot: Mutex::default() }
+    }
+
+    /// Returns the manifest, its open file, and the file's mtime, which records the build's last use.
+    fn manifest(&self) -> io::Result<(BuildManifest, File, SystemTime)> {
+        let (mut file, mut text) = (File::open(self.folder.join(MANIFEST))?, Vec::new());
+        let used = file.read_to_end(&mut text).and_then(|_| file.metadata()?.modified())?;
+        Ok((serde_json::from_slice(&text)?, file, used))
+    }
+
+    fn check(&self, key: Digest) -> Result<Option<CompileReport>> {
+        let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
+        let mut stat_snapshot = self.stat_snapshot.lock();
+        if !stat_snapshot.is_current() {
+            let scan = FileScan::of_own(self.program())?;
+            if (key, scan.digest(None)?) != (manifest.key, manifest.content) {
+                return Err(damaged(&self.folder));
+            }
+            *stat_snapshot = scan.stat_snapshot();
+        }
+        if used.elapsed().is_ok_and(|since| since > LAST_USE_RESOLUTION) {
+            file.set_modified(SystemTime::now()).ok();
+        }
+        Ok(manifest.compile)
+    }
+}
+
+fn damaged(folder: &Path) -> Error {
+    Error::new(format!("the files in {} are not those that were built", folder.display()))
+}
+
+impl Drop for BuildFolder {
+    fn drop(&mut self) {
+        if !self.is_kept() {
+            // If this fails, the next daemon tries again.
+            sys::remove_tree(&self.folder).ok();
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Compiles sources into executables, and keeps the builds for later use (docs/store.md).
+
+mod cache;
+mod compile;
+mod executable;
+mod java;
+mod prepared;
+mod recipe;
+mod selftest;
+mod startable;
+
+pub use cache::{BuildCache, BuildsInUse, SealedBuild};
+pub use compile::{Builder, Built, JobRunner};
+pub use executable::{Executable, ProgramFolder};
+pub use recipe::{Recipe, SourceError, arrange};
+pub use selftest::{ensure_toolchain_works, selftest};

@@ -1,0 +1,209 @@
+//! Which files go into a compile, under which names (docs/languages.md).
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::drivers::DrivenSource;
+use crate::error::{Context, Error, Result};
+use crate::model::{
+    Build, Candidate, Digest, Driver, Encoding, Language, Limits, Program, Signature, SourceFile, Step,
+    check_file_name, check_files, extension, is_within,
+};
+use crate::store::Blobs;
+use crate::text::strip_bom;
+use crate::toolchain::CommandInput;
+
+/// If a program has several files and names no entry, a file with one of these stems is the entry.
+const USUAL_ENTRIES: [&str; 3] = ["__main__", "main", "Main"];
+
+#[derive(Clone)]
+pub struct Recipe {
+    /// Maps each file's name in the compile to its path on the host.
+    pub files: BTreeMap<String, PathBuf>,
+    pub entry: String,
+    /// The files that are passed to the compiler.
+    pub sources: Vec<String>,
+    pub defines: Vec<String>,
+    /// The digest of all the fields above, including each file's content.
+    pub digest: Digest,
+    /// The blobs of the candidate's files, before anything was added to them.
+    pub origins: Vec<Digest>,
+    /// The recipe's files that are blobs in the store.
+    blobs: BTreeMap<String, Digest>,
+    /// The recipe's other files, which are temporary.
+    written: Vec<Arc<TempPath>>,
+}
+
+/// Why a program's files cannot be compiled in its language.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum SourceError {
+    #[error("{0}")]
+    InvalidFiles(String),
+    #[error("none of its files is a source in its language")]
+    NoSource,
+    #[error("it has several sources, and none is called main")]
+    NoEntry,
+}
+
+/// Returns a program's files as a candidate. The entry comes first, and a file keeps its name only if the name can
+/// matter.
+pub fn arrange(program: &Program, language: &Language, build: Option<&Build>) -> Result<Candidate, SourceError> {
+    let is_referred_to = build.is_some_and(|build| !build.files.is_empty() && !build.headers_only);
+    if let (1, Some((name, &content))) = (program.files.len(), program.files.iter().next()) {
+        // A name whose extension is not the language's, as can happen with --lang, means nothing to the compiler.
+        let name = match (language.reads(name), language.keep_name, is_referred_to) {
+            (_, false, false) => extension(name)
+                .and_then(|own| {
+                    let kept = || language.keep_extensions.iter();
+                    kept().find(|kept| *kept == own).or_else(|| kept().find(|kept| kept.eq_ignore_ascii_case(own)))
+                })
+                .map(|kept| Path::new(&language.source).with_extension(kept).to_string_lossy().into_owned()),
+            (true, ..) => Some(name.rsplit('/').next().unwrap_or(name).to_owned()),
+            (false, _, false) => Some(language.source.clone()),
+            (false, _, true) => Some(format!("solution.{}", extension(&language.source).unwrap_or("txt"))),
+        };
+        name.iter().try_for_each(|name| check_file_name(name)).map_err(SourceError::InvalidFiles)?;
+        return Ok(Candidate { files: vec![SourceFile { name, content }] });
+    }
+
+    check_files(&program.files, program.entry.as_ref()).map_err(SourceError::InvalidFiles)?;
+    let sources: Vec<_> = program.files.keys().filter(|path| language.reads(path)).collect();
+    let usual =
+        |stem: &&str| sources.iter().find(|path| Path::new(path).with_extension("") == Path::new(stem)).copied();
+    let uses = |step: &Step, placeholder: &str| step.command.iter().any(|word| word.contains(placeholder));
+    let names_entry = uses(&language.run, "{source}") || uses(&language.run, "{stem}");
+    let takes_all = language.compile.iter().any(|step| uses(step, "{sources}")) && !names_entry;
+    let any_can_be_entry = sources.len() == 1 || takes_all || build.is_some_and(|build| build.entry.is_some());
+    let entry = (program.entry.as_ref().or_else(|| USUAL_ENTRIES.iter().find_map(usual)))
+        .or(sources.first().copied().filter(|_| any_can_be_entry))
+        .or(program.files.keys().next().filter(|_| extension(&language.source).is_none()))
+        .ok_or(if sources.is_empty() { SourceError::NoSource } else { SourceError::NoEntry })?;
+    let mut files: Vec<_> = program.files.iter().collect();
+    files.sort_by_key(|(path, _)| *path != entry);
+    let named = |(path, content): (&String, &Digest)| SourceFile { name: Some(path.clone()), content: *content };
+    Ok(Candidate { files: files.into_iter().map(named).collect() })
+}
+
+impl Recipe {
+    /// Returns the values for the language's commands. `program` is the program's folder as the program sees it.
+    pub fn command_input<'a>(&'a self, program: &'a Path, limits: &'a Limits) -> CommandInput<'a> {
+        CommandInput { entry: &self.entry, sources: &self.sources, defines: &self.defines, program, limits }
+    }
+
+    /// Returns the recipe for a source that the judge itself provides.
+    pub fn of_text(name: &str, text: &str, temporary: &Path) -> Result<Self> {
+        let file = write(text.as_bytes(), temporary).step(format_args!("write {name}"))?;
+        let (files, sources) = ([(name.to_owned(), file.to_path_buf())].into(), vec![name.to_owned()]);
+        let mut encoding = Encoding::new("judged.recipe.1");
+        encoding.field("name", name).field("text", text);
+        let (entry, digest) = (name.to_owned(), encoding.finish());
+        let (defines, origins, blobs) = Default::default();
+        Ok(Self { files, entry, sources, defines, digest, origins, blobs, written: vec![file] })
+    }
+
+    pub fn new(
+        candidate: &Candidate,
+        language: &Language,
+        build: Option<&Build>,
+        blobs: &Blobs,
+        temporary: &Path,
+    ) -> Result<Self> {
+        let (none, name) = (Build::default(), |file: &SourceFile| file.name.clone().unwrap_or(language.source.clone()));
+        let (build, entry) = (build.unwrap_or(&none), name(&candidate.files[0]));
+        let mut stored: BTreeMap<_, _> = candidate.files.iter().map(|file| (name(file), file.content)).collect();
+        let mut files: BTreeMap<_, _> = stored.iter().map(|(name, blob)| (name.clone(), blobs.path(*blob))).collect();
+        let mut written = Vec::new();
+        if !build.prepend.is_empty() || !build.append.is_empty() {
+            let own = blobs.read(candidate.files[0].content).step("wrap the source")?;
+            let whole = [build.prepend.as_bytes(), strip_bom(&own), build.append.as_bytes()].concat();
+            let whole = write(&whole, temporary).step("wrap the source")?;
+            stored.remove(&entry);
+            files.insert(entry.clone(), whole.to_path_buf());
+            written.push(whole);
+        }
+
+        let compiled = files.keys().chain(build.files.keys().filter(|_| !build.headers_only));
+        let mut sources: Vec<_> = compiled.filter(|path| **path == entry || language.reads(path)).cloned().collect();
+        sources.sort();
+        sources.dedup();
+        // A header must not take the place of a source that the judge has named.
+        let added = build.files.iter().filter(|(path, _)| **path != entry || candidate.files[0].name.is_some());
+        for (path, &blob) in added {
+            stored.insert(path.clone(), blob);
+            files.insert(path.clone(), blobs.path(blob));
+        }
+        let (entry, defines) = (build.entry.clone().unwrap_or(entry), build.defines.clone());
+        let mut encoding = Encoding::new("judged.recipe.1");
+        encoding
+            .field("candidate", candidate.digest())
+            .field("build", serde_json::to_string(build).step("describe a build")?)
+            .each("file", files.keys())
+            .each("source", &sources);
+        let origins = candidate.files.iter().map(|file| file.content).collect();
+        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), origins, blobs: stored, written })
+    }
+
+    /// Adds the driver that calls the candidate, and gives the candidate's entry the name that the driver expects.
+    pub fn add_driver(&mut self, driver: Driver, signature: &Signature, temporary: &Path) -> Result<()> {
+        let own = std::mem::take(&mut self.entry);
+        let path = self.files.remove(&own).ok_or_else(|| Error::new("a recipe lacks its entry"))?;
+        let source = fs::read(path).step("read the source")?;
+        if self.blobs.remove(&own).is_some_and(|blob| blob != Digest::of(&source)) {
+            return Err(Error::new("the source has changed in the store"));
+        }
+        let driven = DrivenSource::new(driver, signature, strip_bom(&source));
+        self.sources.retain(|name| *name != own);
+        for (name, content) in
+            [(driven.solution.0, &driven.solution.1[..]), (driven.driver.0, driven.driver.1.as_bytes())]
+        {
+            self.blobs.remove(name);
+            self.replace(name, content, temporary)?;
+            self.sources.retain(|other| other != name);
+            self.sources.extend((name == driven.entry || !driven.is_included).then(|| name.to_owned()));
+        }
+        let mut encoding = Encoding::new("judged.recipe.1");
+        encoding.field("recipe", self.digest).field("driver", driven.digest());
+        (self.entry, self.digest) = (driven.entry.to_owned(), encoding.finish());
+        Ok(())
+    }
+
+    /// Replaces the content of one file. The digest does not change, so the new content must be derived from the old.
+    pub fn replace(&mut self, name: &str, content: &[u8], temporary: &Path) -> Result<()> {
+        let file = write(content, temporary).step(format_args!("write {name}"))?;
+        self.files.insert(name.to_owned(), file.to_path_buf());
+        self.written.push(file);
+        Ok(())
+    }
+
+    /// Renames one source, unless the new name is taken. As with `replace`, the digest does not change.
+    pub fn rename(&mut self, old: &str, new: &str) {
+        if self.files.keys().any(|other| is_within(other, new)) {
+            return;
+        }
+        let file = self.files.remove(old);
+        self.files.extend(file.map(|file| (new.to_owned(), file)));
+        let names = self.sources.iter_mut().chain([&mut self.entry]);
+        names.filter(|name| *name == old).for_each(|name| new.clone_into(name));
+    }
+
+    /// Returns the recipe with verified copies in place of its blobs. A build outlasts its run, so it must be made from
+    /// exactly the content that `digest` names.
+    pub fn snapshot(&self, blobs: &Blobs) -> Result<Self> {
+        let mut snapshot = self.clone();
+        for (name, blob) in std::mem::take(&mut snapshot.blobs) {
+            let copy = blobs.copy(blob).step("copy a source")?;
+            snapshot.files.insert(name, copy.to_path_buf());
+            snapshot.written.push(Arc::new(copy));
+        }
+        Ok(snapshot)
+    }
+}
+
+fn write(content: &[u8], temporary: &Path) -> io::Result<Arc<TempPath>> {
+    let file = NamedTempFile::new_in(temporary)?.into_temp_path();
+    fs::write(&file, content).map(|()| Arc::new(file))
+}

@@ -1,0 +1,135 @@
+//! Lends slots to executions. `policy` decides whose turn it is, and this module does the waiting.
+
+mod policy;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+pub use self::policy::{Load, MemoryBudget, Tenant};
+use self::policy::{Need, Policy, RunKey};
+use crate::model::{Limits, Priority, Size};
+
+/// How often a waiting execution checks whether it has waited too long.
+const TICK: Duration = Duration::from_millis(100);
+
+pub struct Pool {
+    pub size: usize,
+    policy: Mutex<Policy>,
+}
+
+/// A run's membership of the pool. It lasts from the run's start to its end.
+pub struct Member {
+    pool: Arc<Pool>,
+    key: RunKey,
+}
+
+/// An execution's place in its run's line. The execution keeps this place if it has to start again.
+#[derive(Clone, Copy)]
+pub struct Ticket(u64);
+
+/// The use of one slot. Dropping the lease frees the slot.
+pub struct Lease<'a> {
+    pool: &'a Pool,
+    number: u64,
+    pub cpu: Option<usize>,
+}
+
+struct Waiter<'a>(&'a Member, Ticket);
+
+impl Pool {
+    /// `cpus` has one item for each slot: the CPU that the slot is pinned to, if any.
+    pub fn new(cpus: Vec<Option<usize>>, memory: MemoryBudget, uids: usize) -> Arc<Self> {
+        Arc::new(Self { size: cpus.len(), policy: Mutex::new(Policy::new(cpus, memory, uids)) })
+    }
+
+    pub fn join(self: &Arc<Self>, tenant: Tenant) -> Member {
+        Member { pool: self.clone(), key: self.policy.lock().add_run(tenant, Instant::now()) }
+    }
+
+    /// Each live run reserves a slot, even between two of its executions. Otherwise it would have to take turns with
+    /// bulk work.
+    pub fn set_live_runs(&self, count: usize) {
+        self.change(|policy| policy.live_runs = count);
+    }
+
+    pub fn set_memory_budget(&self, memory: MemoryBudget) {
+        self.change(|policy| policy.memory = memory);
+    }
+
+    pub fn load(&self) -> Load {
+        self.policy.lock().load()
+    }
+
+    /// Changes the state, and wakes the execution whose turn is next. No other can be served before that one.
+    fn change<T>(&self, change: impl FnOnce(&mut Policy) -> T) -> T {
+        let mut policy = self.policy.lock();
+        let outcome = change(&mut policy);
+        policy.wake_next(Instant::now());
+        outcome
+    }
+}
+
+impl Member {
+    pub fn tenant(&self) -> &Tenant {
+        &self.key.tenant
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket(self.pool.policy.lock().next_number())
+    }
+
+    /// Records that the run has finished a case. A run that finishes none for a while may preempt another.
+    pub fn note_progress(&self) {
+        self.pool.policy.lock().note_progress(&self.key, Instant::now());
+    }
+
+    /// Waits for a slot for one execution, or for the two sides of a dialogue. The pool cancels `preempted` if it needs
+    /// the slot back.
+    pub async fn lease(&self, ticket: Ticket, limits: &[&Limits], preempted: &CancellationToken) -> Lease<'_> {
+        // The output is held in memory too.
+        let need =
+            Need { memory: Size(limits.iter().map(|own| own.memory.0 + own.output.0).sum()), uids: limits.len() };
+        let (pool, woken) = (&*self.pool, Arc::new(Notify::new()));
+        pool.policy.lock().add_waiter(&self.key, ticket.0, woken.clone());
+        let (_waiter, since) = (Waiter(self, ticket), Instant::now());
+        loop {
+            let now = Instant::now();
+            let granted = pool.policy.lock().try_lease(&self.key, ticket.0, need, preempted, now - since >= TICK, now);
+            if let Some((number, cpu)) = granted {
+                return Lease { pool, number, cpu };
+            }
+            tokio::time::timeout(TICK, woken.notified()).await.ok();
+        }
+    }
+}
+
+impl Tenant {
+    /// The daemon's own work, which belongs to no caller.
+    pub fn daemon() -> Self {
+        Self { owner: String::new(), share: None, priority: Priority::Live }
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.pool.change(|policy| policy.remove_run(&self.key));
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        self.pool.change(|policy| policy.release(self.number, Instant::now()));
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.pool.change(|policy| policy.remove_waiter(&self.0.key, self.1.0));
+    }
+}

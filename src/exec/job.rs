@@ -1,0 +1,127 @@
+//! The messages between the daemon and a launcher: what to execute, and how it ended.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Evidence, Execution, FetchedFiles, KillReason, Phrases, Size};
+use crate::sandbox::{self, Command};
+
+/// A launcher's first message from the daemon.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LauncherSetup {
+    pub sandbox: sandbox::Setup,
+    /// The parent of each execution's cgroup. It is `None` if no v2 tree is writable.
+    pub cgroups: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub command: Command,
+    /// If this is `None`, stdin is empty.
+    pub stdin: Option<PathBuf>,
+    pub purpose: Purpose,
+    /// Which side of a dialogue the program is, if any. Its stdin and stdout are then pipes to the other side.
+    pub side: Option<Side>,
+    /// The file in the working directory that is used as the output, instead of stdout.
+    pub output_file: Option<String>,
+    /// Whether stdout goes to the same pipe as stderr, so that it counts toward no limit.
+    pub prints_to_stderr: bool,
+    pub collect: Option<Collection>,
+    /// The files to read from the working directory at the end.
+    pub fetch: BTreeSet<String>,
+    /// The name of this step in the journal.
+    #[serde(skip)]
+    pub step: &'static str,
+}
+
+/// What to copy from the working directory at the end. A compiler's directory is copied only after a clean exit.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Collection {
+    pub into: PathBuf,
+    /// The names of the files and folders to copy. With `None`, everything is copied.
+    pub only: Option<Vec<String>>,
+    pub max_size: Size,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Side {
+    Candidate,
+    Interactor,
+}
+
+impl Job {
+    pub fn new(command: Command, purpose: Purpose) -> Self {
+        let step = if matches!(purpose, Purpose::Compile) { "compiler" } else { "program" };
+        Self {
+            command,
+            stdin: None,
+            purpose,
+            side: None,
+            output_file: None,
+            prints_to_stderr: false,
+            collect: None,
+            fetch: BTreeSet::new(),
+            step,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Stdout and stderr share one pipe, and the start of their text is kept.
+    Compile,
+    /// Stdout goes to the launcher's output, and the end of stderr is kept.
+    Run {
+        stderr_tail: usize,
+        /// What to look for on stderr.
+        phrases: Phrases,
+        /// The size of the executables and libraries that the program maps.
+        code_size: Size,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    pub evidence: Evidence,
+    pub stderr: String,
+    pub fetched: FetchedFiles,
+}
+
+/// An outcome whose cause has been worked out.
+pub struct Executed<T> {
+    pub execution: Execution,
+    pub stderr: String,
+    pub fetched: FetchedFiles,
+    /// The result of the caller's function on the program's output. It is `None` if the judge failed.
+    pub inspected: Option<T>,
+}
+
+impl Outcome {
+    pub fn setup_failed(error: impl ToString) -> Self {
+        Self { evidence: Evidence::setup_failed(error), stderr: String::new(), fetched: FetchedFiles::new() }
+    }
+
+    /// The outcome of an execution that was cancelled before it got a slot.
+    pub fn never_started() -> Self {
+        let evidence = Evidence { killed_for: Some(KillReason::Cancelled), ..Evidence::default() };
+        Self { evidence, stderr: String::new(), fetched: FetchedFiles::new() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request<'a> {
+    /// Prepares a job, under a name that no other execution has. For a side of a dialogue, the descriptors are sent
+    /// directly afterwards. The next request is `Go` or `Cancel`.
+    Prepare(String, Box<Cow<'a, Job>>),
+    /// The job has a slot and may start. The number is the CPU to pin it to, if any.
+    Go(Option<usize>),
+    /// Cancels the job. This request and the two below are ignored if the execution has already ended.
+    Cancel,
+    /// Stops the candidate, because the interactor has decided the case.
+    Stop,
+    /// Stops the interactor once it is idle. The candidate has failed, but its earlier output may still be rejected.
+    StopWhenIdle,
+}

@@ -1,0 +1,211 @@
+//! Memory and process limits by sampling, for hosts that delegate no `memory` or `pids` controller.
+//!
+//! A brief peak can fall between two samples (docs/verdicts.md).
+
+mod amount;
+mod descriptors;
+mod shared;
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+
+use self::amount::{Amount, bytes};
+use self::descriptors::OpenFiles;
+use self::shared::SharedMemory;
+use super::check::Check;
+use super::usage::Usage;
+use crate::error::{Context, Result};
+use crate::model::{Evidence, KillReason, Limits, Size};
+use crate::sandbox::{Sandbox, Scratch, UnixSockets};
+use crate::sys::launch::Ending;
+use crate::sys::{self, procfs};
+
+/// The longest time between two samples.
+const INTERVAL: Duration = Duration::from_millis(10);
+/// About the fastest rate at which a program can fault in memory. With it, samples become more frequent near the limit.
+const BYTES_PER_MICROSECOND: u64 = 4 << 10;
+/// The most that a pipe holds, unless the host's `fs.pipe-max-size` is raised.
+const LARGEST_PIPE: u64 = 1 << 20;
+
+pub struct Watchdog<'a> {
+    limits: &'a Limits,
+    scratch: &'a Scratch,
+    /// Whether the program has its own namespaces. Then all System V memory belongs to the program.
+    isolated: bool,
+    /// Whether the watchdog has to enforce the process limit, because RLIMIT_NPROC cannot.
+    counts_processes: bool,
+    /// This is `None` without namespaces.
+    sockets: Option<&'a UnixSockets>,
+    shared: SharedMemory,
+    input_size: Size,
+    /// This is `None` for a compiler, because the size of the files that it maps is not known.
+    code_size: Option<Size>,
+    peak: u64,
+    /// The largest resident memory of any process, not counting anonymous memory.
+    peak_mapped: u64,
+    /// What the last sample measured.
+    last: Amount,
+    has_forked: bool,
+    /// How many descriptors were in transit through sockets at the last sample.
+    in_transit: u64,
+}
+
+/// One process's memory, from its `status`, in bytes.
+struct Process {
+    pid: Pid,
+    folder: PathBuf,
+    anonymous: u64,
+    shared: u64,
+    file_backed: u64,
+    page_tables: u64,
+    threads: u64,
+}
+
+impl<'a> Watchdog<'a> {
+    pub fn new(
+        limits: &'a Limits,
+        scratch: &'a Scratch,
+        any_memfd: &File,
+        sandbox: &'a Sandbox,
+        input_size: Size,
+        code_size: Option<Size>,
+    ) -> Result<Self> {
+        let sockets = sandbox.sockets.as_ref();
+        let isolated = sockets.is_some();
+        let shared = SharedMemory::new(any_memfd.metadata().step("inspect the launcher's output")?.dev(), isolated);
+        Ok(Self {
+            limits,
+            scratch,
+            isolated,
+            counts_processes: !sandbox.can_limit_processes(),
+            sockets,
+            shared,
+            input_size,
+            code_size,
+            peak: 0,
+            peak_mapped: 0,
+            last: Amount::default(),
+            has_forked: false,
+            in_transit: 0,
+        })
+    }
+
+    pub fn check(&mut self, usage: &Usage<'_>) -> Result<Check> {
+        let processes = read_processes(usage)?;
+        self.has_forked |= processes.len() > 1;
+        if self.counts_processes
+            && processes.iter().map(|process| process.threads).sum::<u64>() > self.limits.pids.into()
+        {
+            return Ok(Check::Kill(KillReason::Pids));
+        }
+        let mut used = self.measure(&processes)?;
+        if used.certain > self.peak && processes.len() > 1 {
+            // Processes are read one by one. If one exits meanwhile, its share of a page is counted again for the next
+            // process. So a new peak is measured a second time.
+            let again = self.measure(&read_processes(usage)?)?;
+            used = Amount { certain: used.certain.min(again.certain), ..again };
+        }
+        (self.peak, self.last) = (self.peak.max(used.certain), used);
+        self.peak_mapped =
+            processes.iter().map(|process| process.file_backed + process.shared).fold(self.peak_mapped, u64::max);
+        Ok(match self.limits.memory.0.checked_sub(used.certain + used.possible) {
+            Some(room) => Check::AgainIn(Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)),
+            None => Check::Kill(KillReason::Memory),
+        })
+    }
+
+    /// Writes the peak memory into `evidence`, after a last check for a peak that fell between samples.
+    pub fn finish(self, ending: &Ending, evidence: &mut Evidence) -> Result<()> {
+        // `ru_maxrss` includes mapped files, so their largest possible size is subtracted. But many programs give a
+        // thread a stack as large as the limit. That stack overflows exactly at the limit, where the uncertainty would
+        // make the verdict random. So after an overflow, only the mappings that were seen are subtracted, not counting
+        // the code. Rust turns the SIGSEGV of an overflow into SIGABRT.
+        let has_crashed = [Signal::SIGSEGV, Signal::SIGABRT].iter().any(|&signal| ending.signal == Some(signal as i32));
+        let overflowed = has_crashed && self.peak > self.limits.memory.0 / 2;
+        let mapped = |code: Size| match overflowed {
+            true => self.peak_mapped.saturating_sub(code.0),
+            false => self.input_size.0 + code.0.max(self.peak_mapped),
+        };
+        let resident = self.code_size.map_or(0, |code| ending.max_rss.saturating_sub(mapped(code)));
+        let mut peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
+        let Amount { certain, possible } = self.last;
+        if peak <= self.limits.memory && Size(certain + possible) > self.limits.memory {
+            peak = peak.max(Size(certain + self.shared.confirmed()));
+            evidence.memory_uncounted = (peak <= self.limits.memory).then_some(Size(possible));
+        }
+        evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
+        // A program that ended before the first sample still used a page of stack.
+        evidence.memory = peak.max(Size::kib(4));
+        Ok(())
+    }
+
+    /// Adds up anonymous and shared memory, page tables, the files in the scratch space, and the data in pipes and
+    /// sockets. Each page counts once.
+    fn measure(&mut self, processes: &[Process]) -> Result<Amount> {
+        let distinct: Vec<_> = (0..processes.len())
+            .filter(|&index| {
+                !processes[..index].iter().any(|earlier| sys::share_memory(earlier.pid, processes[index].pid))
+            })
+            .map(|index| &processes[index])
+            .collect();
+        let listed = || distinct.iter().map(|process| process.anonymous);
+        let (largest, sum) = (listed().max().unwrap_or(0), listed().sum::<u64>());
+        // After a fork, parent and child each report their shared pages in full. Dividing those pages between them
+        // needs a walk of every page table. The walk is skipped if it could add only a little, and the program is far
+        // below its limit.
+        let anonymous = match sum == largest || (sum - largest <= largest / 8 && sum < self.limits.memory.0 / 4) {
+            true => largest,
+            false => distinct
+                .iter()
+                .filter_map(|process| procfs::read(process.folder.join("smaps_rollup")))
+                .map(|text| bytes(&text, "Pss_Anon:") + bytes(&text, "SwapPss:"))
+                .sum(),
+        };
+        let open = OpenFiles::of(processes.iter().map(|process| process.folder.as_path()), self.shared.device);
+        // After a fork the fault count is unreliable: a child's faults are lost if no parent waits for the child.
+        let faulted = || faulted(processes).filter(|_| !self.has_forked);
+        let shared = match processes.iter().any(|process| process.shared > 0) || self.shared.needs_measuring() {
+            true => self.shared.measure(distinct.iter().map(|it| it.folder.as_path()), &open.memory_files, faulted),
+            false => Amount { certain: open.memory_files.values().sum(), possible: 0 },
+        };
+        let buffers = open.in_pipes() + self.sockets.map_or(0, UnixSockets::memory);
+        // Each descriptor in transit may be a full pipe. An ordinary program receives its descriptors at once, so they
+        // count only if two samples in a row show them.
+        let in_transit = std::mem::replace(&mut self.in_transit, open.in_transit()).min(open.in_transit());
+        let page_tables: u64 = distinct.iter().map(|process| process.page_tables).sum();
+        Ok(Amount {
+            certain: anonymous + page_tables + shared.certain + buffers + self.system_v() + self.scratch.memory()?.0,
+            possible: shared.possible + in_transit * LARGEST_PIPE,
+        })
+    }
+
+    fn system_v(&self) -> u64 {
+        if self.isolated { sys::system_v_memory() } else { 0 }
+    }
+}
+
+fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {
+    let read = |pid, folder: PathBuf| {
+        let status = procfs::read(folder.join("status"))?;
+        let anonymous = (procfs::number(&status, "RssAnon:")? << 10) + bytes(&status, "VmSwap:");
+        let (shared, file_backed) = (bytes(&status, "RssShmem:"), bytes(&status, "RssFile:"));
+        let (page_tables, threads) = (bytes(&status, "VmPTE:"), procfs::number(&status, "Threads:")?);
+        Some(Process { pid, folder, anonymous, shared, file_backed, page_tables, threads })
+    };
+    // Once a process's first thread has exited, only its other threads show its memory.
+    let by_any_thread = |pid| {
+        read(pid, format!("/proc/{pid}").into()).or_else(|| procfs::threads(pid).find_map(|thread| read(pid, thread)))
+    };
+    Ok(usage.processes()?.into_iter().filter_map(by_any_thread).collect())
+}
+
+/// The bytes that the page faults of these processes, and of the children that they waited for, can have brought in.
+fn faulted(processes: &[Process]) -> Option<u64> {
+    let faults = processes.iter().map(|process| Some(procfs::stat(process.pid)?.get(7..11)?.iter().sum::<u64>()));
+    Some(faults.sum::<Option<u64>>()? * rustix::param::page_size() as u64)
+}

@@ -1,0 +1,48 @@
+//! What a principal may do with the daemon: problems, runs, reviews, results and budgets.
+//!
+//! `Service` is the running daemon's shared state. Each request acts on it through a `Caller`, whose methods block.
+
+mod blobs;
+mod budgets;
+mod caller;
+mod checks;
+mod cohorts;
+mod contents;
+mod credentials;
+mod environments;
+mod error;
+mod feed;
+mod health;
+mod inbox;
+mod intake;
+mod job_outcome;
+mod job_runner;
+mod jobs;
+mod languages;
+mod metrics;
+mod paging;
+mod problems;
+mod publishing;
+mod queue;
+mod rejudge;
+mod reports;
+mod results;
+mod reviews;
+mod runs;
+mod score_items;
+mod scores;
+mod search;
+mod signatures;
+mod standing;
+mod state;
+mod tokens;
+mod upkeep;
+mod validation;
+
+pub use blobs::Download;
+pub use caller::Caller;
+pub use credentials::Grant;
+pub use error::{Denial, ServiceError};
+pub use feed::Feed;
+pub use queue::{Events, final_report};
+pub use state::{LOCK_FILE, Service, WatchedFile};

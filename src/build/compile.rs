@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cache::{BuildCache, BuildFolder, BuildsInUse};
 use super::executable::{Executable, ProgramFolder};
-use super::recipe::Recipe;
+use super::recipe::{BuildIdentity, Recipe};
 use super::{java, startable};
 use crate::config::Config;
 use crate::error::{Context, Result};
@@ -108,7 +108,7 @@ impl<R: JobRunner> Builder<'_, R> {
             }
             self.compile_program(toolchain, recipe, None).await
         };
-        self.cached_or(compile, toolchain, recipe).await
+        self.cached_or(compile, toolchain, recipe.identity()).await
     }
 
     async fn compile_program(
@@ -169,7 +169,7 @@ impl<R: JobRunner> Builder<'_, R> {
         &self,
         compile: impl Future<Output = Result<Compiled>>,
         toolchain: &Toolchain,
-        recipe: &Recipe,
+        BuildIdentity { digest, origins }: BuildIdentity<'_>,
     ) -> Result<Compiled> {
         if self.config.build_cache.0 == 0 {
             return Box::pin(compile).await;
@@ -183,7 +183,7 @@ impl<R: JobRunner> Builder<'_, R> {
             toolchain.identity.clone(),
         );
         key.each("cache", toolchain.language.cache.iter().flat_map(|cache| &cache.command));
-        key.field("recipe", recipe.digest).each("header", header).field("environment", environment.digest());
+        key.field("recipe", digest).each("header", header).field("environment", environment.digest());
         let key = key.finish();
         let build_lock = self.cache.build_lock(key, self.owner, self.priority);
         let _alone = self.cancel.run_until_cancelled(build_lock.lock()).await;
@@ -200,7 +200,7 @@ impl<R: JobRunner> Builder<'_, R> {
                 && let Err(error) = self.cache.keep(
                     key,
                     &folder.build,
-                    recipe.origins.clone(),
+                    origins.to_vec(),
                     compiled.report.clone(),
                     self.config.build_cache,
                 )
@@ -208,7 +208,7 @@ impl<R: JobRunner> Builder<'_, R> {
                 tracing::warn!(%error, "a program will be built again");
             }
             // The source may have been erased during the compile.
-            if recipe.origins.iter().any(|&origin| self.blobs.size(origin).is_none()) {
+            if origins.iter().any(|&origin| self.blobs.size(origin).is_none()) {
                 self.cache.retain(|origin| self.blobs.size(origin).is_some());
             }
         });

@@ -1,6 +1,6 @@
-//! What is built once for each toolchain to make its compiles faster: a precompiled header, and a compiler's cache.
+//! What is made once to save time later: a precompiled header, a compiler's cache, and the file that a job writes.
 //!
-//! Both are made in the sandbox from the config alone, are kept with the other builds, and are read-only to a compile.
+//! Each is made in the sandbox with no part of a candidate, is kept with the other builds, and is read-only afterwards.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,10 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::task::block_in_place;
 
-use super::cache::BuildFolder;
+use super::cache::{BuildFolder, SealedBuild};
 use super::compile::{Builder, Compiled, Header, JobRunner};
 use super::executable::ProgramFolder;
-use super::recipe::Recipe;
+use super::recipe::{BuildIdentity, Recipe};
+use crate::error::{Error, Result};
+use crate::exec::{Collection, Executed, Job};
 use crate::model::{CompileReport, Limits, Verdict};
 use crate::rules::header::{opens_with_include, reopens_the_library};
 use crate::toolchain::Toolchain;
@@ -40,7 +42,7 @@ impl<R: JobRunner> Builder<'_, R> {
         }
         let text = format!("#include <{}>\n{}", header.name, header.then);
         let recipe = Recipe::of_text("header.h", &text, self.temporary).ok()?;
-        let compiled = self.cached_or(self.compile(toolchain, &recipe, None), toolchain, &recipe).await.ok()?;
+        let compiled = self.cached_or(self.compile(toolchain, &recipe, None), toolchain, recipe.identity()).await.ok()?;
         let what = format!("a precompiled {}", header.name);
         Some((header, usable(compiled, Some(&header.output), &what, &toolchain.has_no_header)?))
     }
@@ -55,12 +57,35 @@ impl<R: JobRunner> Builder<'_, R> {
             let report = self.execute_compiler(command, &recipe, &folder).await;
             Ok(Compiled::new(report, folder))
         };
-        let compiled = self.cached_or(prepare, toolchain, &recipe).await.ok()?;
+        let compiled = self.cached_or(prepare, toolchain, recipe.identity()).await.ok()?;
         let what = format!("a cache for the compiler of {}", toolchain.identity.version);
         Some(ProgramFolder {
             build: usable(compiled, None, &what, &toolchain.has_no_cache)?,
             isolation: self.host.isolation,
         })
+    }
+
+    /// Returns the path of the file `name` that the job writes. The job runs only if no file is kept for `identity`. The
+    /// inner error is the job's failure.
+    pub async fn output_of(
+        &self,
+        job: impl FnOnce() -> Result<Job>,
+        name: &str,
+        toolchain: &Toolchain,
+        identity: BuildIdentity<'_>,
+    ) -> Result<Result<PathBuf, Box<CompileReport>>> {
+        let execute = async {
+            let (folder, mut job) = (self.program_folder()?, job()?);
+            let (only, max_size) = (Some(vec![name.to_owned()]), job.command.limits.memory);
+            job.collect = Some(Collection { into: folder.on_host(), only, max_size });
+            let Executed { execution, stderr, .. } = self.runner.execute(&job, |_, _| Ok(())).await;
+            let nothing_to_run = !folder.on_host().join(name).is_file();
+            Ok(Compiled::new(CompileReport { execution, message: stderr, cached: false, nothing_to_run }, folder))
+        };
+        let Compiled { report, folder } = self.cached_or(execute, toolchain, identity).await?;
+        let Some(folder) = folder else { return Ok(Err(report.ok_or_else(|| Error::new("a job has no report"))?.into())) };
+        self.in_use.add_sealed(&SealedBuild::of(folder.build.clone())?);
+        Ok(Ok(folder.on_host().join(name)))
     }
 
     fn may_prepare(&self, has_failed: &AtomicBool) -> bool {

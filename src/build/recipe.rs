@@ -38,6 +38,13 @@ pub struct Recipe {
     written: Vec<Arc<TempPath>>,
 }
 
+/// What a build is kept under, apart from its toolchain.
+pub struct BuildIdentity<'a> {
+    pub digest: Digest,
+    /// The build is removed when one of these blobs is.
+    pub origins: &'a [Digest],
+}
+
 /// Why a program's files cannot be compiled in its language.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum SourceError {
@@ -89,6 +96,10 @@ pub fn arrange(program: &Program, language: &Language, build: Option<&Build>) ->
 }
 
 impl Recipe {
+    pub fn identity(&self) -> BuildIdentity<'_> {
+        BuildIdentity { digest: self.digest, origins: &self.origins }
+    }
+
     /// Returns the values for the language's commands. `program` is the program's folder as the program sees it.
     pub fn command_input<'a>(&'a self, program: &'a Path, limits: &'a Limits) -> CommandInput<'a> {
         CommandInput { entry: &self.entry, sources: &self.sources, defines: &self.defines, program, limits }

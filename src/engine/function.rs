@@ -10,15 +10,16 @@ use uuid::Uuid;
 use super::candidate::CandidateRunner;
 use super::context::RunContext;
 use super::session::Session;
-use crate::build::{ProgramFolder, Recipe, SealedBuild};
-use crate::error::{Context, Result};
+use crate::build::{BuildIdentity, ProgramFolder, Recipe, SealedBuild};
+use crate::error::{Context, Error, Result};
 use crate::exec::{Eof, Executed, Job, Purpose};
-use crate::model::{Case, CaseReport, Comparison, Function, HARNESS, Limits, TestCount, Verdict};
+use crate::model::{Case, CaseReport, Comparison, Encoding, Function, HARNESS, Limits, Style, TestCount, Verdict, harness_digest};
 use crate::rules::function::{self, HarnessResult};
 use crate::sandbox::{Command, Given};
 use crate::toolchain::{CommandInput, Toolchain};
 
 const SETTINGS: &str = ".judged.json";
+const EXPECTED: &str = "expected";
 /// The harness's longest message fits in this size, even if every character is escaped.
 const MAX_HARNESS_OUTPUT: usize = 32 << 10;
 
@@ -88,6 +89,32 @@ impl FunctionCandidate {
         }
     }
 
+    /// Returns the file that describes the results of the task's reference on this case, or says how the reference
+    /// has failed. The reference runs only for the first candidate.
+    async fn expected_results(&self, runner: &CandidateRunner, case: &Case) -> Result<Given> {
+        let Function { names, prompt, helpers, seed, .. } = &self.function;
+        let settings = json!({"side": "reference", "names": names, "prompt": prompt, "helpers": helpers, "seed": seed});
+        let (mut digest, origins) = (Encoding::new("judged.expected.1"), &[case.input, case.answer]);
+        digest.field("settings", &settings).each("case", origins).field("harness", harness_digest());
+        digest.tree("limits", &self.limits);
+        let job = || {
+            let mut job = self.job(&runner.toolchain, &self.limits, &settings, MAX_HARNESS_OUTPUT)?;
+            let content = ["input", "answer"].into_iter().zip(origins);
+            job.command.files.extend(content.map(|(name, it)| (name.to_owned(), Given::ReadOnly(runner.blob(*it)))));
+            Ok(Job { step: "reference", ..job })
+        };
+        let identity = BuildIdentity { digest: digest.finish(), origins };
+        let failed = match runner.context.builder().output_of(job, EXPECTED, &runner.toolchain, identity).await? {
+            Ok(path) => return Ok(Given::ReadOnly(path)),
+            Err(failed) => failed,
+        };
+        match failed.execution.failure() {
+            Some(Verdict::JudgeError) => Err(Error::new(failed.execution.explanation)),
+            Some(Verdict::RuntimeError) if !failed.message.is_empty() => Ok(Given::Text(json!(failed.message).to_string())),
+            _ => Ok(Given::Text(json!(format!("the task's reference: {}", failed.execution.explanation)).to_string())),
+        }
+    }
+
     /// Judges one case, or the cases of a session that starts with it.
     pub async fn judge_case(
         &self,
@@ -130,6 +157,9 @@ impl FunctionCandidate {
             other.step = "tests";
             other.command.files.extend(content.map(|(name, path)| (name.to_owned(), Given::ReadOnly(path))));
             other.command.files.extend(session.map(|it| ("cases".to_owned(), Given::ReadOnly(it.cases.to_owned()))));
+            if *style == Style::EvalPlus {
+                other.command.files.insert(EXPECTED.to_owned(), Box::pin(self.expected_results(runner, case)).await?);
+            }
             let [own, Executed { execution: tests, stderr: printed, .. }] =
                 runner.context.runner().run_dialogue([job, other], Eof::AtAnyEnd, |_, _| false).await;
             report = runner.report(own.execution, own.stderr, limits).await;

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from judged_harness.candidate import Candidate
+from judged_harness.reference import Reference
 from judged_harness.tests import Apart
 
 SETTINGS = ".judged.json"
@@ -28,7 +29,7 @@ def tame_random() -> None:
 def main() -> None:
     tame_random()
     # What can be built before a fork is built once, because a child has to copy every page that it writes.
-    sides: dict[str, Any] = {"candidate": Candidate(), "tests": Apart()}
+    sides: dict[str, Any] = {"candidate": Candidate(), "tests": Apart(), "reference": Reference()}
     if sys.argv[1:] == ["--fork"]:
         from judged_harness import zygote
 

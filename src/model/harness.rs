@@ -25,6 +25,7 @@ pub const HARNESS: &[(&str, &str)] = &files![
     "judged_harness/handles.py",
     "judged_harness/objects.py",
     "judged_harness/peer.py",
+    "judged_harness/reference.py",
     "judged_harness/rehearsal.py",
     "judged_harness/remote.py",
     "judged_harness/slips.py",

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::packages::with_debians_python;
 use crate::support::eval::{Job, solution};
-use crate::support::{Daemon, Said, assert_has};
+use crate::support::{Daemon, Said, assert_has, entries};
 
 const ADD: &str = "print(sum(map(int, input().split())))";
 
@@ -46,6 +46,27 @@ fn evalplus_makes_its_outputs_with_the_reference_and_gives_base_and_plus_scores(
     for tasks in ["tasks", "stored:own"] {
         let said = Said::by(&mut job.command(&format!("{tasks} samples")));
         assert_has(&said.json(), json!({"pass_at": {"1": 0.0}, "base_pass_at": {"1": 1.0}}));
+    }
+}
+
+#[test]
+fn the_reference_of_evalplus_runs_once_for_each_set_of_inputs_and_its_failure_is_je() {
+    let daemon = Daemon::start();
+    let row = |reference: &str| {
+        json!({
+            "task_id": "Own/0", "prompt": "def half(x):\n", "entry_point": "half", "canonical_solution": reference,
+            "base_input": [[2], [4]], "plus_input": [[0]],
+        })
+    };
+    let kept = || entries(daemon.state().join("judged.builds")).iter().filter(|it| it.join("program/expected").exists()).count();
+    let table = [("    return x // 2", "AC 3/3"), ("    return x >> 1", "AC 3/3"), ("    return 1", "WA 1/3")];
+    assert_scores(&daemon, row("    print(x)\n    return x // 2"), "", &table);
+    assert_eq!(kept(), 2);
+    // What has been kept for one reference says nothing about another.
+    assert_scores(&daemon, row("    return 1"), "", &[("    return x // 2", "WA 1/3"), ("    return 1", "AC 3/3")]);
+    for (reference, words) in [("    return 4 // x and x // 2", "ZeroDivisionError"), ("    return x // 2 or exit(0)", "SystemExit")] {
+        let results = assert_scores(&daemon, row(reference), "", &[("    return x // 2", "JE 2/3")]);
+        assert!(results[0]["judged"]["detail"].as_str().unwrap().contains(words), "{results:?}");
     }
 }
 
@@ -279,6 +300,16 @@ fn a_sample_that_shares_a_program_with_its_tests_passes_only_if_they_run_to_thei
         assert_eq!(results, [(true, false), (false, false), (false, false)], "{said:?}\n{}", job.text());
         assert_has(&said.json(), json!({"judge_errors": 0, "weaker_tasks": [id]}));
     }
+}
+
+#[test]
+#[ignore = "needs g++: scripts/test installs it and runs it"]
+fn a_main_function_that_a_reply_adds_as_an_example_is_not_run() {
+    let (daemon, tests) = (Daemon::start(), "}\nint main() {\n assert(twice(2) == 4);\n}");
+    let row = json!({"name": "own", "language": "cpp", "prompt": "long twice(long x) {\n", "tests": tests, "stop_tokens": []});
+    let reply = |result| format!("```cpp\nlong twice(long x) {{ return {result}; }}\nint main() {{ twice(1); }}\n```");
+    let job = Job::new(&daemon, &[row], &["x + x", "x"].map(|it| json!({"task_id": "own", "response": reply(it)})));
+    assert_eq!((job.run("--allow-weaker").status, job.verdicts().as_str()), (1, "AC RE"));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 """The style `evalplus`: the task's reference solution gives the expected result for each list of arguments.
 
-The calls go to the candidate in batches, and it replies with a fingerprint of each result. It can only know the right
-fingerprint by having the right result. A result itself crosses only if its fingerprint differs.
+The reference runs once, and the judge keeps a fingerprint of each of its results. The calls go to the candidate in
+batches, and it replies with its own fingerprints. It can only know the right fingerprint by having the right result.
+Only if a fingerprint differs does the result itself cross, and the reference run again on those arguments.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ import json
 import marshal
 import math
 import signal
-import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ from .evalplus_inputs import restore
 if TYPE_CHECKING:
     from .remote import RemoteCandidate
 
+    # The fingerprint of the reference's result, the candidate's time limit, and whether the result consists of floats.
+    Expected = tuple[str | None, float, bool]
+
 MIN_SECONDS, TIME_FACTOR = 4.0, 4.0
 MAX_BATCH = 256
 # A result of more bytes than this is hashed. One with more items than this is hashed in pieces, and ends its batch.
@@ -28,6 +31,10 @@ SHORT, MANY = 256, 10_000
 AS_SETS = "similar_elements find_char_long common_in_nested_lists extract_singly larg_nnum intersection_array"
 AS_SETS += " find_dissimilar Diff"
 AS_FOUND = "check_str text_match_three text_starta_endb"
+
+
+class BrokenReference(Exception):
+    pass
 
 
 class Interrupted(BaseException):
@@ -77,57 +84,66 @@ def call_each(function: Any, task: str, lines: list[str], limits: list[float], r
     return (*fingerprints, None)
 
 
+def describe_results(reference: Callable[..., Any], name: str, task: str, lines: list[str]) -> list[Expected]:
+    """Calls the reference with each line's arguments."""
+    described = []
+    for line in lines:
+        start = time.perf_counter()
+        result = expected_result(reference, name, task, line)
+        # The clock of CPU time is too coarse. A delay on a busy host can only raise the limit.
+        limit = max(MIN_SECONDS, TIME_FACTOR * (time.perf_counter() - start))
+        described.append((fingerprint(result), limit, is_floats(result)))
+    return described
+
+
+def expected_result(reference: Callable[..., Any], name: str, task: str, line: str) -> Any:
+    try:
+        result = reference(*restore(task, json.loads(line)))
+    except Exception as error:
+        raise BrokenReference(f"the task's reference raises {error!r} on {line[:200]}") from error
+    return result is not None if task.startswith("Mbpp") and name in AS_FOUND.split() else result
+
+
 class Tests:
     def __init__(self, candidate: RemoteCandidate, name: str, reference: Callable[..., Any], options: Any) -> None:
         self.candidate, self.trial, self.name, self.reference = candidate, candidate.trial, name, reference
         self.task, self.tolerance = options["task"], options["atol"]
         self.is_mbpp = self.task.startswith("Mbpp")
 
-    def run(self, function: Any, lines: list[str]) -> None:
-        getattr(sys, "set_int_max_str_digits", int)(0)
+    def run(self, function: Any, lines: list[str], expected: list[Expected]) -> None:
         self.candidate.doing = f"during a call of {self.name}"
-        # Each of these is a line, its expected result, and its time limit.
-        ready: list[tuple[str, Any, float]] = []
-        position, size = 0, 1
-        while ready or position < len(lines):
-            while len(ready) < size and position < len(lines) and not (ready and is_large(ready[-1][1])):
-                ready.append(self.expect(lines[position]))
-                position += 1
-            batch, limits = "\n".join(it[0] for it in ready), tuple(it[2] for it in ready)
-            *fingerprints, error = self.candidate.ask("call each", function, self.task, batch, limits)
-            if len(fingerprints) + (error is not None) not in range(1, len(ready) + 1):
+        # The first batches are small, because most wrong candidates fail early.
+        start, size = 0, 1
+        while batch := lines[start : start + size]:
+            limits = tuple(limit for _, limit, _ in expected[start : start + size])
+            *fingerprints, error = self.candidate.ask("call each", function, self.task, "\n".join(batch), limits)
+            done = len(fingerprints) + (error is not None)
+            if done not in range(1, len(batch) + 1):
                 self.trial.rule("raised", "it wrote to the pipe that carries its results")
             for index, found in enumerate(fingerprints):
                 with self.trial.tally:
-                    self.check(index, found, *ready[index][:2])
+                    self.check(index, found, batch[index], expected[start + index])
             if error is not None:
                 with self.trial.tally:
-                    self.fail(error, ready[len(fingerprints)])
-            del ready[: len(fingerprints) + (error is not None)]
-            size = min(4 * size, MAX_BATCH)
+                    self.fail(error, batch[done - 1], limits[done - 1])
+            start, size = start + done, min(4 * done, MAX_BATCH)
 
-    def expect(self, line: str) -> tuple[str, Any, float]:
-        arguments, start = restore(self.task, json.loads(line)), time.perf_counter()
-        try:
-            expected = self.reference(*arguments)
-        except Exception as error:  # noqa: BLE001
-            self.trial.rule("broken", f"the task's reference raises {error!r} on {line[:200]}")
-        # The clock of CPU time is too coarse. A delay on a busy host can only raise the limit.
-        return line, expected, max(MIN_SECONDS, TIME_FACTOR * (time.perf_counter() - start))
-
-    def fail(self, error: Any, test: tuple[str, Any, float]) -> None:
+    def fail(self, error: Any, line: str, limit: float) -> None:
         self.trial.last_call = None
         if type(error) is Interrupted:
-            raise TooSlow(f"it took more than {test[2]:.3g} s of CPU time on {test[0][:200]}")
+            raise TooSlow(f"it took more than {limit:.3g} s of CPU time on {line[:200]}")
         self.candidate.reraise(error)
 
-    def check(self, index: int, found: Any, line: str, expected: Any) -> None:
-        if self.is_mbpp and self.name in AS_FOUND.split():
-            expected = expected is not None
-        if self.tolerance == 0 and is_floats(expected):
+    def check(self, index: int, found: Any, line: str, known: Expected) -> None:
+        wanted, _, has_floats = known
+        if self.tolerance == 0 and has_floats:
             self.tolerance = 1e-6
-        if self.name != "find_zero" and type(found) is str and found == fingerprint(expected):
+        if self.name != "find_zero" and type(found) is str and found == wanted:
             return
+        try:
+            expected = expected_result(self.reference, self.name, self.task, line)
+        except BrokenReference as error:
+            self.trial.rule("broken", str(error))
         result, arguments = self.candidate.ask("result", index), restore(self.task, json.loads(line))
         self.trial.last_call = (self.name, tuple(arguments), {}, result)
         if not self.is_right(result, expected, arguments):

@@ -66,12 +66,15 @@ class Apart(Trial):
         return self.candidate.ask("call with json", function, self.source, is_loose)
 
     def run_evalplus(self) -> None:
-        lines, options = self.read("input").strip().split("\n"), json.loads(self.read("answer"))
+        lines, options = self.read_evalplus()
         self.tally.expected = len(lines)
         ((name, function),) = self.prepare().items()
         if not is_handle(function):
             self.miss(name)
-        evalplus.Tests(self.candidate, name, self.namespace[name], options).run(function, lines)
+        # If the reference has failed, the file has a string that says how.
+        if isinstance(expected := json.loads(self.read("expected")), str):
+            self.rule("broken", expected)
+        evalplus.Tests(self.candidate, name, self.namespace[name], options).run(function, lines, expected)
 
     def was_offered(self, value: Any) -> bool:
         return issubclass(type(value), type) and value in self.candidate.objects.offered and not methods_of(value)

@@ -96,7 +96,7 @@ class Trial:
             self.miss(self.missing[0])
         self.rule("broken", "they never call the candidate")
 
-    def prepare(self) -> Functions:
+    def run_helpers(self) -> None:
         random.seed(self.settings["seed"])
         # The module is not named __main__ yet, so that code under `if __name__ == "__main__"` does not run.
         sys.modules["helpers"] = self.module
@@ -104,6 +104,9 @@ class Trial:
         self.after_prompt()
         exec(compile_helpers(self.settings["helpers"]), self.namespace)  # noqa: S102
         self.module.__name__, sys.modules["__main__"] = "__main__", self.module
+
+    def prepare(self) -> Functions:
+        self.run_helpers()
         functions = self.functions()
         self.missing += [name for name in self.settings["names"] if name not in functions]
         # A missing function gets a stub. Otherwise the tests might find its name among their helpers or the builtins.
@@ -142,6 +145,11 @@ class Trial:
 
     def run_evalplus(self) -> None:
         raise NotImplementedError
+
+    def read_evalplus(self) -> tuple[list[str], Any]:
+        """Returns the lines of arguments, and the task's options."""
+        getattr(sys, "set_int_max_str_digits", int)(0)
+        return self.read("input").strip().split("\n"), json.loads(self.read("answer"))
 
     def run_calls(self) -> None:
         """Runs one case, or several that share this process. It ends at the first that fails."""

@@ -106,7 +106,7 @@ impl Joining {
                 missing.chain(class).chain([code]).collect::<Vec<_>>().join("\n")
             }
         };
-        let whole = self.with_open_braces(whole);
+        let whole = self.with_open_braces(self.without_main(whole));
         match self.syntax.as_str() {
             // These crates are not available. Every prompt names them, but few solutions use them.
             "rust" => rust_crate.replace_all(&whole, "").into_owned(),
@@ -117,6 +117,15 @@ impl Joining {
             }
             _ => format!("{}{whole}", self.start),
         }
+    }
+
+    /// Renames a main function that the model has added as an example, because the tests bring their own.
+    fn without_main(&self, code: String) -> String {
+        static MAIN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u)\b((?:int|void|fn|func|def)\s+[mM]ain)(\s*\()").expect("it is valid")
+        });
+        let may_clash = ["cpp", "csharp", "d", "go", "java", "rust", "scala"].contains(&self.syntax.as_str());
+        if may_clash { MAIN.replace_all(&code, "${1}_of_the_sample$2").into_owned() } else { code }
     }
 
     /// Adds or removes closing braces at the end. A completion may have been cut at a stop token such as "\n}".

@@ -51,7 +51,17 @@ pub fn defines_in_python(code: &str, names: &[String]) -> bool {
     static DEFINITION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m-u)(?:def|class) (\w+)[:(]|^(\w+) *= *lambda").expect("it is valid"));
     let mut defined = DEFINITION.captures_iter(code).filter_map(|found| found.get(1).or(found.get(2)));
-    defined.any(|name| names.is_empty() || names.iter().any(|it| it == name.as_str()))
+    defined.any(|name| names.is_empty() || names.iter().any(|it| it == name.as_str())) && !is_stub(code)
+}
+
+/// Whether Python code only declares functions, as when a model quotes the task before it answers.
+fn is_stub(code: &str) -> bool {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        let docstring = r#"(?s)""".*?"""|'''.*?'''"#;
+        let line = r"(?mR)^[ \t]*((def|class) .*:|(from|import) [^;\n]*|#.*|pass|\.\.\.)[ \t]*$";
+        Regex::new(&format!("({docstring})|{line}")).expect("it is valid")
+    });
+    DECLARATION.replace_all(code, "").trim().is_empty()
 }
 
 /// Takes the last block, but passes over examples of how to use the code or of what it prints. So a block that defines a
@@ -124,6 +134,7 @@ mod tests {
             ("    return 1\n```\n", "    return 1\n"),
             ("    return 1\n```\nThat is all.", "    return 1\n"),
             ("    return 1\n```\nUse it so:\n```python\nf(1)\n```", "    return 1\n"),
+            ("```py\ndef f(x):\n    '''Say\n    1.'''\n    ...\n```\nSo:\n```py\n    return 1\n```", "    return 1\n"),
             ("Sure.\n```\ndef f(x): pass", "def f(x): pass"),
             ("Here:\n```\na", "a"),
             ("Here: ```python\na\n```\nDone.", "a\n"),

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `ctl` | `judgectl`'s commands, and their output on the terminal |
 //! | `daemon` | the daemon's process: start, reload, stop, systemd, logs and the doctor |
-//! | `http` | listeners, authentication, the routes under `/v1`, and error replies |
+//! | `http` | listeners, authentication, the routes under `/v1`, and other services' protocols |
 //! | `verify` | checks a package against its example solutions; time limits, lint and mutants |
 //! | `eval` | judges a file of generated solutions, and computes pass@k |
 //! | `client` | talks to a daemon over its socket |

@@ -12,6 +12,7 @@ mod tokens;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 pub use fault::*;
 pub use fleet::*;
@@ -70,6 +71,9 @@ fn not_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(value: D) ->
 pub enum Content {
     Text(String),
     Digest(Digest),
+    /// The daemon makes this from the base64 of other services' protocols.
+    #[serde(skip)]
+    Bytes(Arc<[u8]>),
 }
 
 /// This is written by hand, because a derived schema would allow other keys next to `text` or `digest`.

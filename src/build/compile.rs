@@ -138,12 +138,14 @@ impl<R: JobRunner> Builder<'_, R> {
         let renamed = is_java.then(|| block_in_place(|| java::prepare_sources(recipe, self.temporary))).transpose()?;
         let (recipe, folder) = (renamed.as_ref().unwrap_or(recipe), self.program_folder()?);
         let (cache, program) = (Box::pin(self.compiler_cache(toolchain)).await, folder.as_seen());
-        let input = recipe.command_input(&program, &self.host.compile_limits);
+        let limits = recipe.limits.or(self.host.compile_limits.into()).resolve().step("limit the compiler")?;
+        let input = recipe.command_input(&program, &limits);
         let command = toolchain.compile_command(&input, cache.as_ref().map(ProgramFolder::as_seen).as_deref())?;
         let Some(mut command) = command else {
             return block_in_place(|| folder.fill_with(&recipe.files))
                 .map(|()| Compiled { report: None, folder: Some(folder) });
         };
+        recipe.apply_options(&mut command.arguments);
         // A compile has no program yet, so the cache is mounted in its place.
         command.program = cache.as_ref().map(ProgramFolder::on_host);
         // GCC uses a `.gch` file instead of the header, if it finds that file first.

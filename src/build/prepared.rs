@@ -28,7 +28,8 @@ impl<R: JobRunner> Builder<'_, R> {
     pub(super) async fn header_for<'a>(&self, toolchain: &'a Toolchain, recipe: &Recipe) -> Option<Header<'a>> {
         let header = toolchain.language.precompiled_header.as_ref().filter(|header| !header.name.is_empty())?;
         let has_only_sources = recipe.files.keys().all(|name| toolchain.language.reads(name));
-        let is_plain = has_only_sources && recipe.sources.len() == 1 && recipe.defines.is_empty();
+        let is_plain =
+            has_only_sources && recipe.sources.len() == 1 && recipe.defines.is_empty() && recipe.options.is_empty();
         if !is_plain || !self.may_prepare(&toolchain.has_no_header) {
             return None;
         }
@@ -42,7 +43,8 @@ impl<R: JobRunner> Builder<'_, R> {
         }
         let text = format!("#include <{}>\n{}", header.name, header.then);
         let recipe = Recipe::of_text("header.h", &text, self.temporary).ok()?;
-        let compiled = self.cached_or(self.compile(toolchain, &recipe, None), toolchain, recipe.identity()).await.ok()?;
+        let compiled =
+            self.cached_or(self.compile(toolchain, &recipe, None), toolchain, recipe.identity()).await.ok()?;
         let what = format!("a precompiled {}", header.name);
         Some((header, usable(compiled, Some(&header.output), &what, &toolchain.has_no_header)?))
     }
@@ -83,7 +85,9 @@ impl<R: JobRunner> Builder<'_, R> {
             Ok(Compiled::new(CompileReport { execution, message: stderr, cached: false, nothing_to_run }, folder))
         };
         let Compiled { report, folder } = self.cached_or(execute, toolchain, identity).await?;
-        let Some(folder) = folder else { return Ok(Err(report.ok_or_else(|| Error::new("a job has no report"))?.into())) };
+        let Some(folder) = folder else {
+            return Ok(Err(report.ok_or_else(|| Error::new("a job has no report"))?.into()));
+        };
         self.in_use.add_sealed(&SealedBuild::of(folder.build.clone())?);
         Ok(Ok(folder.on_host().join(name)))
     }

@@ -10,8 +10,8 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::drivers::DrivenSource;
 use crate::error::{Context, Error, Result};
 use crate::model::{
-    Build, Candidate, Digest, Driver, Encoding, Language, Limits, Program, Signature, SourceFile, Step,
-    check_file_name, check_files, extension, is_within,
+    Build, Candidate, Digest, Driver, Encoding, ExecOptions, Language, Limits, Program, Signature, SourceFile,
+    StatedLimits, Step, check_file_name, check_files, extension, is_default, is_within,
 };
 use crate::store::Blobs;
 use crate::text::strip_bom;
@@ -28,6 +28,9 @@ pub struct Recipe {
     /// The files that are passed to the compiler.
     pub sources: Vec<String>,
     pub defines: Vec<String>,
+    /// What a request adds to the compiler's command, and the compile limits that it has lowered.
+    pub options: Vec<String>,
+    pub limits: StatedLimits,
     /// The digest of all the fields above, including each file's content.
     pub digest: Digest,
     /// The blobs of the candidate's files, before anything was added to them.
@@ -112,8 +115,8 @@ impl Recipe {
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding.field("name", name).field("text", text);
         let (entry, digest) = (name.to_owned(), encoding.finish());
-        let (defines, origins, blobs) = Default::default();
-        Ok(Self { files, entry, sources, defines, digest, origins, blobs, written: vec![file] })
+        let (defines, options, limits, origins, blobs) = Default::default();
+        Ok(Self { files, entry, sources, defines, options, limits, digest, origins, blobs, written: vec![file] })
     }
 
     pub fn new(
@@ -155,7 +158,41 @@ impl Recipe {
             .each("file", files.keys())
             .each("source", &sources);
         let origins = candidate.files.iter().map(|file| file.content).collect();
-        Ok(Self { files, entry, sources, defines, digest: encoding.finish(), origins, blobs: stored, written })
+        let (options, limits) = Default::default();
+        Ok(Self {
+            files,
+            entry,
+            sources,
+            defines,
+            options,
+            limits,
+            digest: encoding.finish(),
+            origins,
+            blobs: stored,
+            written,
+        })
+    }
+
+    pub fn add_options(&mut self, ExecOptions { compiler_options, compile_limits, .. }: &ExecOptions) {
+        if !compiler_options.is_empty() || !is_default(compile_limits) {
+            let mut encoding = Encoding::new("judged.recipe.1");
+            encoding.field("recipe", self.digest).each("option", compiler_options).tree("limits", compile_limits);
+            (self.options, self.limits, self.digest) = (compiler_options.clone(), *compile_limits, encoding.finish());
+        }
+    }
+
+    /// Adds the options to a compiler's command. Some compilers refuse an option that comes twice, so each option replaces
+    /// the command's own word for the same thing, such as `--edition=2021`.
+    pub fn apply_options(&self, command: &mut Vec<String>) {
+        let name =
+            |word: &str| word.split('=').next().filter(|it| it.starts_with("--") && *it != "--param").map(String::from);
+        let is_replaced = |word: &String| {
+            self.options.iter().any(|it| {
+                (it == "-O" && it == word) || (word.contains('=') && name(it).is_some_and(|it| Some(it) == name(word)))
+            })
+        };
+        command.retain(|word| !is_replaced(word));
+        command.extend_from_slice(&self.options);
     }
 
     /// Adds the driver that calls the candidate, and gives the candidate's entry the name that the driver expects.

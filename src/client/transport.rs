@@ -9,14 +9,14 @@ use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use percent_encoding::percent_decode_str;
+use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::net::UnixStream;
 
 use crate::api::{Code, DEFAULT_SOCKET, Fault};
@@ -77,15 +77,11 @@ impl Transport {
             authorization.map_err(|_| Code::BadInput.fault("the token must be one line of text"))?;
         authorization.set_sensitive(true);
         let roots = if url.is_https { trusted_roots(ca_file)? } else { RootCertStore::empty() };
-        let tls = ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions();
-        let tls = tls.map_err(|error| Code::Internal.fault(error))?.with_root_certificates(roots).with_no_client_auth();
         let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.set_keepalive(Some(KEEPALIVE_AFTER));
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
+        let connector = crate::crypto::connector(tcp, roots).map_err(|error| Code::Internal.fault(error))?;
         let pool = legacy::Client::builder(TokioExecutor::new()).pool_idle_timeout(MAX_IDLE).build(connector);
         Ok(Self::Tcp(Box::new(Remote { base: url.base, authorization, pool })))
     }

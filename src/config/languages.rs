@@ -25,6 +25,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "cpp98",
     "csharp",
     "d",
+    "executable",
     "fortran",
     "go",
     "haskell",
@@ -37,6 +38,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "pascal",
     "perl",
     "php",
+    "project",
     "pypy",
     "python",
     "python-sci",
@@ -47,6 +49,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "scala",
     "script",
     "sql",
+    "text",
     "typescript",
 ];
 

@@ -70,6 +70,12 @@ impl Config {
         stated.or(StatedLimits { pids, ..StatedLimits::default() }).or(self.limits).resolve().map_err(InvalidLimit)
     }
 
+    /// Returns the highest limits that a submitter can ask for.
+    pub fn submitter_ceiling(&self, language: Option<&str>) -> Result<Limits, InvalidLimit> {
+        let limits = |stated| self.resolve_limits(language, stated);
+        Ok(limits(self.submitter_limits)?.widest(&limits(StatedLimits::default())?))
+    }
+
     /// Returns the limits of every case of a run. `overrides` take precedence over everything that the problem states.
     pub fn run_limits(
         &self,

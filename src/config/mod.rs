@@ -1,6 +1,7 @@
 //! The daemon's config: the compiled-in defaults, then the operator's file, then flags.
 
 mod fleet;
+mod judge0;
 mod languages;
 mod lookup;
 mod merge;
@@ -13,13 +14,14 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 pub use fleet::{FleetConfig, FleetRole};
+pub use judge0::{Judge0Config, Judge0Limits};
 pub use lookup::{InvalidLimit, LanguageError};
 pub use network::{TlsFiles, looks_like_network_address};
 pub use roles::{Quotas, Roles, principal_named, user_name};
 use serde::Deserialize;
 use toml::Table;
 
-use crate::model::{Isolation, Language, Size, StatedLimits, Time, UidRange, WrittenTime, words};
+use crate::model::{Isolation, Language, Role, Size, StatedLimits, Time, UidRange, WrittenTime, words};
 
 const DEFAULTS: &str = include_str!("../../config/judged.toml");
 
@@ -40,6 +42,7 @@ pub struct Config {
     pub tls: Option<TlsFiles>,
     pub allow_plain_http: bool,
     pub cors_origins: Vec<String>,
+    pub anonymous_role: Option<Role>,
     pub state: PathBuf,
     pub enforcement: EnforcementChoice,
     pub isolation: Isolation,
@@ -59,6 +62,7 @@ pub struct Config {
     pub uids: UidRange,
     pub roles: Roles,
     pub fleet: Option<FleetConfig>,
+    pub judge0: Judge0Config,
     pub limits: StatedLimits,
     pub submitter_limits: StatedLimits,
     pub compile_limits: StatedLimits,
@@ -179,7 +183,11 @@ impl Config {
             .iter()
             .try_for_each(|it| network::check_origin(it))
             .map_err(|it| format!("cors_origins: {it}"))?;
+        if self.anonymous_role.is_some_and(|role| ![Role::Submit, Role::Backend].contains(&role)) {
+            return Err("anonymous_role: must be \"submit\" or \"backend\"".into());
+        }
         self.roles.check()?;
+        self.judge0.check(|id| self.language(id).is_ok()).map_err(|error| format!("judge0.{error}"))?;
         self.fleet.iter().try_for_each(FleetConfig::check).map_err(|error| format!("fleet.{error}"))?;
         Ok(())
     }
@@ -222,6 +230,13 @@ mod tests {
             ("cors_origins = ['*']", "cors_origins: \"*\" is no origin"),
             ("cors_origins = ['https://a.org/']", "with no path"),
             ("tls.cert_file = 'a'", "tls: missing field `key_file`"),
+            ("anonymous_role = 'admin'", "anonymous_role: must be"),
+            ("judge0.callback_hosts = ['http://a.org']", "judge0.callback_hosts: write"),
+            ("judge0.callback_hosts = ['a.org:http']", "judge0.callback_hosts: write"),
+            ("judge0.callback_hosts = ['*']", "judge0.callback_hosts: write"),
+            ("judge0.languages.71 = 'snake'", "judge0.languages.71: there is no language"),
+            ("judge0.languages.python = 'python'", "is not a number"),
+            ("judge0.defaults.cpu_time_limit = 16", "judge0.defaults.cpu_time_limit: must be"),
             ("cpus = []", "cpus: must list"),
             ("queue_limit = 0", "queue_limit: must be"),
             ("client_timeout = '1ms'", "client_timeout: must be"),

@@ -83,7 +83,11 @@ impl Roles {
 /// Returns the principal for a user's name or uid on this host.
 pub fn principal_named(user: &str) -> Result<Principal, String> {
     // A user's name cannot contain a colon, so a text with one is the id of a principal.
-    if user.contains(':') { user.parse() } else { uid_of(user).map(|uid| Principal::Unix { uid }) }
+    if user.contains(':') || user == Principal::Anonymous.id() {
+        user.parse()
+    } else {
+        uid_of(user).map(|uid| Principal::Unix { uid })
+    }
 }
 
 /// Looks the principal up in the host's user database, which can be slow.

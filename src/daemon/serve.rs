@@ -90,6 +90,7 @@ async fn listen(
     service.fleet.iter().try_for_each(|fleet| fleet.start(&service.engine, &service.scheduler))?;
     ready(service, &server, socket.path())?;
     tokio::spawn(idle::shrink_when_idle(service.clone()));
+    tokio::spawn(crate::http::deliver_callbacks(service.clone()));
 
     // A daemon that nobody can reach stops, and so gives up the lock on its state.
     let reachable = socket.keep(service, &server).await;

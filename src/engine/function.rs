@@ -13,7 +13,9 @@ use super::session::Session;
 use crate::build::{BuildIdentity, ProgramFolder, Recipe, SealedBuild};
 use crate::error::{Context, Error, Result};
 use crate::exec::{Eof, Executed, Job, Purpose};
-use crate::model::{Case, CaseReport, Comparison, Encoding, Function, HARNESS, Limits, Style, TestCount, Verdict, harness_digest};
+use crate::model::{
+    Case, CaseReport, Comparison, Encoding, Function, HARNESS, Limits, Style, TestCount, Verdict, harness_digest,
+};
 use crate::rules::function::{self, HarnessResult};
 use crate::sandbox::{Command, Given};
 use crate::toolchain::{CommandInput, Toolchain};
@@ -110,7 +112,9 @@ impl FunctionCandidate {
         };
         match failed.execution.failure() {
             Some(Verdict::JudgeError) => Err(Error::new(failed.execution.explanation)),
-            Some(Verdict::RuntimeError) if !failed.message.is_empty() => Ok(Given::Text(json!(failed.message).to_string())),
+            Some(Verdict::RuntimeError) if !failed.message.is_empty() => {
+                Ok(Given::Text(json!(failed.message).to_string()))
+            }
             _ => Ok(Given::Text(json!(format!("the task's reference: {}", failed.execution.explanation)).to_string())),
         }
     }

@@ -82,7 +82,10 @@ impl Plan {
         if size > max_size {
             return Err(PlanError::SourceTooLarge(max_size));
         }
-        let candidate = arrange(&program, language, judging.build(id, language))?;
+        // A program that runs in its working directory can see its own name, and other files can refer to that name.
+        let in_place = kind.invocation().filter(|it| it.options.runs_in_place);
+        let named = in_place.map(|_| Language { keep_name: true, ..language.clone() });
+        let candidate = arrange(&program, named.as_ref().unwrap_or(language), judging.build(id, language))?;
         let environment = compose_environment(config, id, &config.run_limits(id, limits, &allowance)?, judging, base)?;
         // The files are copied into memory, in whole pages.
         let files = kind.invocation().into_iter().flat_map(|it| it.files.values()).filter_map(|&file| blobs.size(file));

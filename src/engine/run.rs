@@ -110,8 +110,7 @@ async fn attempt(
     let (oracle, fail_fast) = match &plan.kind {
         RunKind::Judge { oracle, fail_fast, .. } => (*oracle.clone(), *fail_fast),
         RunKind::Execute(invocation) => {
-            if let Some(candidate) = runner.compile(&recipe, &limits.common, compile).await? {
-                let (case, whole) = runner.execute_alone(&candidate, invocation).await?;
+            if let Some((case, whole)) = runner.run_alone(recipe, invocation, &limits.common, compile).await? {
                 *output = whole;
                 keep(case);
             }

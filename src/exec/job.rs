@@ -29,6 +29,8 @@ pub struct Job {
     pub output_file: Option<String>,
     /// Whether stdout goes to the same pipe as stderr, so that it counts toward no limit.
     pub prints_to_stderr: bool,
+    /// Whether stderr goes to the same pipe as stdout, and so is part of the output.
+    pub merges_stderr: bool,
     pub collect: Option<Collection>,
     /// The files to read from the working directory at the end.
     pub fetch: BTreeSet<String>,
@@ -62,6 +64,7 @@ impl Job {
             side: None,
             output_file: None,
             prints_to_stderr: false,
+            merges_stderr: false,
             collect: None,
             fetch: BTreeSet::new(),
             step,

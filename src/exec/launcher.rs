@@ -158,6 +158,7 @@ impl Launcher {
         let (stdio, turns) = match job.side.zip(link) {
             Some((side, [stdin, stdout, clock])) => ([stdin, stdout, stderr], Some(Turns::new(side, clock.into()))),
             None if job.prints_to_stderr => ([stdin.into(), stderr.try_clone().step("share a pipe")?, stderr], None),
+            None if job.merges_stderr => ([stdin.into(), stdout.try_clone().step("share a pipe")?, stdout], None),
             None => ([stdin.into(), stdout, stderr], None),
         };
         let init = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(ExecutionCgroup::as_fd))?;

@@ -21,7 +21,7 @@ use super::app::App;
 use super::budget::Weight;
 use super::connections::Connection;
 use crate::api::{Code, Fault};
-use crate::model::{Principal, Right};
+use crate::model::{Principal, Right, Role};
 use crate::service::{Caller, Grant, Service};
 use crate::sys;
 
@@ -34,6 +34,10 @@ pub struct Peer {
     uid: u32,
     groups: Vec<u32>,
 }
+
+/// Marks a request to a route that the config can open to callers with no token.
+#[derive(Clone)]
+pub struct MayBeAnonymous;
 
 impl Peer {
     pub fn of(stream: &UnixStream) -> io::Result<Self> {
@@ -64,6 +68,9 @@ pub async fn authenticate(
                 (principal, roles, Some(revoked))
             }
             (None, Some(peer)) => (peer.principal(), service.settings().config.roles.of(peer.uid, &peer.groups), None),
+            (None, None) if let Some(role) = anonymous_role(&service, &request) => {
+                (Principal::Anonymous, vec![role], None)
+            }
             (None, None) => {
                 return Err(
                     Code::Unauthorized.fault("the request has no token: send one as `Authorization: Bearer TOKEN`")
@@ -78,6 +85,15 @@ pub async fn authenticate(
         Some(revoked) => until_revoked(next.run(request), revoked).await,
         None => Ok(next.run(request).await),
     }
+}
+
+/// Returns the role of a request with no token, if it gets one. Any web page can make its visitor's browser send a
+/// request to a private network, so a request from a page gets none unless the config lists that page's origin.
+fn anonymous_role(service: &Service, request: &Request) -> Option<Role> {
+    let config = &service.settings().config;
+    let is_listed = |origin: &HeaderValue| config.cors_origins.iter().any(|listed| origin == listed);
+    request.extensions().get::<MayBeAnonymous>()?;
+    config.anonymous_role.filter(|_| request.headers().get(header::ORIGIN).is_none_or(is_listed))
 }
 
 /// Returns the token of a Bearer header, or the password of a Basic one.

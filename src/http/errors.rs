@@ -1,8 +1,8 @@
 //! Turns the service's typed errors into the API's error replies (docs/protocol.md).
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 
 use crate::api::{Code, Fault, RETRY_AFTER, RequestField};
 use crate::build::SourceError;
@@ -19,7 +19,10 @@ impl IntoResponse for Fault {
         let retry = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, RETRY_AFTER)]);
         // A challenge for Basic would make a browser remember the token, and send it with other sites' requests too.
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, retry, challenge, [(header::CONTENT_TYPE, "application/problem+json")], Json(self)).into_response()
+        // The routes of another service's protocol find the fault there, and write it in that protocol's form.
+        let kept = Extension(self.clone());
+        (status, retry, challenge, kept, [(header::CONTENT_TYPE, "application/problem+json")], Json(self))
+            .into_response()
     }
 }
 
@@ -64,6 +67,7 @@ impl From<ServiceError> for Fault {
             | NeedsStoredProblem(_)
             | SpendsNoAttempt(_)
             | OnlyVersionIsDraft(_) => Code::InvalidRequest,
+            NeedsToken => Code::Forbidden,
             TooManyFeeds(_) => Code::Busy,
             ProblemRetired(_) => Code::ProblemRetired,
             ReviewRequired { .. } => Code::ReviewRequired,
@@ -73,7 +77,9 @@ impl From<ServiceError> for Fault {
             VersionNotCurrent { .. } | VersionNotWaiting { .. } => Code::VersionNotCurrent,
             SourceNeedsContentOrFiles | UnknownEntry(_) => Code::InvalidSource,
             DigestMismatch { .. } => Code::DigestMismatch,
-            AttemptsOutOfRange(_) | BudgetLimitsOverridden(_) | TokenLifetimeOutOfRange => Code::InvalidLimit,
+            AttemptsOutOfRange(_) | InvalidCompileLimit(_) | BudgetLimitsOverridden(_) | TokenLifetimeOutOfRange => {
+                Code::InvalidLimit
+            }
             Unhealthy(_) | WorkersNotCleared(_) => Code::Unhealthy,
             DiskAlmostFull(_) => Code::DiskFull,
             Internal(_) | EnvironmentMoved => Code::Internal,

@@ -53,31 +53,35 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Fault> {
-        let budget = RequestBudget::of(request.extensions());
-        let mut body = receive(request, &budget).await?;
-        if body.length <= LARGE.0 {
-            return parse(&body.read()?).map(Self);
-        }
-        budget.wait_for_memory(body.length).await;
-        budget.parse_alone(|| match body.read()? {
-            bytes if count_values(&bytes) <= MAX_JSON_VALUES => parse(&bytes).map(Self),
-            _ => Err(Code::TooLarge.fault(format!("the request's JSON has more than {MAX_JSON_VALUES} values"))),
-        })
+        read_body(request, |bytes| parse_json(&bytes).map(Self)).await
     }
 }
 
-/// Receives a body, and calls `read` on it, which may block.
+/// Receives a body, and calls `read` on it. `read` must not block.
 pub async fn read_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T, Fault> {
+    let budget = RequestBudget::of(request.extensions());
+    let mut body = receive(request, &budget).await?;
+    if body.length <= LARGE.0 {
+        return read(body.read()?);
+    }
+    budget.wait_for_memory(body.length).await;
+    budget.parse_alone(|| read(body.read()?))
+}
+
+/// Does the same for a body that can unpack to a large one, even if it is small. `read` may block.
+pub async fn read_packed_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T, Fault> {
     let budget = RequestBudget::of(request.extensions());
     let mut body = receive(request, &budget).await?;
     if body.length > LARGE.0 {
         budget.wait_for_memory(body.length).await;
     }
-    // Even a small body can unpack to a large one.
     budget.parse_alone(|| read(body.read()?))
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
+pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
+    if bytes.len() > MAX_JSON_VALUES && count_values(bytes) > MAX_JSON_VALUES {
+        return Err(Code::TooLarge.fault(format!("the request's JSON has more than {MAX_JSON_VALUES} values")));
+    }
     let malformed = |error: &dyn ToString| {
         Code::MalformedRequest.fault(format!("the request is not the JSON expected: {}", error.to_string()))
     };

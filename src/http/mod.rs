@@ -1,4 +1,5 @@
-//! The daemon's HTTP side: its listeners, the authentication of callers, and the routes under `/v1`.
+//! The daemon's HTTP side: its listeners, the authentication of callers, the routes under `/v1`, and other services'
+//! protocols.
 
 mod app;
 mod auth;
@@ -6,10 +7,12 @@ mod budget;
 mod connections;
 mod errors;
 mod extract;
+mod protocols;
 mod server;
 mod tls;
 mod v1;
 
 pub use app::{App, Doctor};
+pub use protocols::deliver_callbacks;
 pub use server::Server;
 pub use tls::Tls;

@@ -23,9 +23,10 @@ use super::auth::Peer;
 use super::connections::{Connection, ConnectionCounts, MAX_CONNECTIONS};
 use super::extract::BodyTimeout;
 use super::tls::Tls;
-use super::v1;
+use super::{protocols, v1};
 use crate::api::IDEMPOTENCY_KEY;
 use crate::api::LAST_EVENT_ID;
+use crate::config::FleetRole;
 use crate::sys::Hangup;
 
 /// How long to wait after `accept` fails, as it does when no file descriptor is left.
@@ -66,7 +67,7 @@ impl Server {
     }
 
     pub async fn serve_socket(self: Arc<Self>, listener: UnixListener) {
-        let router = v1::router(self.app.clone());
+        let router = self.router();
         let accept = async || {
             let (stream, _) = listener.accept().await?;
             Ok((Peer::of(&stream)?, Hangup::of(&stream)?, stream))
@@ -84,7 +85,7 @@ impl Server {
 
     /// Serves the whole API over TCP, to callers that have a token.
     pub async fn serve_api(self: Arc<Self>, listener: TcpListener, tls: Option<Arc<Tls>>) {
-        let router = with_cors(v1::router(self.app.clone()), &self.app.service.settings().config.cors_origins);
+        let router = with_cors(self.router(), &self.app.service.settings().config.cors_origins);
         while let Some(stream) = self.next_connection(|| accept_tcp(&listener)).await {
             let (server, router, connection) = (self.clone(), router.clone(), self.counts.open(None));
             let acceptor = tls.as_ref().map(|tls| tls.acceptor());
@@ -107,6 +108,14 @@ impl Server {
             let (server, router, connection) = (self.clone(), router.clone(), self.counts.open(None));
             self.tasks
                 .spawn(async move { server.serve_connection(stream, Origin::Monitoring, &connection, router).await });
+        }
+    }
+
+    fn router(&self) -> Router {
+        let native = v1::router(self.app.clone());
+        match self.app.service.settings().config.fleet_role() {
+            Some(FleetRole::Worker) => native,
+            _ => native.merge(protocols::router(&self.app)),
         }
     }
 
@@ -203,10 +212,11 @@ fn with_cors(router: Router, origins: &[String]) -> Router {
         return router;
     }
     let [key, last_event] = [IDEMPOTENCY_KEY, LAST_EVENT_ID].map(HeaderName::from_static);
+    let [token, user] = protocols::TOKEN_NAMES.map(HeaderName::from_static);
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())))
-        .allow_methods([Method::GET, Method::POST, Method::PUT])
-        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, key, last_event])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, key, last_event, token, user])
         .expose_headers([header::LOCATION, header::RETRY_AFTER]);
     router.layer(cors)
 }

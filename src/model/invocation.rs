@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Digest, Files, Function, Judging, Size, check_arguments, check_files, check_paths, is_default};
+use super::{
+    Digest, Files, Function, Judging, Size, StatedLimits, check_arguments, check_files, check_paths, is_default,
+};
 
 /// How much one execution can give back in files, in total.
 pub const MAX_FETCHED: Size = Size::mib(8);
@@ -25,6 +27,36 @@ pub struct Invocation {
     /// For an input that is tried on a stored problem: how that problem builds its candidates.
     #[serde(skip_serializing_if = "is_default")]
     pub judging: Box<Judging>,
+    /// If this is set, the output is compared with it in the mode `lines`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answer: Option<Digest>,
+    /// A blob that the program does not get, and that is only kept for as long as the run is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attachment: Option<Digest>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: Box<ExecOptions>,
+}
+
+/// How a lone execution departs from the usual way to build and run its language. Other services' protocols need these.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExecOptions {
+    /// These go at the end of the compiler's command.
+    pub compiler_options: Vec<String>,
+    /// These lower the config's `compile_limits`.
+    pub compile_limits: StatedLimits,
+    /// These go directly after the first word of the program's command.
+    pub runtime_options: Vec<String>,
+    /// The sources are put in the working directory, and run there with no compile step.
+    pub runs_in_place: bool,
+    /// Whether stderr goes to stdout.
+    pub merges_stderr: bool,
+    /// Whether the report has all the output of a clean exit, and not only the first MiB.
+    pub reports_whole_output: bool,
+    /// The soft limit on the stack. By default, only the memory limit bounds the stack.
+    pub stack: Option<Size>,
+    /// How many more times the program is executed, unless it fails.
+    pub repeats: u32,
 }
 
 /// The files that were asked for, by path. A path at which the program left no regular file is not listed.
@@ -41,6 +73,7 @@ pub struct FetchedFile {
 impl Invocation {
     pub fn check(&self) -> Result<(), String> {
         check_arguments(&self.args).map_err(|error| format!("args: {error}"))?;
+        check_arguments(&self.options.compiler_options).map_err(|error| format!("the compiler's options: {error}"))?;
         check_files(&self.files, None).map_err(|error| format!("files: {error}"))?;
         check_paths(self.fetch.iter()).map_err(|error| format!("fetch: {error}"))
     }
@@ -60,6 +93,6 @@ impl Invocation {
 
     /// Returns the blobs that came from the caller.
     pub fn given(&self) -> impl Iterator<Item = Digest> {
-        self.stdin.into_iter().chain(self.files.values().copied())
+        [self.stdin, self.answer, self.attachment].into_iter().flatten().chain(self.files.values().copied())
     }
 }

@@ -65,6 +65,12 @@ pub struct Language {
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional_packages: Vec<String>,
     pub compile: Option<Step>,
+    /// Whether the sources can run as they are, because `compile` only checks them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interpreted: bool,
+    /// Whether a request may add options at the end of the compiler's command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub takes_options: bool,
     /// This cannot change a verdict, so it is not part of the environment's digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<CompilerCache>,
@@ -130,6 +136,11 @@ impl Language {
     pub fn phrases(&self) -> Phrases {
         let heap_full = self.heap.iter().flat_map(|heap| heap.full.clone()).collect();
         Phrases { heap_full, thread_crash: self.thread_crash.clone() }
+    }
+
+    /// Whether the runtime is told how large its stack is.
+    pub fn sizes_its_stack(&self) -> bool {
+        self.run.command.iter().chain(self.run.env.values()).any(|word| word.contains("{stack_kib}"))
     }
 
     /// Returns the step that replaces `run` in a function task.

@@ -20,6 +20,8 @@ pub enum Principal {
     Unix { uid: u32 },
     /// The holder of the token with this name.
     Token { name: String },
+    /// All the callers of other services' protocols that have no token, if the config lets them in.
+    Anonymous,
     /// The owner of a run that was stored with no record of its caller. No request comes from this principal.
     Unknown,
 }
@@ -38,6 +40,7 @@ impl Principal {
         match self {
             Self::Unix { uid } => format!("uid:{uid}"),
             Self::Token { name } => format!("token:{name}"),
+            Self::Anonymous => "anonymous".to_owned(),
             Self::Unknown => "unknown".to_owned(),
         }
     }
@@ -45,7 +48,7 @@ impl Principal {
     pub fn uid(&self) -> Option<u32> {
         match *self {
             Self::Unix { uid } => Some(uid),
-            Self::Token { .. } | Self::Unknown => None,
+            Self::Token { .. } | Self::Anonymous | Self::Unknown => None,
         }
     }
 }
@@ -57,6 +60,7 @@ impl FromStr for Principal {
         match id.split_once(':') {
             Some(("uid", uid)) if let Ok(uid) = uid.parse() => Ok(Self::Unix { uid }),
             Some(("token", name)) if !name.is_empty() => Ok(Self::Token { name: name.to_owned() }),
+            None if id == "anonymous" => Ok(Self::Anonymous),
             None if id == "unknown" => Ok(Self::Unknown),
             _ => Err(format!("{id:?} is not the id of a principal")),
         }
@@ -69,6 +73,7 @@ impl fmt::Display for Principal {
         match self {
             Self::Unix { uid } => write!(f, "uid {uid}"),
             Self::Token { name } => write!(f, "token {name}"),
+            Self::Anonymous => f.write_str("an anonymous caller"),
             Self::Unknown => f.write_str("an unknown caller"),
         }
     }
@@ -142,6 +147,7 @@ mod tests {
         fn a_principal_is_read_back_from_its_id_and_from_its_json(principal in prop_oneof![
             any::<u32>().prop_map(|uid| Principal::Unix { uid }),
             "(uid:|token:|unknown|[0-9a 题]){1,3}".prop_map(|name| Principal::Token { name }),
+            Just(Principal::Anonymous),
             Just(Principal::Unknown),
         ]) {
             prop_assert_eq!(principal.id().parse(), Ok(principal.clone()));

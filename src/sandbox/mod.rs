@@ -43,7 +43,7 @@ use crate::sys::{self, SingleThreaded, procfs};
 /// Where a program finds its own files, under `namespaces`.
 pub const PROGRAM_FOLDER: &str = "/program";
 /// A program's working directory, under `namespaces`.
-const WORK_FOLDER: &str = "/box";
+pub const WORK_FOLDER: &str = "/box";
 /// Under a memory limit below this, the launcher's own resident set could hide a brief peak from the watchdog.
 const SMALL_LIMIT: Size = Size::mib(32);
 const HOST_NAME: &str = "judge";
@@ -79,11 +79,23 @@ pub struct Command {
     pub paths: Range<usize>,
     /// Whether the command can run as a zygote, when `--fork` is added to its arguments.
     pub forks: bool,
+    /// The soft limit on the stack, in place of the usual one.
+    pub stack: Option<Size>,
 }
 
 impl Command {
     pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Layout) -> Self {
-        Self { arguments, env, limits, layout, program: None, files: BTreeMap::new(), paths: 0..0, forks: false }
+        Self {
+            arguments,
+            env,
+            limits,
+            layout,
+            program: None,
+            files: BTreeMap::new(),
+            paths: 0..0,
+            forks: false,
+            stack: None,
+        }
     }
 }
 
@@ -172,7 +184,7 @@ impl Sandbox {
             arguments: program::arguments(command, &work)?,
             env: program::env(command, &temporary)?,
             work_folder: program::c_string(work)?,
-            rlimits: program::rlimits(&command.limits, processes),
+            rlimits: program::rlimits(command, processes),
             is_pinned: self.setup.is_pinned,
             starts_small: self.setup.enforcement == Enforcement::Watchdog && command.limits.memory < SMALL_LIMIT,
         };

@@ -30,7 +30,8 @@ pub fn env(command: &Command, temporary: &Path) -> Result<Vec<CString>> {
 }
 
 /// `processes` is the value for RLIMIT_NPROC, if that is to be set.
-pub fn rlimits(limits: &Limits, processes: Option<u64>) -> Vec<(Resource, u64, u64)> {
+pub fn rlimits(command: &Command, processes: Option<u64>) -> Vec<(Resource, u64, u64)> {
+    let limits = &command.limits;
     let fixed = [
         (Resource::Fsize, limits.output.0 + 1),
         (Resource::Nofile, limits.open_files.into()),
@@ -43,6 +44,7 @@ pub fn rlimits(limits: &Limits, processes: Option<u64>) -> Vec<(Resource, u64, u
     let fixed = fixed.into_iter().chain(processes.map(|most| (Resource::Nproc, most)));
     let (backstop, stack) = (limits.cpu_backstop_secs(), stack_rlimit(limits));
     let [soft_stack, hard_stack] = [stack.current, stack.maximum].map(|limit| limit.unwrap_or(RLIM_INFINITY));
+    let soft_stack = command.stack.map_or(soft_stack, |stack| stack.0.min(soft_stack));
     let with_room = [(Resource::Cpu, backstop - 1, backstop), (Resource::Stack, soft_stack, hard_stack)];
     fixed.map(|(resource, limit)| (resource, limit, limit)).chain(with_room).collect()
 }

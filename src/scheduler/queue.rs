@@ -220,6 +220,10 @@ impl Footprint {
 }
 
 impl QueuedRun {
+    pub fn has_started(&self) -> bool {
+        self.started.get().is_some()
+    }
+
     fn large_cases(&self) -> usize {
         Some(self.admission.total).filter(|&total| total > LARGE_RUN).unwrap_or(0)
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::error::{Denial, Missing, Result, ServiceError};
 use super::state::Service;
 use crate::api::{AdoptRequest, Adopted, Hosts, Identity, Quota};
-use crate::config::user_name;
+use crate::config::{Config, user_name};
 use crate::engine::{Plan, Settings, Submission};
 use crate::fleet::Fleet;
-use crate::model::{AuditInfo, Principal, Right, Role};
+use crate::model::{AuditInfo, Principal, Right, Role, Size};
 use crate::store::Store;
 use crate::{messages, sys};
 
@@ -38,11 +38,20 @@ impl Caller {
         &self.principal
     }
 
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
     pub fn identity(&self) -> Result<Identity> {
         let (principal, needs_budget) = (self.principal.clone(), self.settings.config.roles.need_budget(&self.roles));
-        let used_bytes = self.store().read(|tables| tables.usage(&principal))?;
+        let used_bytes = self.disk_usage()?;
         let quota = self.quota().filter(|_| self.may(Right::Run)).map(|limit_bytes| Quota { limit_bytes, used_bytes });
         Ok(Identity { user: user_name(&principal), principal, roles: self.roles.clone(), needs_budget, quota })
+    }
+
+    /// Returns how much of the disk counts against the caller's quota.
+    pub fn disk_usage(&self) -> Result<Size> {
+        Ok(self.store().read(|tables| tables.usage(&self.principal))?)
     }
 
     pub fn may(&self, right: Right) -> bool {

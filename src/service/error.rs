@@ -82,6 +82,10 @@ pub enum ServiceError {
     UnknownEntry(String),
     #[error("{0}")]
     InvalidInvocation(String),
+    #[error("the compiler's limit cannot be used: {0}")]
+    InvalidCompileLimit(String),
+    #[error("this needs a token, because all anonymous callers share their submissions")]
+    NeedsToken,
     #[error("the request is not the JSON expected: {0}")]
     MalformedRequest(String),
     #[error("{0} has to be recorded")]

@@ -127,24 +127,25 @@ impl Intake<'_> {
         Ok(Submission { name, program: Program { files, language, entry }, limits, allowance, kind, hold: self.hold })
     }
 
-    fn blob(&mut self, content: Content) -> Result<Digest> {
-        let digest = match &content {
-            Content::Text(text) => Digest::of(text.as_bytes()),
-            Content::Digest(digest) => *digest,
+    pub fn blob(&mut self, content: Content) -> Result<Digest> {
+        let (digest, bytes) = match &content {
+            Content::Text(text) => (Digest::of(text.as_bytes()), Some(text.as_bytes())),
+            Content::Bytes(bytes) => (Digest::of(bytes), Some(&bytes[..])),
+            Content::Digest(digest) => (*digest, None),
         };
         if !self.seen.insert(digest) {
             return Ok(digest);
         }
         self.hold.add(digest);
         let blobs = &self.caller.store().blobs;
-        match content {
+        match bytes {
             _ if self.caller.has_blob(digest)? => {}
-            Content::Text(text) if self.is_transient => blobs.add_transient(digest, text.as_bytes(), &self.hold)?,
-            Content::Text(text) => {
-                self.uploads.room.add(disk_size(text.len() as u64))??;
-                self.uploads.blobs.push((blobs.add(text.as_bytes(), &self.hold)?, Size(text.len() as u64)));
+            Some(bytes) if self.is_transient => blobs.add_transient(digest, bytes, &self.hold)?,
+            Some(bytes) => {
+                self.uploads.room.add(disk_size(bytes.len() as u64))??;
+                self.uploads.blobs.push((blobs.add(bytes, &self.hold)?, Size(bytes.len() as u64)));
             }
-            Content::Digest(_) => return Err(ServiceError::BlobNotSent(digest)),
+            None => return Err(ServiceError::BlobNotSent(digest)),
         }
         Ok(digest)
     }

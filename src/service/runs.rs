@@ -22,12 +22,12 @@ use crate::sys;
 
 /// How a request asks for its run to be queued and recorded.
 #[derive(Default)]
-struct Queueing {
-    priority: Priority,
-    share: Option<String>,
-    unrecorded: bool,
-    labels: Labels,
-    key: Option<IdempotencyKey>,
+pub(super) struct Queueing {
+    pub priority: Priority,
+    pub share: Option<String>,
+    pub unrecorded: bool,
+    pub labels: Labels,
+    pub key: Option<IdempotencyKey>,
 }
 
 struct PlannedRun {
@@ -227,7 +227,7 @@ impl Caller {
 
     /// Returns the run that the key was already used for. If there is none, this fails early if no new run could be
     /// admitted.
-    fn earlier_run(&self, queueing: &Queueing, detach: bool) -> Result<Option<Admitted>> {
+    pub(super) fn earlier_run(&self, queueing: &Queueing, detach: bool) -> Result<Option<Admitted>> {
         let (Queueing { priority, share, unrecorded, labels, key }, scheduler) = (queueing, &self.service.scheduler);
         self.check_isolation()?;
         check_labels(labels).map_err(ServiceError::InvalidLabels)?;
@@ -246,7 +246,7 @@ impl Caller {
     }
 
     /// Checks a lone execution, or a run on cases that the caller sent.
-    fn check_own_content(&self, plan: &Plan, queueing: &Queueing) -> Result<()> {
+    pub(super) fn check_own_content(&self, plan: &Plan, queueing: &Queueing) -> Result<()> {
         self.check_ceiling(plan)?;
         // A run whose output could not be kept would only end as JE.
         Ok(self.reserve().add(if queueing.unrecorded { 0 } else { disk_size(0) })??)
@@ -288,8 +288,7 @@ impl Caller {
     /// Checks the limits of a run on the caller's own content against `submitter_limits`. Without this check, one
     /// request could hold all the memory for hours.
     fn check_ceiling(&self, plan: &Plan) -> Result<()> {
-        let limits = |stated| self.settings.config.resolve_limits(Some(&plan.language), stated);
-        let ceiling = limits(self.settings.config.submitter_limits)?.widest(&limits(StatedLimits::default())?);
+        let ceiling = self.settings.config.submitter_ceiling(Some(&plan.language))?;
         let for_helpers = ceiling.widest(&self.settings.config.helper_limits(StatedLimits::default())?);
         let mut helpers =
             plan.environment.helpers.iter().map(|helper| (for_helpers, for_helpers.widest(&helper.limits)));
@@ -306,7 +305,7 @@ impl Caller {
         Ok(())
     }
 
-    fn admission(&self, plan: &Plan, queueing: &Queueing) -> Admission {
+    pub(super) fn admission(&self, plan: &Plan, queueing: &Queueing) -> Admission {
         Admission {
             run: new_id(),
             principal: self.principal.clone(),

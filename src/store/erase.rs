@@ -127,8 +127,8 @@ impl Tables<'_> {
         }
     }
 
-    /// Adds to `blobs` those that the run may have been the last to need.
-    fn erase_run(&self, run: &str, blobs: &mut HashSet<Digest>) -> Result<(), Error> {
+    /// Removes a run's rows, and adds to `blobs` those that the run may have been the last to need.
+    pub fn erase_run(&self, run: &str, blobs: &mut HashSet<Digest>) -> Result<(), Error> {
         self.each("SELECT invocation, json_quote(output) FROM executions WHERE run = ?", [run], |row| {
             blobs.extend(record::<Invocation>(row, 0)?.blobs().chain(record::<Option<Digest>>(row, 1)?));
             Ok(())

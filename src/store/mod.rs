@@ -21,6 +21,7 @@ mod runs;
 mod search;
 mod summaries;
 mod tables;
+mod tickets;
 mod tokens;
 mod uploads;
 mod verified;
@@ -64,6 +65,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("7.sql")),
     M::up(include_str!("8.sql")),
     M::up(include_str!("9.sql")),
+    M::up(include_str!("10.sql")),
 ];
 const DATABASE: &str = "judged.db";
 const BLOBS: &str = "blobs";

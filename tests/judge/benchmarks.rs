@@ -58,13 +58,17 @@ fn the_reference_of_evalplus_runs_once_for_each_set_of_inputs_and_its_failure_is
             "base_input": [[2], [4]], "plus_input": [[0]],
         })
     };
-    let kept = || entries(daemon.state().join("judged.builds")).iter().filter(|it| it.join("program/expected").exists()).count();
+    let kept = || {
+        entries(daemon.state().join("judged.builds")).iter().filter(|it| it.join("program/expected").exists()).count()
+    };
     let table = [("    return x // 2", "AC 3/3"), ("    return x >> 1", "AC 3/3"), ("    return 1", "WA 1/3")];
     assert_scores(&daemon, row("    print(x)\n    return x // 2"), "", &table);
     assert_eq!(kept(), 2);
     // What has been kept for one reference says nothing about another.
     assert_scores(&daemon, row("    return 1"), "", &[("    return x // 2", "WA 1/3"), ("    return 1", "AC 3/3")]);
-    for (reference, words) in [("    return 4 // x and x // 2", "ZeroDivisionError"), ("    return x // 2 or exit(0)", "SystemExit")] {
+    for (reference, words) in
+        [("    return 4 // x and x // 2", "ZeroDivisionError"), ("    return x // 2 or exit(0)", "SystemExit")]
+    {
         let results = assert_scores(&daemon, row(reference), "", &[("    return x // 2", "JE 2/3")]);
         assert!(results[0]["judged"]["detail"].as_str().unwrap().contains(words), "{results:?}");
     }

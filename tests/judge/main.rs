@@ -46,6 +46,7 @@ mod packages;
 mod polyglot;
 mod problems;
 mod protocol;
+mod protocols;
 mod queue;
 mod rejudge;
 mod roles;

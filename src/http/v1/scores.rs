@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 
 use crate::api::{EVENT_STREAM, Fault, ScoreEvent, ScoreRequest, Scores};
 use crate::http::budget::RequestBudget;
-use crate::http::extract::read_body;
+use crate::http::extract::read_packed_body;
 use crate::service::Caller;
 
 /// Judges each item's code on its task, and gives the verdicts and the counts of tests. Closing the connection cancels
@@ -24,7 +24,7 @@ pub async fn score(Extension(caller): Extension<Caller>, request: Request) -> Re
     let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     let (is_streamed, budget) =
         (accept.is_some_and(|it| it.contains(EVENT_STREAM)), RequestBudget::of(request.extensions()));
-    let batch = read_body(request, |body| Ok(caller.read_scores(body)?)).await?;
+    let batch = read_packed_body(request, |body| Ok(caller.read_scores(body)?)).await?;
     let charge = budget.keep_on_disk(batch.bytes)?;
     let events = caller.score(batch).map(move |(index, score)| {
         let _until_the_end = &charge;

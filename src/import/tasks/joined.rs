@@ -121,9 +121,8 @@ impl Joining {
 
     /// Renames a main function that the model has added as an example, because the tests bring their own.
     fn without_main(&self, code: String) -> String {
-        static MAIN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?-u)\b((?:int|void|fn|func|def)\s+[mM]ain)(\s*\()").expect("it is valid")
-        });
+        static MAIN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?-u)\b((?:int|void|fn|func|def)\s+[mM]ain)(\s*\()").expect("it is valid"));
         let may_clash = ["cpp", "csharp", "d", "go", "java", "rust", "scala"].contains(&self.syntax.as_str());
         if may_clash { MAIN.replace_all(&code, "${1}_of_the_sample$2").into_owned() } else { code }
     }

@@ -9,7 +9,7 @@ pub mod eval;
 pub mod fleet;
 pub mod guest;
 pub mod host;
-mod http;
+pub mod http;
 pub mod network;
 
 use std::ffi::OsStr;

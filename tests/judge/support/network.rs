@@ -58,7 +58,7 @@ impl Networked {
         Self::with(Setup { config, ..setup }, Some(folder))
     }
 
-    fn with(setup: Setup, certificates: Option<Folder>) -> Self {
+    pub fn with(setup: Setup, certificates: Option<Folder>) -> Self {
         let config = format!("listen = '127.0.0.1:0'\n{}", setup.config);
         Self { bank: Bank::with(Setup { config, ..setup }), certificates }
     }

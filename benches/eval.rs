@@ -17,13 +17,27 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::support::Daemon;
-use self::table::Bound::Within;
+use self::table::Bound::{Faster, Within};
 use self::table::{Table, by_turns, millis};
 
 const FIND: &str =
     "import json, human_eval.data as d; print(json.dumps([d.HUMAN_EVAL, list(d.read_problems().values())]))";
 const BASELINE: &str = "import sys; from human_eval.evaluation import evaluate_functional_correctness as evaluate; \
     assert evaluate(sys.argv[1], k=[1], n_workers=2)['pass@1'] == 1";
+
+const REPLIES: usize = 256;
+const REPLIES_FOR_A_TASK: usize = 8;
+const TESTS: usize = 20;
+/// Two workers, which start one interpreter with no sandbox for each test.
+const POOL: &str = r#"
+import json, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
+def passes(item):
+    code, tests = item["response"].split("\n")[1], item["task"]["input_output"]
+    run = lambda text: subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, text=True).stdout
+    return all(run(text) == answer for text, answer in zip(tests["inputs"], tests["outputs"]))
+assert all(ThreadPoolExecutor(2).map(passes, json.load(open("batch"))["items"]))
+"#;
 
 fn folder() -> TempDir {
     TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
@@ -57,6 +71,24 @@ fn eval(daemon: &[&str], [tasks, samples, cache]: [&Path; 3]) -> (f64, f64) {
         assert!(job.wait().unwrap().success(), "{command:?}");
     });
     (time, peak)
+}
+
+/// Returns the times of a batch of replies: through the scores route, and through `POOL`.
+fn batch_of_replies(daemon: &Daemon) -> [f64; 2] {
+    let task = |n: usize| {
+        let tests = (0..TESTS).map(|test| (format!("{n} {test}\n"), format!("{}\n", n + test)));
+        let (inputs, outputs): (Vec<_>, Vec<_>) = tests.unzip();
+        json!({"input_output": {"inputs": inputs, "outputs": outputs}})
+    };
+    let program = |n: usize| format!("print(sum(map(int, input().split())))  # {n}\n");
+    let item = |n: usize| json!({"task": task(n / REPLIES_FOR_A_TASK), "response": format!("```python\n{}```", program(n))});
+    let (request, work) = (json!({"items": Vec::from_iter((0..REPLIES).map(item))}), folder());
+    fs::write(work.path().join("batch"), request.to_string()).unwrap();
+    let (reply, ours) = daemon.connect().timed("POST /v1/scores", &request);
+    assert!(reply["scores"].as_array().unwrap().iter().all(|score| score["tests_passed"] == TESTS), "{reply}");
+    let mut pool = Command::new("python3");
+    let theirs = millis(|| assert!(pool.args(["-c", POOL]).current_dir(&work).status().unwrap().success()));
+    [ours.as_secs_f64() * 1e3, theirs]
 }
 
 fn main() -> ExitCode {
@@ -97,6 +129,8 @@ fn main() -> ExitCode {
         (memory * 11.0).round() / 10.0,
         "MiB",
     );
+    let [ours, theirs] = batch_of_replies(&daemon);
+    table.ratio("256 replies with 20 tests each, against a pool of interpreters", ours, theirs, Faster(3.0));
     println!("\nAt 1,000 it is {memory:.1} MiB. {} missed", table.misses);
     ExitCode::from(u8::from(table.misses > 0))
 }

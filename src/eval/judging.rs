@@ -7,7 +7,7 @@ use super::result::SampleResult;
 use super::samples::Sample;
 use super::spool::{EvalSpool, Origin, SpooledResult};
 use super::tasks::{PreparedTask, Task, TaskSource, Tasks};
-use crate::api::{Code, Fault, ProblemChoice, RETRY_AFTER, RunRequest};
+use crate::api::{Code, Content, Fault, ProblemChoice, RETRY_AFTER, RunRequest};
 use crate::client::Client;
 use crate::client::reference::{given, request, settle, with_or_without_packages};
 use crate::import::reference::{self, Reference};
@@ -15,6 +15,9 @@ use crate::import::{SampleProgram, language_named};
 use crate::model::{Digest, Encoding, Priority, Problem, Report, Verdict};
 
 const ALLOW_WEAKER: &str = "--allow-weaker";
+/// If a task has at most this many cases, its short texts are sent with each run. That costs less than uploading them.
+const FEW_CASES: usize = 2;
+const SHORT_TEXT: u64 = 16 << 10;
 
 pub struct SampleJudge<'a> {
     pub client: &'a Client,
@@ -138,7 +141,9 @@ impl SampleJudge<'_> {
         if was_weaker && !allow_weaker {
             return Err(reference::needs_one_process(&task.id, ALLOW_WEAKER)).inspect_err(warn);
         }
-        self.client.upload(self.tasks.contents.only(problem.blobs()).pieces()).await?;
+        if problem.cases.len() > FEW_CASES {
+            self.client.upload(self.tasks.contents.only(problem.blobs()).pieces()).await?;
+        }
         let Some(program) = program else { return as_it_is(given(&problem)) };
         let (flags, own) = (
             self.options.limits,
@@ -159,11 +164,22 @@ impl SampleJudge<'_> {
     }
 
     async fn run(&self, task: &Task, request: &RunRequest) -> Result<Report, Fault> {
-        self.with_blobs(task, async || self.client.judge("/v1/runs", request, None, drop).await).await
+        let mut request = request.clone();
+        if let ProblemChoice::Given(problem) = &mut request.problem
+            && problem.cases.len() <= FEW_CASES
+        {
+            for content in problem.cases.iter_mut().flat_map(|case| [&mut case.input, &mut case.answer]) {
+                if let Content::Digest(digest) = *content
+                    && let Some(text) = self.tasks.contents.short_text(digest, SHORT_TEXT)
+                {
+                    *content = Content::Text(text);
+                }
+            }
+        }
+        self.with_blobs(task, async || self.client.judge("/v1/runs", &request, None, drop).await).await
     }
 
-    /// Makes a request. It retries while the queue is full, and uploads the task's blobs again if a garbage collection
-    /// has removed them.
+    /// Makes a request. It retries while the queue is full, and uploads the task's blobs if the daemon lacks any.
     async fn with_blobs<T>(&self, task: &Task, request: impl AsyncFn() -> Result<T, Fault>) -> Result<T, Fault> {
         let mut may_send = true;
         loop {

@@ -44,7 +44,7 @@ pub enum TaskSource {
     Given(Box<Problem>, Option<SampleProgram>),
 }
 
-/// A task whose blobs have all been uploaded to the daemon.
+/// A task whose samples can be judged.
 pub struct PreparedTask {
     pub problem: ProblemChoice,
     /// The reference's result, if a sample with the same code would get the same run.

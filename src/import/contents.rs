@@ -58,6 +58,14 @@ impl Contents {
         self.open(digest)?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    /// Returns the content if it is text of at most `max_length` bytes.
+    pub fn short_text(&self, digest: Digest, max_length: u64) -> Option<String> {
+        match self.pieces.get(&digest)?.length {
+            0 => Some(String::new()),
+            length => String::from_utf8((length <= max_length).then(|| self.read(digest).ok())??).ok(),
+        }
+    }
+
     pub fn add_file(&mut self, path: &Path) -> io::Result<Digest> {
         let (digest, name) = (Digest::of_reader(File::open(path)?)?, path.display().to_string());
         self.pieces.insert(digest, FileRange { name, path: path.to_owned(), start: 0, length: u64::MAX, _spool: None });

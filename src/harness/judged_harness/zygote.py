@@ -95,6 +95,8 @@ def warm_up() -> None:
         rehearse()
     gc.collect()
     gc.freeze()
+    # Each fork copies the page tables, and compiling the harness has left many free pages in them.
+    getattr(libc, "malloc_trim", int)(0)
 
 
 def thread_id_address() -> int:

@@ -81,7 +81,8 @@ fn batch_of_replies(daemon: &Daemon) -> [f64; 2] {
         json!({"input_output": {"inputs": inputs, "outputs": outputs}})
     };
     let program = |n: usize| format!("print(sum(map(int, input().split())))  # {n}\n");
-    let item = |n: usize| json!({"task": task(n / REPLIES_FOR_A_TASK), "response": format!("```python\n{}```", program(n))});
+    let item =
+        |n: usize| json!({"task": task(n / REPLIES_FOR_A_TASK), "response": format!("```python\n{}```", program(n))});
     let (request, work) = (json!({"items": Vec::from_iter((0..REPLIES).map(item))}), folder());
     fs::write(work.path().join("batch"), request.to_string()).unwrap();
     let (reply, ours) = daemon.connect().timed("POST /v1/scores", &request);

@@ -12,5 +12,5 @@ mod startable;
 pub use cache::{BuildCache, BuildsInUse, SealedBuild};
 pub use compile::{Builder, Built, JobRunner};
 pub use executable::{Executable, ProgramFolder};
-pub use recipe::{BuildIdentity, Recipe, SourceError, arrange};
+pub use recipe::{BuildIdentity, Recipe, SourceError, arrange, arrange_with_names};
 pub use selftest::{ensure_toolchain_works, selftest};

@@ -79,7 +79,15 @@ pub fn arrange(program: &Program, language: &Language, build: Option<&Build>) ->
         name.iter().try_for_each(|name| check_file_name(name)).map_err(SourceError::InvalidFiles)?;
         return Ok(Candidate { files: vec![SourceFile { name, content }] });
     }
+    arrange_with_names(program, language, build)
+}
 
+/// Does the same as `arrange`, but every file keeps its name.
+pub fn arrange_with_names(
+    program: &Program,
+    language: &Language,
+    build: Option<&Build>,
+) -> Result<Candidate, SourceError> {
     check_files(&program.files, program.entry.as_ref()).map_err(SourceError::InvalidFiles)?;
     let sources: Vec<_> = program.files.keys().filter(|path| language.reads(path)).collect();
     let usual =

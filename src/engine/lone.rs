@@ -12,10 +12,10 @@ use crate::build::{JobRunner, Recipe};
 use crate::error::Result;
 use crate::exec::{Executed, Job, Purpose};
 use crate::model::{
-    CaseReport, CompileReport, Difference, Digest, Execution, Invocation, Isolation, Limits, Mode, Size, Time, Verdict,
+    CaseReport, CompileReport, Difference, Digest, Execution, Invocation, Isolation, Limits, Size, Time, Verdict,
 };
 use crate::rules::calls::NoResult;
-use crate::rules::compare;
+use crate::rules::compare_as_judge0;
 use crate::sandbox::{Given, WORK_FOLDER};
 
 /// How much of stderr is kept.
@@ -67,6 +67,8 @@ impl CandidateRunner {
         };
         (job.stdin, job.fetch, job.merges_stderr) =
             (stdin.map(|it| self.blob(it)), fetch.clone(), options.merges_stderr);
+        job.is_patient = options.is_patient;
+        job.command.files.extend(options.folders.iter().map(|path| (path.clone(), Given::Folder)));
         job.command.stack = options.stack.filter(|_| !self.toolchain.language.sizes_its_stack());
         job.command.arguments.splice(1..1, options.runtime_options.iter().cloned());
         job.command.arguments.extend(args.iter().cloned());
@@ -112,10 +114,12 @@ impl CandidateRunner {
                 Some(call) => call.write_result(stdout, is_clean, &mut whole.0)?,
                 None => io::copy(&mut stdout, &mut whole.0).map(|_| None)?,
             };
-            let length = if options.reports_whole_output && is_clean { u64::MAX } else { STDOUT_IN_REPORT as u64 };
+            let is_within_limit = whole.0.stream_position()? <= job.command.limits.output.0;
+            let length =
+                if options.reports_whole_output && is_within_limit { u64::MAX } else { STDOUT_IN_REPORT as u64 };
             whole.rewound()?.take(length).read_to_end(&mut start)?;
             let difference = match answer.filter(|_| is_clean) {
-                Some(answer) => compare(&Mode::Lines.into(), whole.rewound()?, File::open(self.blob(answer))?)?,
+                Some(answer) => compare_as_judge0(whole.rewound()?, File::open(self.blob(answer))?)?,
                 None => None,
             };
             let (start, digest) = (String::from_utf8_lossy(&start).into_owned(), Digest::of_reader(whole.rewound()?)?);

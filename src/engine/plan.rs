@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use super::environment::compose_environment;
 use super::error::PlanError;
 use crate::api::MAX_SOURCE;
-use crate::build::arrange;
+use crate::build::{arrange, arrange_with_names};
 use crate::config::Config;
 use crate::error::Error;
 use crate::model::{
@@ -82,10 +82,10 @@ impl Plan {
         if size > max_size {
             return Err(PlanError::SourceTooLarge(max_size));
         }
-        // A program that runs in its working directory can see its own name, and other files can refer to that name.
-        let in_place = kind.invocation().filter(|it| it.options.runs_in_place);
-        let named = in_place.map(|_| Language { keep_name: true, ..language.clone() });
-        let candidate = arrange(&program, named.as_ref().unwrap_or(language), judging.build(id, language))?;
+        let candidate = match kind.invocation().is_some_and(|it| it.options.keeps_names) {
+            true => arrange_with_names(&program, language, None)?,
+            false => arrange(&program, language, judging.build(id, language))?,
+        };
         let environment = compose_environment(config, id, &config.run_limits(id, limits, &allowance)?, judging, base)?;
         // The files are copied into memory, in whole pages.
         let files = kind.invocation().into_iter().flat_map(|it| it.files.values()).filter_map(|&file| blobs.size(file));

@@ -178,7 +178,7 @@ impl LauncherHandle {
     ) -> Result<(String, Outcome)> {
         let socket = &self.socket;
         send(socket, &Request::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
-        let (mut longest, mut request) = (Duration::from(job.command.limits.wall) * 2, None);
+        let (mut longest, mut request) = (Duration::from(job.command.limits.wall) * 3 / 2 + job.max_extension(), None);
         if let Some(DialogueLink { descriptors, request: own, others_wall }) = link {
             let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &descriptors));
             pass.await.step("pass pipes to a launcher")?;

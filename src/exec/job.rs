@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Evidence, Execution, FetchedFiles, KillReason, Phrases, Size};
 use crate::sandbox::{self, Command};
+
+const PATIENCE: u32 = 20;
 
 /// A launcher's first message from the daemon.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +34,8 @@ pub struct Job {
     pub prints_to_stderr: bool,
     /// Whether stderr goes to the same pipe as stdout, and so is part of the output.
     pub merges_stderr: bool,
+    /// Whether waiting for a CPU may extend the wall deadline many times over, and not only by half.
+    pub is_patient: bool,
     pub collect: Option<Collection>,
     /// The files to read from the working directory at the end.
     pub fetch: BTreeSet<String>,
@@ -65,10 +70,17 @@ impl Job {
             output_file: None,
             prints_to_stderr: false,
             merges_stderr: false,
+            is_patient: false,
             collect: None,
             fetch: BTreeSet::new(),
             step,
         }
+    }
+
+    /// Returns by how much the time spent waiting for a CPU can extend the wall deadline.
+    pub fn max_extension(&self) -> Duration {
+        let wall = Duration::from(self.command.limits.wall);
+        if self.is_patient { wall * PATIENCE } else { wall / 2 }
     }
 }
 

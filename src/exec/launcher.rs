@@ -183,8 +183,9 @@ impl Launcher {
         let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
         let backstop = Backstop::new(limits, cores);
         let intercepts = self.sandbox.listener.as_ref().map(|listener| Intercepts { listener, scratch });
+        let (max_extension, daemon) = (job.max_extension(), &self.daemon);
         let supervisor =
-            Supervisor { limits, cores, daemon: &self.daemon, init, usage, backstop, watchdog, intercepts, turns };
+            Supervisor { limits, max_extension, cores, daemon, init, usage, backstop, watchdog, intercepts, turns };
         let mut evidence = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;
         if let Some(group) = &group {

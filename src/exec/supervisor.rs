@@ -33,6 +33,7 @@ const MAX_UNSAMPLED: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     pub limits: &'a Limits,
+    pub max_extension: Duration,
     /// How many CPUs the program can keep busy.
     pub cores: u32,
     pub daemon: &'a File,
@@ -167,13 +168,12 @@ impl Supervisor<'_> {
         })
     }
 
-    /// Time spent waiting for a CPU extends the deadline, by up to half of the wall limit. So a kill shows either that
+    /// Time spent waiting for a CPU extends the deadline, by up to `max_extension`. So a kill shows either that
     /// the program itself was too slow, or that the host is too busy to tell.
     fn deadline(&self, evidence: &Evidence) -> Duration {
         let [wait, interactor] =
             [evidence.cpu_wait, evidence.interactor_time].map(|it| Duration::from(it.unwrap_or_default()));
-        let wall = Duration::from(self.limits.wall);
-        wall + wait.min(wall / 2) + interactor
+        Duration::from(self.limits.wall) + wait.min(self.max_extension) + interactor
     }
 
     fn conclude(

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{
     Digest, Files, Function, Judging, Size, StatedLimits, check_arguments, check_files, check_paths, is_default,
+    is_within,
 };
 
 /// How much one execution can give back in files, in total.
@@ -27,7 +28,7 @@ pub struct Invocation {
     /// For an input that is tried on a stored problem: how that problem builds its candidates.
     #[serde(skip_serializing_if = "is_default")]
     pub judging: Box<Judging>,
-    /// If this is set, the output is compared with it in the mode `lines`.
+    /// If this is set, the output is compared with it, as Judge0 compares them.
     #[serde(skip_serializing_if = "is_default")]
     pub answer: Option<Digest>,
     /// A blob that the program does not get, and that is only kept for as long as the run is.
@@ -47,11 +48,18 @@ pub struct ExecOptions {
     pub compile_limits: StatedLimits,
     /// These go directly after the first word of the program's command.
     pub runtime_options: Vec<String>,
+    /// Each source keeps its name and its folder, even if there is only one.
+    pub keeps_names: bool,
+    /// Whether the program may wait for a CPU for many times its wall limit. Its limit on CPU time then decides on a busy
+    /// host, even if that is as long as the wall limit.
+    pub is_patient: bool,
+    /// Empty folders to make in the working directory.
+    pub folders: BTreeSet<String>,
     /// The sources are put in the working directory, and run there with no compile step.
     pub runs_in_place: bool,
     /// Whether stderr goes to stdout.
     pub merges_stderr: bool,
-    /// Whether the report has all the output of a clean exit, and not only the first MiB.
+    /// Whether the report has all of an output that is within its limit, and not only the first MiB.
     pub reports_whole_output: bool,
     /// The soft limit on the stack. By default, only the memory limit bounds the stack.
     pub stack: Option<Size>,
@@ -75,6 +83,11 @@ impl Invocation {
         check_arguments(&self.args).map_err(|error| format!("args: {error}"))?;
         check_arguments(&self.options.compiler_options).map_err(|error| format!("the compiler's options: {error}"))?;
         check_files(&self.files, None).map_err(|error| format!("files: {error}"))?;
+        check_paths(self.options.folders.iter()).map_err(|error| format!("folders: {error}"))?;
+        let is_in_a_file = |folder: &&String| self.files.keys().any(|file| is_within(folder, file));
+        if let Some(folder) = self.options.folders.iter().find(is_in_a_file) {
+            return Err(format!("the folder {folder:?} is a file too, or is inside one"));
+        }
         check_paths(self.fetch.iter()).map_err(|error| format!("fetch: {error}"))
     }
 

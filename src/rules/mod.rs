@@ -19,7 +19,7 @@ mod validation;
 mod withhold;
 
 pub use attribute::{attribute, blames_its_helper, failure, of_wrong_output};
-pub use compare::compare;
+pub use compare::{compare, compare_as_judge0};
 pub use pass_at::{Draws, pass_at_range};
 pub use validation::{abbreviated_list, rejection};
 pub use withhold::{Viewer, withhold, withhold_case};

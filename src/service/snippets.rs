@@ -19,8 +19,10 @@ use crate::scheduler::SchedulerError;
 use crate::toolchain::Installation;
 
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
-/// How often a snippet is run again if the host was too busy to judge it, and how long it waits before that.
-const BUSY_RETRIES: (usize, Duration) = (20, Duration::from_secs(1));
+/// How long a snippet waits to be run again, if the host was too busy to judge it.
+const PAUSE: Duration = Duration::from_secs(1);
+/// The snippet itself may be what has used up the host's memory, so it is not tried without end.
+const RETRIES_AFTER_HOST_OOM: usize = 2;
 
 #[derive(Clone, Default)]
 pub struct Snippet {
@@ -75,7 +77,7 @@ impl Caller {
     /// Runs a snippet, and stores nothing. A full queue or a busy host only delays the report. This does not block, and
     /// dropping the future cancels the run.
     pub async fn run_snippet(&self, snippet: &Snippet) -> Result<Report> {
-        let (queueing, (mut retries, pause)) = (Queueing { unrecorded: true, ..Queueing::default() }, BUSY_RETRIES);
+        let (queueing, mut retries) = (Queueing { unrecorded: true, ..Queueing::default() }, RETRIES_AFTER_HOST_OOM);
         loop {
             let admitted = block_in_place(|| {
                 let plan = self.plan_snippet(snippet.clone(), &queueing)?;
@@ -90,11 +92,12 @@ impl Caller {
             let report = final_report(self.follow_admitted(admitted?, true)?).await?;
             let cause =
                 report.deciding_execution().filter(|_| report.verdict == Verdict::JudgeError).map(|it| it.cause);
-            if retries == 0 || !matches!(cause, Some(Cause::Starved | Cause::HostOom)) {
-                return Ok(report);
+            match cause {
+                Some(Cause::Starved) => {}
+                Some(Cause::HostOom) if retries > 0 => retries -= 1,
+                _ => return Ok(report),
             }
-            retries -= 1;
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(PAUSE).await;
         }
     }
 
@@ -118,7 +121,8 @@ impl Caller {
         let mut invocation = intake.invocation(stdin, args, files, fetch)?;
         let [answer, attachment] = [answer, attachment].map(|it| it.map(|content| intake.blob(content)).transpose());
         (invocation.answer, invocation.attachment) = (answer?, attachment?);
-        *invocation.options = ExecOptions { runs_in_place: definition.interpreted, ..options };
+        *invocation.options =
+            ExecOptions { runs_in_place: definition.interpreted, keeps_names: true, is_patient: true, ..options };
         invocation.check().map_err(ServiceError::InvalidInvocation)?;
         let mut included = invocation.files.clone();
         included.retain(|path, _| !sources.contains_key(path));

@@ -1,6 +1,7 @@
 //! The protocols of Judge0, SandboxFusion and Piston. Each translates its requests into snippets for the service.
 
 mod judge0;
+mod patience;
 mod piston;
 mod sandbox_fusion;
 mod snippet;

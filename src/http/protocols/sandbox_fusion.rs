@@ -1,33 +1,29 @@
 //! SandboxFusion's `/run_code` (docs/guides/sandbox-fusion.md).
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json};
-use futures_util::{StreamExt, stream};
 use nix::sys::signal::Signal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
-use tokio::time::timeout;
 
 use super::Routes;
+use super::patience::reply_patiently;
 use super::snippet::{decode_base64, executed, plain_path, seconds, snippet};
 use crate::api::{Code, Content, Fault};
 use crate::http::budget::RequestBudget;
 use crate::http::extract::{parse_json, read_body};
-use crate::model::{Cause, Execution, MAX_FETCHED, Report, Right, Size, StatedLimits, Verdict, extension};
+use crate::model::{Cause, Execution, MAX_FETCHED, Report, Right, Size, StatedLimits, Time, Verdict, extension};
 use crate::sandbox::WORK_FOLDER;
 use crate::service::{Caller, Snippet};
 
-/// A client gives up after a silence of at least 10 s, and verl then scores the test as failed. So a reply that is not
-/// ready after this long is begun with spaces, which JSON ignores.
+/// verl gives up after a silence of at least 10 s, and then scores the test as failed.
 const MAX_SILENCE: Duration = Duration::from_secs(5);
 const DEFAULT_TIMEOUT: f64 = 10.0;
 const PYTHON: &[&str] = &["python-sci", "python"];
@@ -78,7 +74,7 @@ pub fn write_fault(fault: Fault) -> Response {
     match fault.status {
         // verl tries again only after this status.
         503 => (StatusCode::GATEWAY_TIMEOUT, Json(json!({"detail": fault.to_string()}))).into_response(),
-        500.. => Json(sandbox_error(fault.to_string())).into_response(),
+        500.. => Json(sandbox_error(fault)).into_response(),
         400 | 413 | 422 => unprocessable(&["body"], fault.to_string()),
         _ => (StatusCode::from_u16(fault.status).unwrap_or_default(), Json(json!({"detail": fault.to_string()})))
             .into_response(),
@@ -93,25 +89,11 @@ async fn run_code(Extension(caller): Extension<Caller>, request: Request) -> Res
         Err(InvalidField(field, message)) => return Ok(unprocessable(&["body", field], message)),
     };
     let charge = budget.keep_on_disk(length)?;
-    let mut reply = Box::pin(async move {
+    let reply = async move {
         let (report, _until_the_end) = (caller.run_snippet(&snippet).await?, charge);
         block_in_place(|| write_report(&report, &expected))
-    });
-    if let Ok(reply) = timeout(MAX_SILENCE, &mut reply).await {
-        return Ok(Json(reply?).into_response());
-    }
-    let chunks = stream::unfold(Some(reply), async |reply| {
-        let mut reply = reply?;
-        Some(match timeout(MAX_SILENCE, &mut reply).await {
-            Ok(reply) => {
-                (reply.unwrap_or_else(|fault: Fault| sandbox_error(fault.to_string())).to_string().into(), None)
-            }
-            Err(_) => (Bytes::from(" "), Some(reply)),
-        })
-    });
-    // The second header keeps nginx from holding the spaces back.
-    let headers = [(header::CONTENT_TYPE.as_str(), "application/json"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response())
+    };
+    reply_patiently(reply, MAX_SILENCE, sandbox_error).await
 }
 
 fn translate(caller: &Caller, request: RunCode) -> Result<Result<(Snippet, Expected), InvalidField>, Fault> {
@@ -119,21 +101,26 @@ fn translate(caller: &Caller, request: RunCode) -> Result<Result<(Snippet, Expec
     let (run, compile) =
         (request.run_timeout.unwrap_or(DEFAULT_TIMEOUT), request.compile_timeout.unwrap_or(DEFAULT_TIMEOUT));
     let memory = request.memory_limit.filter(|count| *count > 0.0).map(|count| Size::mib(1).times(count));
-    if let Some(ceiling) = bounds.ceiling {
-        let longest = ceiling.cpu.min(ceiling.wall);
-        if run > longest.secs() {
-            return Ok(Err(InvalidField("run_timeout", format!("this daemon allows at most {longest}"))));
-        }
-        if memory.is_some_and(|memory| memory > ceiling.memory) {
-            return Ok(Err(InvalidField("memory_limit_MB", format!("this daemon allows at most {}", ceiling.memory))));
-        }
+    if let Some(ceiling) = bounds.ceiling.filter(|it| memory.is_some_and(|memory| memory > it.memory)) {
+        return Ok(Err(InvalidField("memory_limit_MB", format!("this daemon allows at most {}", ceiling.memory))));
     }
-    Ok(program(caller, request).map(|(mut snippet, expected)| {
+    let check = |field, seconds: f64, longest: Option<Time>| match longest {
+        _ if seconds < 0.001 => Err(InvalidField(field, "it must be at least 0.001".to_owned())),
+        Some(longest) if seconds > longest.secs() => {
+            Err(InvalidField(field, format!("this daemon allows at most {longest}")))
+        }
+        _ => Ok(()),
+    };
+    Ok(program(caller, request).and_then(|(mut snippet, expected)| {
+        check("run_timeout", run, bounds.ceiling.map(|it| it.cpu.min(it.wall)))?;
+        if expected.has_compile_result {
+            check("compile_timeout", compile, Some(bounds.compile.cpu))?;
+            snippet.options.compile_limits.cpu = seconds(compile);
+        }
         let usual = StatedLimits { output: None, ..bounds.roomy.into() };
         snippet.limits =
             StatedLimits { cpu: seconds(run), wall: seconds(run), memory, ..StatedLimits::default() }.or(usual);
-        snippet.options.compile_limits.cpu = seconds(compile).filter(|_| expected.has_compile_result);
-        (snippet, expected)
+        Ok((snippet, expected))
     }))
 }
 
@@ -154,11 +141,11 @@ fn program(caller: &Caller, request: RunCode) -> Result<(Snippet, Expected), Inv
     let has_assertions = code.contains("Debug.Assert");
     let mut snippet = snippet(&language, &source, Content::Text(code));
     (snippet.stdin, snippet.options.reports_whole_output) = (request.stdin.map(Content::Text), true);
-    for (path, content) in request.files.into_iter().flatten().filter(|(path, _)| !path.contains("IGNORE_THIS_FILE")) {
-        let bytes = content.as_deref().map(decode_base64).transpose();
-        let bytes = bytes.map_err(|error| InvalidField("files", format!("the content of {path:?} {error}")))?;
-        let path = in_working_directory("files", &path)?;
-        snippet.files.extend(bytes.map(|bytes| (path, Content::Bytes(bytes.into()))));
+    for (path, content) in request.files.into_iter().flatten() {
+        let Some(content) = content.filter(|_| !path.contains("IGNORE_THIS_FILE")) else { continue };
+        let bytes = decode_base64(&content)
+            .map_err(|error| InvalidField("files", format!("the content of {path:?} {error}")))?;
+        snippet.files.insert(in_working_directory("files", &path)?, Content::Bytes(bytes.into()));
     }
     // SandboxFusion checks assertions in each of these languages, and tests rely on that.
     match name.as_str() {
@@ -200,7 +187,7 @@ fn in_working_directory(field: &'static str, path: &str) -> Result<String, Inval
 fn write_report(report: &Report, expected: &Expected) -> Result<Value, Fault> {
     if report.verdict == Verdict::JudgeError {
         let cause = report.deciding_execution().map(|it| it.cause);
-        let is_temporary = matches!(cause, Some(Cause::Starved | Cause::HostOom | Cause::Cancelled));
+        let is_temporary = matches!(cause, Some(Cause::HostOom | Cause::Cancelled));
         return Err(
             (if is_temporary { Code::Busy } else { Code::Internal }).fault(report.error.as_deref().unwrap_or_default())
         );
@@ -210,17 +197,18 @@ fn write_report(report: &Report, expected: &Expected) -> Result<Value, Fault> {
         result(&it.execution, false, it.stdout.as_deref().unwrap_or_default(), it.stderr.as_deref().unwrap_or_default())
     });
     let (compile, run) = if expected.has_compile_result { (compile, run) } else { (None, run.or(compile)) };
-    let mut files = BTreeMap::new();
+    let (mut files, mut message) = (BTreeMap::new(), String::new());
     for (asked, path) in &expected.fetch {
-        if let Some(file) = report.fetched_files().and_then(|files| files.get(path)) {
-            let too_large =
-                || Code::Internal.fault(format!("the files to fetch are larger than {MAX_FETCHED} together"));
-            files.insert(asked, file.base64.as_ref().ok_or_else(too_large)?);
+        match report.fetched_files().and_then(|files| files.get(path)).map(|file| &file.base64) {
+            Some(Some(content)) => _ = files.insert(asked, content),
+            // The program chooses the size, so this is its failure and not the judge's.
+            Some(None) => message = format!("the files to fetch are larger than {MAX_FETCHED} together"),
+            None => {}
         }
     }
-    let status = if report.verdict == Verdict::Accepted { "Success" } else { "Failed" };
+    let status = if report.verdict == Verdict::Accepted && message.is_empty() { "Success" } else { "Failed" };
     Ok(json!({
-        "status": status, "message": "", "compile_result": compile, "run_result": run, "executor_pod_name": null, "files": files,
+        "status": status, "message": message, "compile_result": compile, "run_result": run, "executor_pod_name": null, "files": files,
     }))
 }
 
@@ -238,9 +226,9 @@ fn result(execution: &Execution, left_no_program: bool, stdout: &str, stderr: &s
     })
 }
 
-fn sandbox_error(message: String) -> Value {
+fn sandbox_error(fault: Fault) -> Value {
     json!({
-        "status": "SandboxError", "message": message, "compile_result": null, "run_result": null, "executor_pod_name": null,
+        "status": "SandboxError", "message": fault.to_string(), "compile_result": null, "run_result": null, "executor_pod_name": null,
         "files": {},
     })
 }

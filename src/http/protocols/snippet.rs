@@ -1,5 +1,7 @@
 //! What the protocols have in common when they make a snippet from a request, and read its report.
 
+use std::panic::resume_unwind;
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -28,9 +30,10 @@ pub fn decode_base64(text: &str) -> Result<Vec<u8>, String> {
         .map_err(|error| format!("is not valid base64: {error}"))
 }
 
-/// Returns a path with no `./` in it.
+/// Returns a path with no `./` and no `//` in it.
 pub fn plain_path(path: &str) -> String {
-    path.split('/').filter(|part| *part != ".").collect::<Vec<_>>().join("/")
+    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+    parts.collect::<PathBuf>().to_string_lossy().into_owned()
 }
 
 /// Returns the number in a toolchain's version, such as `12.2.0`.
@@ -51,4 +54,12 @@ pub fn kib(count: f64) -> Option<Size> {
 /// Returns the program's execution, unless it has not run.
 pub fn executed(report: &Report) -> Option<&CaseReport> {
     report.cases.first().and_then(ShownCase::whole)
+}
+
+/// Looks up several languages at once. After a start, finding them one by one takes longer than some clients wait.
+pub fn find_each<K: Send, T: Send>(keys: impl IntoIterator<Item = K>, find: impl Fn(K) -> Option<T> + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = keys.into_iter().map(|key| scope.spawn(|| find(key))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    })
 }

@@ -3,6 +3,7 @@
 mod benchmarks;
 mod cursor;
 mod decimals;
+mod judge0;
 mod kattis;
 mod stock;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod tokens;
 use std::io::{self, Read, Seek};
 
 use self::cursor::Cursor;
+pub use self::judge0::compare_as_judge0;
 use crate::model::{Comparison, Difference, Mode};
 
 /// Returns the first difference, or `None` if the output is right. An answer that the mode cannot parse is an error.

@@ -11,7 +11,7 @@ use super::{BROKEN, HOG, await_running, base64, with};
 use crate::support::bank::id;
 use crate::support::http::Response;
 use crate::support::network::{Networked, Remote, bearer};
-use crate::support::{ABSENT, assert_has, eventually, host};
+use crate::support::{ABSENT, Folder, assert_has, eventually, host};
 
 fn python(source: &str) -> Value {
     json!({"language_id": 71, "source_code": source})
@@ -47,7 +47,7 @@ fn each_ending_has_its_status_and_its_true_cause() {
     let client = daemon.remote("web", "submit");
     let raise = |signal| python(&format!("import signal\nsignal.raise_signal({signal})"));
     let table = [
-        (with(python("print('a  ')"), json!({"expected_output": "a\r\n\n"})), 3, 0, ""),
+        (with(python("print('a \\0')"), json!({"expected_output": "a\r\n\n"})), 3, 0, ""),
         (with(python("pass"), json!({"expected_output": ""})), 3, 0, ""),
         (with(python("print(' a')"), json!({"expected_output": "a"})), 4, 0, ""),
         (
@@ -162,12 +162,12 @@ fn files_arguments_and_options_reach_the_program_and_no_shell() {
     let client = daemon.remote("web", "submit");
     let files = zip(&[
         ("./lib/n.py", b"n = 7"),
+        ("out/", b""),
         ("script.py", b"print('replaced')"),
         ("n.h", b"#define N 7"),
         ("other.c", b"int main;"),
     ]);
-    let source =
-        "import sys, lib.n\nopen(__file__ + '.log', 'w')\nprint(lib.n.n, sys.argv[1:], flush=True)\nsys.exit('oh')";
+    let source = "import sys, lib.n\nopen(__file__ + '.log', 'w')\nopen('out/a', 'w')\nprint(lib.n.n, sys.argv[1:], flush=True)\nsys.exit('oh')";
     let more = json!({"additional_files": files, "command_line_arguments": "'a b' $(id) * ;", "redirect_stderr_to_stdout": true});
     let reply = judge(&client, with(python(source), more));
     assert_has(&reply, json!({"stdout": "7 ['a b', '$(id)', '*', ';']\noh\n", "stderr": null}));
@@ -191,6 +191,16 @@ fn files_arguments_and_options_reach_the_program_and_no_shell() {
     );
     let failing = zip(&[("compile", b"exit 1"), ("run", b"")]);
     assert_has(&judge(&client, json!({"language_id": 89, "additional_files": failing})), json!({"status_id": 6}));
+}
+
+#[test]
+#[ignore = "needs SQLite: scripts/test installs it and runs it"]
+fn sql_runs_on_the_database_among_the_additional_files() {
+    let (folder, daemon) = (Folder::new(), Networked::start("builtin_languages = ['sql']"));
+    rusqlite::Connection::open(folder.join("db")).unwrap().execute_batch("CREATE TABLE t AS SELECT 7").unwrap();
+    let files = zip(&[("db.sqlite", &std::fs::read(folder.join("db")).unwrap())]);
+    let submission = json!({"language_id": 82, "source_code": "SELECT * FROM t;", "additional_files": files});
+    assert_has(&judge(&daemon.remote("web", "submit"), submission), json!({"stdout": "7\n"}));
 }
 
 #[test]

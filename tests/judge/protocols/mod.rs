@@ -89,12 +89,11 @@ fn the_services_own_clients_work_unmodified() {
         assert_eq!(said.status, 0, "{}\n{}", said.stdout, said.stderr);
         said
     };
-    // Finding the toolchains for the first time can take longer than a client waits, on a host that is busy with tests.
+    // A toolchain is hashed when it is first used. On a host that is busy with tests, that can take longer than a client waits.
     for id in [52, 71] {
         let warm = json!({"language_id": id, "source_code": "1"});
         assert_eq!(daemon.http(&bearer(&token), "POST /judge0/submissions?wait=true", warm).status, 201);
     }
-    assert_eq!(daemon.http(&bearer(&token), "GET /judge0/languages", "").status, 200);
     assert!(python(&[&format!("{root}/tests/judge/protocols/clients.py")]).stderr.contains("Ran 3 tests"));
     for page in ["judge0", "sandbox-fusion", "piston"] {
         assert_eq!(python(&["-c", &example(&format!("guides/{page}.md"), "python")]).stdout.trim(), "5", "{page}");

@@ -34,6 +34,10 @@ fn each_ending_has_its_status() {
         (with(code("python", "while 1: pass"), json!({"run_cpu_time": 200})), killed("TO")),
         (with(code("python", "__import__('time').sleep(9)"), json!({"run_timeout": 1_000})), killed("TO")),
         (code("python", "print('a' * 10_000_000)"), killed("OL")),
+        (
+            code("python", "print('a' * (2 << 20), end='')\nexit(1)"),
+            json!({"run": {"code": 1, "stdout": "a".repeat(2 << 20)}}),
+        ),
         (code("broken", ""), ran(json!("XX"), json!(null), json!(null))),
     ] {
         assert_has(&client.json(EXECUTE, request), wanted);
@@ -61,7 +65,7 @@ fn several_files_make_one_program() {
         &client.json(EXECUTE, with(code("c", ""), json!({"files": files}))),
         json!({"compile": {"code": 0}, "run": {"stdout": "7 255"}}),
     );
-    let files = json!([{"name": "a.py", "content": "import main"}, {"name": "main.py", "content": base64("print(7)"), "encoding": "base64"}]);
+    let files = json!([{"name": "src/a", "content": "import main\nopen('src/a')"}, {"name": "src/main.py", "content": base64("print(7)"), "encoding": "base64"}]);
     assert_has(
         &client.json(EXECUTE, with(code("python", ""), json!({"files": files}))),
         json!({"run": {"stdout": "7\n"}}),

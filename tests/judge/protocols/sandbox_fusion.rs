@@ -1,12 +1,14 @@
 //! SandboxFusion's protocol.
 
 use std::io::Read;
+use std::process::Command;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{BROKEN, HOG, await_running, base64, with, with_debians_python};
-use crate::support::assert_has;
 use crate::support::network::{Networked, Remote, bearer};
+use crate::support::{assert_has, host};
 
 const RUN: &str = "POST /sandbox-fusion/run_code";
 
@@ -67,7 +69,7 @@ fn each_ending_has_its_status() {
 fn files_go_both_ways_and_what_cannot_be_honoured_is_refused() {
     let daemon = Networked::start("");
     let client = daemon.remote("web", "submit");
-    let files = json!({"main.py": base64("n = 7"), "./d/b": base64([255]), "none": null, "IGNORE_THIS_FILE": "!"});
+    let files = json!({"main.py": base64("n = 7"), "./d/b": base64([255]), "/none": null, "IGNORE_THIS_FILE": "!"});
     let request = code("python", "import main\nopen('out', 'w').write(str(main.n))\nexit(1)");
     let reply = run(&client, with(request, json!({"files": files, "fetch_files": ["./out", "/box/d/b", "none"]})));
     assert_eq!(
@@ -77,7 +79,7 @@ fn files_go_both_ways_and_what_cannot_be_honoured_is_refused() {
     let large = with(code("python", "open('out', 'w').truncate(9 << 20)"), json!({"fetch_files": ["out"]}));
     assert_has(
         &run(&client, large),
-        json!({"status": "SandboxError", "message": "the files to fetch are larger than 8 MiB together"}),
+        json!({"status": "Failed", "run_result": {"return_code": 0}, "message": "the files to fetch are larger than 8 MiB together"}),
     );
     for (more, words) in [
         (json!({"code": null}), "Field required"),
@@ -85,8 +87,8 @@ fn files_go_both_ways_and_what_cannot_be_honoured_is_refused() {
         (json!({"language": "lean"}), "cannot run lean"),
         (json!({"language": "pytest"}), "lacks that package"),
         (json!({"run_timeout": 61}), "at most 60 s"),
-        (json!({"run_timeout": -1}), "must be between"),
-        (json!({"language": "c", "compile_timeout": 61}), "above the config's 60 s"),
+        (json!({"run_timeout": -1}), "at least 0.001"),
+        (json!({"language": "c", "compile_timeout": 61}), "at most 60 s"),
         (json!({"memory_limit_MB": 2049}), "at most 2 GiB"),
         (json!({"files": {"a": "a!"}}), "is not valid base64"),
         (json!({"files": {"../a": ""}}), "plain relative path"),
@@ -118,6 +120,25 @@ fn a_full_queue_only_delays_a_reply_and_a_cancelled_run_gets_the_status_that_ver
     await_running(&daemon, 1);
     daemon.bank.daemon.http("POST /v1/queue/cancel", json!({"principal": "token:web"}));
     assert!(read(cancelled).starts_with("HTTP/1.1 504"));
+}
+
+#[test]
+fn on_a_busy_host_an_endless_loop_still_times_out_and_a_slow_program_still_passes() {
+    host::have_cpus_alone();
+    let daemon = Networked::start("cpus = [0]");
+    let client = daemon.remote("web", "submit");
+    let timed = |source: &str| run(&client, with(code("python", source), json!({"run_timeout": 0.6})));
+    timed("pass");
+    let mut loops = [(); 3].map(|()| {
+        Command::new("taskset").args(["-c", "0", "timeout", "60", "sh", "-c", "while :; do :; done"]).spawn().unwrap()
+    });
+    let replies = ["while 1: pass", "import time\nwhile time.process_time() < 0.4: pass"].map(timed);
+    for process in &mut loops {
+        host::signal(process.id(), Signal::SIGTERM);
+        process.wait().unwrap();
+    }
+    assert_has(&json!(replies), json!([{"run_result": {"status": "TimeLimitExceeded"}}, {"status": "Success"}]));
+    assert!(!daemon.bank.daemon.log().contains("starved"));
 }
 
 #[test]

@@ -1,14 +1,18 @@
 //! Judge0's language ids, and the daemon's languages that they stand for.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use axum::response::Response;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
-use tokio::task::block_in_place;
+use tokio::sync::Mutex;
+use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::api::{Code, Fault};
 use crate::http::extract::PathParameter;
-use crate::http::protocols::snippet::version_number;
+use crate::http::protocols::patience::reply_patiently;
+use crate::http::protocols::snippet::{find_each, version_number};
 use crate::model::{Step, extension};
 use crate::service::{AvailableLanguage, Caller};
 
@@ -84,23 +88,32 @@ impl Judge0Language {
     fn all(caller: &Caller) -> Vec<Self> {
         let added = caller.config().judge0.languages.keys().filter_map(|id| id.parse().ok());
         let ids = BTreeSet::from_iter(LANGUAGES.iter().flat_map(|(ids, ..)| ids.iter().copied()).chain(added));
-        let mut all: Vec<_> = block_in_place(|| ids.into_iter().filter_map(|id| Self::find(caller, id)).collect());
+        let mut all = find_each(ids, |id| Self::find(caller, id));
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }
 }
 
-pub async fn list(Extension(caller): Extension<Caller>) -> Json<Vec<Value>> {
-    Json(Judge0Language::all(&caller).iter().map(|it| json!({"id": it.id, "name": it.name})).collect())
+pub async fn list(Extension(caller): Extension<Caller>) -> Result<Response, Fault> {
+    list_as(caller, |it| json!({"id": it.id, "name": it.name})).await
 }
 
-pub async fn list_all(Extension(caller): Extension<Caller>) -> Json<Vec<Value>> {
-    Json(
-        Judge0Language::all(&caller)
-            .iter()
-            .map(|it| json!({"id": it.id, "name": it.name, "is_archived": false}))
-            .collect(),
-    )
+pub async fn list_all(Extension(caller): Extension<Caller>) -> Result<Response, Fault> {
+    list_as(caller, |it| json!({"id": it.id, "name": it.name, "is_archived": false})).await
+}
+
+/// The first listing after a start has to find every toolchain, and the official client waits only 5 s for a byte.
+async fn list_as(caller: Caller, describe: fn(&Judge0Language) -> Value) -> Result<Response, Fault> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+    let listing = async move {
+        let alone = ONE_AT_A_TIME.lock().await;
+        let find = move || {
+            let _alone = alone;
+            Judge0Language::all(&caller).iter().map(describe).collect()
+        };
+        spawn_blocking(find).await.map_err(|error| Code::Internal.fault(error))
+    };
+    reply_patiently(listing, Duration::from_secs(1), |fault| json!({"error": fault.to_string()})).await
 }
 
 pub async fn show(

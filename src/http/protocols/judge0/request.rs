@@ -6,15 +6,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::archive::{self, Unpacked};
+use super::callbacks;
 use super::languages::{Judge0Language, LAST_ARCHIVED, MULTI_FILE};
 use super::limits::{self, Bounds};
-use super::{archive, callbacks};
 use crate::api::{Content, MAX_SOURCE};
 use crate::http::protocols::snippet::{decode_base64, snippet};
 use crate::model::Digest;
 use crate::service::{Caller, Snippet};
 
 const MAX_WORDS_LENGTH: usize = 512;
+/// Judge0 runs SQL on the database in this file.
+const DATABASE: &str = "db.sqlite";
 const BLANK: &str = "can't be blank";
 /// These could change a verdict, and the daemon cannot honour them.
 pub const REFUSED_FLAGS: [(&str, &str); 3] = [
@@ -120,11 +123,11 @@ pub fn translate(
     });
     let [stdin, answer] =
         ["stdin", "expected_output"].map(|name| errors.take(name, |name| parameters.bytes(name, is_base64)));
-    let (zip, mut files) = errors.take("additional_files", |name| {
+    let (zip, Unpacked { mut files, folders }) = errors.take("additional_files", |name| {
         let zip = parameters.bytes(name, true)?.filter(|zip| !zip.is_empty());
         match zip.as_deref().map(archive::unpack).transpose()? {
             None if is_project => Err(BLANK.to_owned()),
-            Some(files) if is_project && !files.contains_key("run") => {
+            Some(it) if is_project && !it.files.contains_key("run") => {
                 Err("must have a script named run in its root".to_owned())
             }
             files => Ok((zip, files.unwrap_or_default())),
@@ -160,7 +163,10 @@ pub fn translate(
     [snippet.stdin, snippet.answer, snippet.attachment] = [stdin, answer, zip].map(|it| it.map(Content::Bytes));
     // Judge0 passes no arguments to a multi-file program, and none to the `cat` that prints a text.
     snippet.args = if is_project || language.own.id == "text" { Vec::new() } else { arguments };
-    (snippet.files, snippet.options.merges_stderr) = (files, merges_stderr);
+    if language.own.id == "sql" && files.contains_key(DATABASE) {
+        snippet.options.runtime_options = vec!["-cmd".to_owned(), format!(".open {DATABASE}")];
+    }
+    (snippet.files, snippet.options.folders, snippet.options.merges_stderr) = (files, folders, merges_stderr);
     snippet.options.compiler_options.extend(options);
 
     let numbers = values.by_name().map(|(name, value)| match limits::written(name, value) {

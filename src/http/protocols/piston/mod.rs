@@ -38,7 +38,7 @@ pub fn write_fault(fault: Fault) -> Response {
 
 async fn list_runtimes(Extension(caller): Extension<Caller>) -> Json<Vec<Value>> {
     let describe = |it: Runtime| json!({"language": it.name, "version": it.version.to_string(), "aliases": it.aliases});
-    Json(block_in_place(|| Runtime::all(&caller).map(describe).collect()))
+    Json(block_in_place(|| Runtime::all(&caller).into_iter().map(describe).collect()))
 }
 
 async fn execute(Extension(caller): Extension<Caller>, request: Request) -> Result<Json<Value>, Fault> {

@@ -51,7 +51,7 @@ fn program(caller: &Caller, request: &Fields) -> Result<(Runtime, Snippet), Stri
     let language = &runtime.language.language;
     let with_extension =
         |name: &str| format!("{}.{}", name.trim_end_matches(".code"), extension(&language.source).unwrap_or("txt"));
-    if !language.reads(&entry) {
+    if !language.interpreted && !language.reads(&entry) {
         entry = if language.conventions.is_some() { language.source.clone() } else { with_extension(&entry) };
     }
     let (mut snippet, mut others) = (snippet(&runtime.language, &entry, content), BTreeMap::new());

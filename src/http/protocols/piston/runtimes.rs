@@ -2,7 +2,7 @@
 
 use js_semver::{Range, Version};
 
-use crate::http::protocols::snippet::version_number;
+use crate::http::protocols::snippet::{find_each, version_number};
 use crate::service::{AvailableLanguage, Caller};
 
 /// Each row has Piston's name and aliases, the daemon's languages in order of preference, and the versions that Piston has
@@ -48,8 +48,8 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn all(caller: &Caller) -> impl Iterator<Item = Self> {
-        RUNTIMES.iter().filter_map(|row| Self::of_row(caller, row))
+    pub fn all(caller: &Caller) -> Vec<Self> {
+        find_each(RUNTIMES, |row| Self::of_row(caller, row))
     }
 
     /// A name that Piston does not have is taken as one of the daemon's own ids.
@@ -63,7 +63,10 @@ impl Runtime {
 
     fn of_row(caller: &Caller, &(names, ids, versions): &(&'static str, &str, &'static str)) -> Option<Self> {
         let mut names = names.split(' ');
-        Self::new(names.next()?, names.collect(), versions, caller.available_language(ids.split(' '))?)
+        let (name, language) = (names.next()?, caller.available_language(ids.split(' '))?);
+        // The language `csharp` is Mono on a host that has no .NET.
+        let is_other_runtime = name == "csharp.net" && language.installation.version.starts_with("Mono");
+        Self::new(name, names.collect(), versions, language).filter(|_| !is_other_runtime)
     }
 
     fn new(

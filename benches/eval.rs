@@ -4,7 +4,6 @@
 
 #[expect(dead_code, reason = "it needs only a daemon")]
 mod support;
-#[expect(dead_code, reason = "it has no row of some kinds")]
 #[path = "speed/table.rs"]
 mod table;
 

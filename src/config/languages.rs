@@ -296,7 +296,7 @@ mod tests {
             assert!(language.extensions.iter().all(|it| claims.insert(format!(".{it}"))), "{id}");
             assert!(language.aliases.iter().chain([&id]).all(|it| claims.insert(it.clone())), "{id}");
             assert_eq!(check_language(&language), Ok(()), "{id}");
-            assert!(language.name.is_some() && language.selftest.is_some(), "{id}");
+            assert!(language.name.is_some() && (language.selftest.is_some() || id == "executable"), "{id}");
         }
     }
 
@@ -339,7 +339,10 @@ mod tests {
         let found = languages(
             "builtin_languages = ['cpp17', 'csharp']\nlanguages.own.extends = 'python'\nlanguages.go.pids = 9",
         );
-        assert_eq!(Vec::from_iter(found.keys()), ["cpp17", "csharp", "mono", "own", "script"]);
+        assert_eq!(
+            Vec::from_iter(found.keys()),
+            ["cpp17", "csharp", "executable", "mono", "own", "project", "script", "text"]
+        );
     }
 
     #[test]

@@ -42,7 +42,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "a359f148698a7b07"),
+        pinned: (4, "fe2d329923ca0e48"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -61,7 +61,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "2223ef6f006e254b"),
+        pinned: (1, "281968741c548bc0"),
     },
     Pin {
         name: "HARNESS_REVISION",
@@ -77,7 +77,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "735eff9545fcbb18"),
+        pinned: (2, "0e01768f2baaaf12"),
     },
 ];
 

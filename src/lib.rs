@@ -10,6 +10,7 @@
 //! | `ctl` | `judgectl`'s commands, and their output on the terminal |
 //! | `daemon` | the daemon's process: start, reload, stop, systemd, logs and the doctor |
 //! | `http` | listeners, authentication, the routes under `/v1`, and other services' protocols |
+//! | `generate` | makes a problem's cases with its generators, and searches for missing cases |
 //! | `verify` | checks a package against its example solutions; time limits, lint and mutants |
 //! | `eval` | judges a file of generated solutions, and computes pass@k |
 //! | `client` | talks to a daemon over its socket |
@@ -50,6 +51,7 @@ mod eval;
 mod exec;
 #[cfg_attr(not(feature = "fleet"), path = "fleet/absent.rs")]
 mod fleet;
+mod generate;
 mod http;
 mod import;
 mod messages;

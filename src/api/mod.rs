@@ -295,6 +295,9 @@ pub struct ExecRequest {
     /// The relative paths of the files to return from the working directory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fetch: Vec<String>,
+    /// What is added to the program before it is compiled, as in a problem's `judging`. A stored `problem` has its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub builds: BTreeMap<String, crate::model::Build>,
     #[serde(default)]
     pub limits: StatedLimits,
     #[serde(default)]

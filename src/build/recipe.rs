@@ -134,7 +134,9 @@ impl Recipe {
         blobs: &Blobs,
         temporary: &Path,
     ) -> Result<Self> {
-        let (none, name) = (Build::default(), |file: &SourceFile| file.name.clone().unwrap_or(language.source.clone()));
+        let wanted_name = build.and_then(|build| build.candidate_name.as_ref()).filter(|_| candidate.files.len() == 1);
+        let name = |file: &SourceFile| wanted_name.or(file.name.as_ref()).unwrap_or(&language.source).clone();
+        let none = Build::default();
         let (build, entry) = (build.unwrap_or(&none), name(&candidate.files[0]));
         let mut stored: BTreeMap<_, _> = candidate.files.iter().map(|file| (name(file), file.content)).collect();
         let mut files: BTreeMap<_, _> = stored.iter().map(|(name, blob)| (name.clone(), blobs.path(*blob))).collect();

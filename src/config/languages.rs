@@ -16,6 +16,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "bash",
     "c",
     "c-clang",
+    "checktestdata",
     "cpp",
     "cpp-clang",
     "cpp11",
@@ -39,6 +40,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "perl",
     "php",
     "project",
+    "pyctd",
     "pypy",
     "python",
     "python-sci",
@@ -57,7 +59,8 @@ const BUILT_IN: &[(&str, &str)] = built_in![
 const NEEDED: [&str; 4] = ["extensions", "source", "requires", "run"];
 const NOT_INHERITED: [&str; 5] = ["name", "aliases", "extensions", "fallback", "precedence"];
 /// The keys that the value `false` removes.
-const REMOVABLE: [&str; 7] = ["compile", "cache", "precompiled_header", "function", "driver", "heap", "packages"];
+const REMOVABLE: [&str; 8] =
+    ["compile", "cache", "precompiled_header", "function", "driver", "heap", "packages", "selftest"];
 
 /// The tables that are written for one language. The operator's is laid over the built-in one.
 #[derive(Default)]
@@ -296,7 +299,7 @@ mod tests {
             assert!(language.extensions.iter().all(|it| claims.insert(format!(".{it}"))), "{id}");
             assert!(language.aliases.iter().chain([&id]).all(|it| claims.insert(it.clone())), "{id}");
             assert_eq!(check_language(&language), Ok(()), "{id}");
-            assert!(language.name.is_some() && (language.selftest.is_some() || id == "executable"), "{id}");
+            assert!(language.name.is_some() && (language.selftest.is_some() || language.helpers_only), "{id}");
         }
     }
 
@@ -340,8 +343,8 @@ mod tests {
             "builtin_languages = ['cpp17', 'csharp']\nlanguages.own.extends = 'python'\nlanguages.go.pids = 9",
         );
         assert_eq!(
-            Vec::from_iter(found.keys()),
-            ["cpp17", "csharp", "executable", "mono", "own", "project", "script", "text"]
+            Vec::from_iter(found.iter().filter(|(id, it)| !it.helpers_only || *id == "script").map(|(id, _)| id)),
+            ["cpp17", "csharp", "mono", "own", "script"]
         );
     }
 

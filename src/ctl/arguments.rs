@@ -35,6 +35,8 @@ pub enum CtlCommand {
     Starter(starter::PrintStarter),
     /// Judge the example solutions of a package or a bank, and check them against their labels
     Verify(verify::Verify),
+    /// Run a generator over many seeds, and find the smallest input on which a solution differs from the reference
+    Stress(super::stress::Stress),
     /// Judge a file of generated solutions, and compute pass@k
     Eval(eval::Eval),
     /// With --local: print the private daemon's socket, and keep the daemon running until stdin has a line or is closed
@@ -82,7 +84,7 @@ pub enum CtlCommand {
         #[arg(value_parser = not_empty())]
         run: String,
     },
-    /// Store, publish, retire, list, show, compare and export the versions of problems
+    /// Build, store, publish, retire, list, show, compare and export the versions of problems
     #[command(subcommand)]
     Problem(problems::ProblemCommand),
     /// Approve a candidate for a stored problem's oracle and this daemon's environment

@@ -100,6 +100,7 @@ fn request(exec: &Exec, contents: &mut Contents) -> Result<ExecRequest, Fault> {
         args: exec.args.clone(),
         files,
         fetch: exec.fetch.clone(),
+        builds: BTreeMap::new(),
         limits: exec.candidate.limits.stated(),
         priority: exec.queueing.priority,
         detach: exec.queueing.detach,

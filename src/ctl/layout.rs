@@ -45,7 +45,7 @@ impl Table {
     }
 
     pub fn row<const N: usize>(&mut self, cells: [Cell; N], below: &[String]) {
-        self.rows.push((cells.map(|cell| cell.0).into(), list(below)));
+        self.rows.push((cells.map(|cell| cell.0).into(), below.iter().map(|text| indent(text, "    ")).collect()));
     }
 
     /// Renders the table, or the text `empty` if the table has no rows.

@@ -3,6 +3,7 @@
 mod add;
 mod arguments;
 mod budgets;
+mod build;
 mod eval;
 mod exec;
 mod export;
@@ -27,6 +28,7 @@ mod session;
 mod starter;
 mod status;
 mod stored;
+mod stress;
 mod terminal;
 mod tokens;
 mod upkeep;
@@ -95,6 +97,7 @@ async fn perform(arguments: &Arguments) -> CommandResult {
         CtlCommand::Starter(command) => starter::perform(global, command).await,
         CtlCommand::Serve => local::serve(global),
         CtlCommand::Verify(verify) => verify::perform(global, verify).await,
+        CtlCommand::Stress(stress) => stress::perform(global, stress).await,
         CtlCommand::Eval(eval) => eval::perform(global, eval).await,
         CtlCommand::Show { run, source: false } => runs::show(&open()?, run).await,
         CtlCommand::Show { run, source: true } => runs::source(&open()?, run).await,

@@ -11,7 +11,7 @@ use super::layout::{self, Table, count, fact, line, list, more};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::Stream;
-use super::{add, jobs};
+use super::{add, build, jobs};
 use crate::api::{
     AtVersion, Between, Fault, JobRequest, ListedProblem, ProblemDetail, ProblemDiff, Problems, PublishRequest,
     Published,
@@ -21,6 +21,8 @@ use crate::model::{Problem, ProblemState, RunFilter, Version};
 
 #[derive(Subcommand)]
 pub enum ProblemCommand {
+    /// Make the cases of a problem's folder with its generators and its reference solution
+    Build(build::BuildCases),
     /// Store a package as the problem's current version or its draft, or each problem of a bank
     Add(add::Add),
     /// Make the draft the current version, or open a retired problem again
@@ -84,6 +86,7 @@ pub struct Chosen {
 pub async fn perform(global: &GlobalFlags, command: &ProblemCommand) -> CommandResult {
     let open = || Session::open(global);
     match command {
+        ProblemCommand::Build(cases) => return build::perform(global, cases).await,
         ProblemCommand::Add(new) => return add::perform(global, new).await,
         ProblemCommand::Publish { name, dry_run: true, .. } => {
             let filter = RunFilter { problem: Some(name.clone()), ..RunFilter::default() };

@@ -10,13 +10,15 @@ use super::context::RunContext;
 use crate::build::{Built, Executable, JobRunner, Recipe, ensure_toolchain_works};
 use crate::error::Result;
 use crate::exec::{Executed, Job};
-use crate::model::{Case, CaseReport, CompileReport, Digest, Execution, Limits, Verdict};
+use crate::model::{Case, CaseReport, CompileReport, Digest, Execution, Files, Limits, Verdict};
 use crate::sandbox::Given;
 use crate::toolchain::Toolchain;
 
 pub struct CandidateRunner {
     pub context: RunContext,
     pub toolchain: Arc<Toolchain>,
+    /// The files that the problem's build puts in the working directory.
+    pub included: Files,
 }
 
 impl CandidateRunner {
@@ -62,9 +64,12 @@ impl CandidateRunner {
         CaseReport::new(execution.failure().unwrap_or(Verdict::Accepted), execution, stderr)
     }
 
-    /// Returns the case's extra files, which the candidate finds in its working directory.
-    pub fn files_of(&self, case: &Case) -> impl Iterator<Item = (String, Given)> {
-        case.settings.files.iter().map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content))))
+    /// Returns the extra files that the candidate finds in its working directory. The case's own come last, and so win.
+    pub fn files_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (String, Given)> {
+        self.included
+            .iter()
+            .chain(&case.settings.files)
+            .map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content))))
     }
 
     pub fn blob(&self, digest: Digest) -> PathBuf {

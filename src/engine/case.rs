@@ -10,10 +10,10 @@ use tempfile::TempDir;
 use super::call::{PreparedCall, fail_without_result};
 use super::candidate::CandidateRunner;
 use super::function::{FunctionCandidate, JudgedCase};
-use super::helper::{BuiltHelper, CheckerInput, CheckerOutput, Helpers, start_of};
-use crate::build::{Executable, JobRunner};
+use super::helper::{BuiltHelper, CheckerInput, CheckerOutput, Helpers};
+use crate::build::Executable;
 use crate::error::{Context, Result};
-use crate::exec::{Eof, Executed, Job, Outcome};
+use crate::exec::{Eof, Job, Outcome};
 use crate::model::{
     Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Signature,
     Verdict,
@@ -43,8 +43,8 @@ pub enum PreparedCandidate {
 }
 
 /// One execution of the candidate, and how it was judged.
-struct Pass {
-    report: CaseReport,
+pub(super) struct Pass {
+    pub report: CaseReport,
     mark: Option<Mark>,
     /// `role` names the helper that gave the mark, and `scores` says how to read that helper's marks.
     role: &'static str,
@@ -68,6 +68,7 @@ impl CaseJudge {
                 let job = candidate.job_within(&self.runner.toolchain, &limits, STDERR)?;
                 match &self.signature {
                     Some(signature) => Box::pin(self.judge_by_signature(case, job, signature)).await?,
+                    None if self.oracle.judging.output_only => Box::pin(self.judge_submitted(case, job)).await?,
                     None if self.oracle.judging.compares() => self.judge_by_comparison(case, job).await,
                     None => self.judge_with_helpers(case, job, None).await?,
                 }
@@ -141,6 +142,25 @@ impl CaseJudge {
         Pass::new(report)
     }
 
+    /// Judges a case of an output-only problem. `job` prints the file that its last argument names.
+    async fn judge_submitted(&self, case: &Case, mut job: Job) -> Result<Pass> {
+        let name = case.settings.submitted_file.as_deref().unwrap_or_default();
+        job.command.arguments.pop();
+        let Some(folder) = job.command.program.clone().filter(|folder| folder.join(name).is_file()) else {
+            let (mut report, _) = self.runner.execute(&job, |_, _| Ok(())).await;
+            if report.verdict == Verdict::Accepted {
+                (report.verdict, report.message) =
+                    (Verdict::WrongAnswer, Some(format!("the candidate has no file {name}")));
+            }
+            return Ok(Pass::new(report));
+        };
+        job.stdin = Some(folder.join(name));
+        match self.oracle.judging.compares() {
+            true => Ok(self.judge_by_comparison(case, job).await),
+            false => self.judge_with_helpers(case, job, None).await,
+        }
+    }
+
     async fn judge_by_signature(&self, case: &Case, mut job: Job, signature: &Signature) -> Result<Pass> {
         let call = PreparedCall::new(signature, Some(case.input), &self.runner.context)?;
         if !self.helpers.checkers.is_empty() {
@@ -207,6 +227,10 @@ impl CaseJudge {
             earlier: None,
         };
         let (mut pass, output) = match &self.helpers.interactor {
+            Some(manager) if self.oracle.judging.has_manager() => {
+                let (other, folder) = (manager.job(&checker_input, &place(number, 0)), place(number, 0));
+                return Box::pin(self.communicate(case, job, manager, other, &folder)).await;
+            }
             Some(interactor) => {
                 let earlier = place(number - 1, 0);
                 let arguments =
@@ -235,11 +259,25 @@ impl CaseJudge {
                 .and_then(|file| file.set_permissions(Permissions::from_mode(0o644)))
                 .step("pass the output on")?;
             let (earlier, folder) = (place(number - 1, index + 1), place(number, index + 1));
-            let job =
-                checker.job(&CheckerInput { output: Some(&output), earlier: Some(&earlier), ..checker_input }, &folder);
-            let Executed { execution, stderr, inspected, .. } =
-                self.runner.context.runner().execute(&job, |stdout, _| start_of(stdout)).await;
-            let checker_output = checker.read_output(&execution, &inspected.unwrap_or_default(), &stderr, &folder);
+            let checker_input = CheckerInput { output: Some(&output), earlier: Some(&earlier), ..checker_input };
+            let (mut execution, mut checker_output) =
+                checker.check(&checker_input, &folder, &self.runner.context).await;
+            if let (Scores::OutOfAnswer, Ok(own @ Ruling { mark: Some(Mark::Points(_)), .. })) =
+                (checker.helper.scores, checker_output.ruling.clone())
+            {
+                let (of_answer, folder) =
+                    (CheckerInput { output: Some(&answer), ..checker_input }, folder.with_extension("answer"));
+                let (second, CheckerOutput { ruling, .. }) =
+                    checker.check(&of_answer, &folder, &self.runner.context).await;
+                // An answer does not have to be a valid output, so only a checker that did not exit has failed here.
+                checker_output.ruling = match second.cause {
+                    Cause::Exited => Ok(own.against(ruling.ok())),
+                    _ => {
+                        execution = second;
+                        ruling
+                    }
+                };
+            }
             pass.apply_ruling(case, checker, execution, checker_output);
         }
         Ok(pass)
@@ -250,7 +288,8 @@ impl CaseJudge {
         let (limits, folder) = (job.command.limits, other.collect.clone().map(|it| it.into).unwrap_or_default());
         let settles = |Outcome { evidence, stderr, .. }: &Outcome, limits: &Limits| {
             let status = evidence.exit_code.filter(|_| attribute(evidence, limits) == Cause::Exited);
-            !status.is_some_and(|status| interactor.ruling(status, stderr).is_ok_and(|it| !it.is_outright_rejection()))
+            !status
+                .is_some_and(|status| interactor.ruling(status, "", stderr).is_ok_and(|it| !it.is_outright_rejection()))
         };
         let [own, of_interactor] =
             self.runner.context.runner().run_dialogue([job, other], Eof::AtACleanExit, settles).await;
@@ -273,7 +312,7 @@ impl CaseJudge {
         files.extend(judging.output_file.clone().map(|name| (name, Given::OnDisk(None))));
         job.output_file.clone_from(&judging.output_file);
         match &judging.input_file {
-            _ if judging.interactor.is_some() => {}
+            _ if judging.interactor.is_some() || judging.output_only => {}
             // The program gets its own copy, because many programs open their input for writing too.
             Some(name) => drop(files.insert(name.clone(), Given::OnDisk(Some(input)))),
             None => job.stdin = Some(input),
@@ -283,11 +322,11 @@ impl CaseJudge {
 }
 
 impl Pass {
-    fn new(report: CaseReport) -> Self {
+    pub fn new(report: CaseReport) -> Self {
         Self { report, mark: None, role: "checker", scores: Scores::Share, next_input: None }
     }
 
-    fn apply_ruling(&mut self, case: &Case, by: &BuiltHelper, execution: Execution, checker_output: CheckerOutput) {
+    pub fn apply_ruling(&mut self, case: &Case, by: &BuiltHelper, execution: Execution, checker_output: CheckerOutput) {
         let report = &mut self.report;
         report.checker = Some(Box::new(execution));
         report.message = checker_output.message.or(report.message.take());

@@ -28,6 +28,8 @@ pub enum PlanError {
     LanguageHasNoFunctionTasks(String),
     #[error("a problem with a signature takes Python, C++, Java, JavaScript, TypeScript, Go and Rust, and not {0}")]
     LanguageHasNoDriver(String),
+    #[error("the problem is output-only: submit a folder with an output for each case, such as {0}")]
+    NoOutputs(String),
     #[error("the source is larger than {0}")]
     SourceTooLarge(Size),
     #[error("the extra files count as the program's memory, and are larger than its limit of {0}")]

@@ -12,7 +12,7 @@ use super::environment::helper_language;
 use super::settings::RunToolchains;
 use crate::build::{Built, Executable, JobRunner, Recipe, arrange};
 use crate::error::{Context, Error, Result};
-use crate::exec::{Collection, Job};
+use crate::exec::{Collection, Executed, Job};
 use crate::model::{Cause, Convention, Execution, Helper, Judging, Size};
 use crate::rules::ruling::{self, Ruling};
 use crate::rules::score::Grade;
@@ -117,6 +117,11 @@ impl BuiltHelper {
             Convention::Testlib => &["input", OUTPUT, "answer"],
             Convention::Hustoj | Convention::HustojPercent => &["input", "answer", OUTPUT],
             Convention::Qingdao => &["input", OUTPUT],
+            Convention::Cms if checker_input.output.is_none() => &[],
+            Convention::Cms => &["input", "answer", OUTPUT],
+            Convention::Dmoj if checker_input.output.is_none() => &["input", "answer"],
+            Convention::Dmoj => &["input", OUTPUT, "answer"],
+            Convention::Syzoj => &[],
         };
         let command = &mut job.command;
         command.paths = command.arguments.len()..command.arguments.len() + paths.len();
@@ -137,9 +142,33 @@ impl BuiltHelper {
                 command.files.extend(checker_input.earlier.into_iter().flat_map(feedback));
             }
             Convention::Qingdao => job.stdin = Some(checker_input.input.to_owned()),
+            Convention::Cms if checker_input.output.is_none() => {
+                job.stdin = Some(checker_input.input.to_owned());
+                command.files.insert("input.txt".to_owned(), Given::ReadOnly(checker_input.input.into()));
+            }
+            Convention::Syzoj => {
+                let given = [Some(checker_input.input), Some(checker_input.answer), checker_input.output];
+                let named = ["input", "answer", "user_out"].into_iter().zip(given);
+                command
+                    .files
+                    .extend(named.filter_map(|(name, path)| Some((name.into(), Given::ReadOnly(path?.into())))));
+            }
             _ => {}
         }
         job
+    }
+
+    /// Runs this helper as a checker.
+    pub async fn check(
+        &self,
+        given: &CheckerInput<'_>,
+        folder: &Path,
+        context: &RunContext,
+    ) -> (Execution, CheckerOutput) {
+        let Executed { execution, stderr, inspected, .. } =
+            context.runner().execute(&self.job(given, folder), |stdout, _| start_of(stdout)).await;
+        let output = self.read_output(&execution, &inspected.unwrap_or_default(), &stderr, folder);
+        (execution, output)
     }
 
     /// Runs this helper as a grader, which combines the grades of a group's members.
@@ -169,17 +198,18 @@ impl BuiltHelper {
     }
 
     /// Returns the ruling that follows from the helper's exit alone, without reading its files.
-    pub fn ruling(&self, status: i32, stderr: &str) -> Result<Ruling, String> {
-        ruling::of_exit(&self.helper, status, stderr, &self.uncaught)
+    pub fn ruling(&self, status: i32, stdout: &str, stderr: &str) -> Result<Ruling, String> {
+        ruling::of_exit(&self.helper, status, [stdout, stderr], &self.uncaught)
     }
 
     /// Reads the helper's result. `folder` is the copy of its working directory, which holds only regular files.
     pub fn read_output(&self, execution: &Execution, stdout: &str, stderr: &str, folder: &Path) -> CheckerOutput {
         let file = |name: &str| File::open(folder.join(FEEDBACK).join(name)).and_then(start_of).ok();
         let text = |text: &str| start_of(text.trim().as_bytes()).ok().filter(|text| !text.is_empty());
+        let prints_its_score = matches!(self.helper.convention, Convention::Cms | Convention::Syzoj);
         let mut checker_output = CheckerOutput {
-            ruling: Self::status(execution).and_then(|status| self.ruling(status, stderr)),
-            message: text(&format!("{stdout}{stderr}")),
+            ruling: Self::status(execution).and_then(|status| self.ruling(status, stdout, stderr)),
+            message: if prints_its_score { text(stderr) } else { text(&format!("{stdout}{stderr}")) },
             judge_message: None,
             next_input: None,
             output: folder.join(OUTPUT),
@@ -195,6 +225,10 @@ impl BuiltHelper {
             checker_output = CheckerOutput { ruling, message, judge_message, next_input, ..checker_output };
         } else if checker_output.ruling.is_err() {
             checker_output.judge_message = checker_output.message.take();
+        } else if self.helper.convention == Convention::Cms {
+            // CMS shows a contestant only the first line.
+            let (first, others) = stderr.split_once('\n').unwrap_or((stderr, ""));
+            (checker_output.message, checker_output.judge_message) = (text(first), text(others));
         }
         checker_output
     }

@@ -75,6 +75,9 @@ impl CandidateRunner {
         for (path, file) in files {
             job.command.files.entry(path.clone()).or_insert(Given::Copy(self.blob(*file)));
         }
+        for (path, file) in &self.included {
+            job.command.files.entry(path.clone()).or_insert(Given::ReadOnly(self.blob(*file)));
+        }
         self.execute_repeatedly(job, invocation).await.map(Some)
     }
 

@@ -6,6 +6,7 @@
 mod call;
 mod candidate;
 mod case;
+mod communication;
 mod context;
 mod details;
 mod environment;

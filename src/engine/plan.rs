@@ -18,6 +18,9 @@ use crate::model::{
 use crate::store::{BlobHold, Blobs, FileState};
 
 const FEW_BLOBS: usize = 16;
+/// The language of a candidate for an output-only problem, and how large such a candidate may be.
+const OUTPUTS: &str = "text";
+const MAX_OUTPUTS: Size = Size::mib(128);
 
 /// A request to judge or execute a program. Every digest in it names a stored blob.
 pub struct Submission {
@@ -69,20 +72,30 @@ impl Plan {
         blobs: &Blobs,
         base: impl FnMut(&str) -> Result<Environment, PlanError>,
     ) -> Result<Self, PlanError> {
-        let Submission { name, program, limits, allowance, kind, hold } = submission;
+        let Submission { name, mut program, limits, allowance, kind, hold } = submission;
+        let output_only = kind.oracle().filter(|oracle| oracle.judging.output_only);
+        if let Some(oracle) = output_only {
+            let wanted: Vec<_> = oracle.cases.iter().filter_map(|case| case.settings.submitted_file.as_ref()).collect();
+            if !wanted.iter().any(|name| program.files.contains_key(*name)) {
+                return Err(PlanError::NoOutputs(wanted.first().copied().cloned().unwrap_or_default()));
+            }
+            // The first file is the entry only so that the candidate's digest has one form.
+            (program.language, program.entry) = (Some(OUTPUTS.to_owned()), program.files.keys().next().cloned());
+        }
         let ((id, language), judging) = (config.language_of(&program)?, kind.judging());
         if !judging.allows(id, language) {
             return Err(PlanError::LanguageNotAllowed { language: id.clone(), allowed: judging.languages.clone() });
         }
-        if language.helpers_only && kind.stored().is_some() {
+        if language.helpers_only && kind.stored().is_some() && output_only.is_none() {
             return Err(PlanError::LanguageForHelpersOnly(id.clone()));
         }
         let size = Size(program.files.values().filter_map(|&file| blobs.size(file)).map(|size| size.0).sum());
-        let max_size = judging.source_limit.map_or(MAX_SOURCE, |limit| limit.min(MAX_SOURCE));
+        let most = if output_only.is_some() { MAX_OUTPUTS } else { MAX_SOURCE };
+        let max_size = judging.source_limit.map_or(most, |limit| limit.min(most));
         if size > max_size {
             return Err(PlanError::SourceTooLarge(max_size));
         }
-        let candidate = match kind.invocation().is_some_and(|it| it.options.keeps_names) {
+        let candidate = match output_only.is_some() || kind.invocation().is_some_and(|it| it.options.keeps_names) {
             true => arrange_with_names(&program, language, None)?,
             false => arrange(&program, language, judging.build(id, language))?,
         };

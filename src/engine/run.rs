@@ -98,7 +98,9 @@ async fn attempt(
     }
     // The cases have a token of their own, so that stopping them early does not cancel the grader.
     let of_cases = RunContext { cancel: context.cancel.child_token(), ..context.clone() };
-    let runner = CandidateRunner { context: of_cases, toolchain: toolchain.clone() };
+    let included =
+        build.filter(|build| build.in_working_directory).map(|build| build.files.clone()).unwrap_or_default();
+    let runner = CandidateRunner { context: of_cases, toolchain: toolchain.clone(), included };
     let (limits, Findings { compile, cases, is_helper_error, output, .. }) =
         (plan.environment.run_limits(), &mut *findings);
     let mut keep = |case: CaseReport| {

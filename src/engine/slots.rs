@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -14,9 +15,11 @@ use tokio_util::sync::CancellationToken;
 use super::error::StartError;
 use super::host;
 use super::pool::{Lease, Member, Pool, Tenant, Ticket};
+use super::report::CANCELLED;
 use crate::build::JobRunner;
 use crate::config::Config;
-use crate::exec::{self, BorrowedLauncher, Eof, Executed, Job, LauncherSetup, Launchers, Outcome, Side};
+use crate::error::Error;
+use crate::exec::{self, BorrowedLauncher, Communication, Eof, Executed, Job, LauncherSetup, Launchers, Outcome, Side};
 use crate::messages;
 use crate::model::{Cause, Execution, Isolation, Limits, Size, Time, Verdict};
 
@@ -28,6 +31,8 @@ pub(super) struct Slots {
     pub launchers: Launchers,
     /// There is one permit for each execution that may be prepared while it waits for a slot.
     spares: Semaphore,
+    /// How many launchers can exist at once.
+    uids: usize,
     /// Counts the retries by cause.
     pub retries: Family<[(&'static str, String); 1], Counter>,
     pub preemptions: Counter,
@@ -52,7 +57,7 @@ impl Slots {
             Isolation::Namespaces => StartError::NoIsolation,
             Isolation::None => StartError::Other,
         })?;
-        Ok(Self { pool, launchers, spares, retries: Family::default(), preemptions: Counter::default() })
+        Ok(Self { pool, launchers, spares, uids, retries: Family::default(), preemptions: Counter::default() })
     }
 
     pub async fn stop(&self) {
@@ -160,6 +165,50 @@ impl SlotRunner<'_> {
             let failed = sides.iter().find(|side| side.execution.failure() == Some(Verdict::JudgeError));
             if !failed.is_some_and(|side| self.should_retry(&side.execution)) {
                 return sides;
+            }
+            attempts += 1;
+        }
+    }
+
+    /// Executes a manager and the copies of a candidate together on one slot. The manager's result has the start of its
+    /// stdout. The failure of any of them stops the others.
+    pub(super) async fn run_communication(
+        &self,
+        mut copies: Vec<Job>,
+        mut manager: Job,
+        uses_stdio: bool,
+        temporary: &Path,
+        has_failed: impl Fn(&Outcome, &Limits) -> bool,
+    ) -> crate::error::Result<(Vec<Executed<()>>, Executed<String>)> {
+        if copies.len() + 1 + self.slots.pool.size > self.slots.uids {
+            return Err(Error::new(format!("{} copies need more uids: widen `uids` in the config", copies.len())));
+        }
+        // The manager must outlast the copies, even if they use their wall time one after another.
+        let walls = copies.iter().chain([&manager]).map(|job| job.command.limits.wall.micros() * 2).sum();
+        (manager.command.limits.wall, manager.side) = (Time::from_micros(walls), Some(Side::Manager));
+        copies.iter_mut().enumerate().for_each(|(number, job)| job.side = Some(Side::Copy { number, uses_stdio }));
+        let limits: Vec<_> = copies.iter().chain([&manager]).map(|job| &job.command.limits).collect();
+        let (ticket, mut attempts) = (self.member.ticket(), 1);
+        loop {
+            let stop = self.cancel.child_token();
+            let slot = self.cancel.run_until_cancelled(self.member.lease(ticket, &limits, &stop)).await;
+            let slot = slot.ok_or_else(|| Error::new(CANCELLED))?;
+            let communication = Communication { manager: &manager, copies: &copies, temporary };
+            let (outcomes, of_manager, stdout) =
+                communication.run(&self.slots.launchers, slot.cpu, &stop, &has_failed).await?;
+            if self.was_preempted(&stop) {
+                continue;
+            }
+            let ended: Vec<_> =
+                outcomes.into_iter().zip(&copies).map(|(it, job)| executed(it, job, attempts)).collect();
+            let of_manager = Executed { inspected: Some(stdout), ..executed(of_manager, &manager, attempts) };
+            let failed = ended
+                .iter()
+                .map(|copy| &copy.execution)
+                .chain([&of_manager.execution])
+                .find(|it| it.failure() == Some(Verdict::JudgeError));
+            if !failed.is_some_and(|it| self.should_retry(it)) {
+                return Ok((ended, of_manager));
             }
             attempts += 1;
         }

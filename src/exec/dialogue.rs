@@ -24,7 +24,7 @@ use crate::model::KillReason;
 use crate::rules::{attribute, failure};
 
 /// The pipe size that other judges use, so that a side which writes a lot before it reads does not block.
-const PIPE_SIZE: i32 = 1 << 20;
+pub(super) const PIPE_SIZE: i32 = 1 << 20;
 
 /// When the interactor gets EOF on the candidate's output.
 #[derive(Clone, Copy, PartialEq)]

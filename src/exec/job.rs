@@ -26,7 +26,7 @@ pub struct Job {
     /// If this is `None`, stdin is empty.
     pub stdin: Option<PathBuf>,
     pub purpose: Purpose,
-    /// Which side of a dialogue the program is, if any. Its stdin and stdout are then pipes to the other side.
+    /// Which side of a dialogue the program is, if any.
     pub side: Option<Side>,
     /// The file in the working directory that is used as the output, instead of stdout.
     pub output_file: Option<String>,
@@ -57,6 +57,13 @@ pub struct Collection {
 pub enum Side {
     Candidate,
     Interactor,
+    /// A manager keeps its own stdin and stdout, and talks through named pipes.
+    Manager,
+    /// One of the copies of a candidate that a manager talks to. They are numbered from 0.
+    Copy {
+        number: usize,
+        uses_stdio: bool,
+    },
 }
 
 impl Job {

@@ -18,7 +18,7 @@ use super::capture::Capture;
 use super::collect::{collect, fetch};
 use super::host_oom::HostOom;
 use super::intercepts::Intercepts;
-use super::job::{Job, LauncherSetup, Outcome, Purpose, Request};
+use super::job::{Job, LauncherSetup, Outcome, Purpose, Request, Side};
 use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
@@ -156,6 +156,9 @@ impl Launcher {
         }
         let (capture, [stdout, stderr]) = Capture::new(job.purpose.clone(), limits.output, self.output.clone())?;
         let (stdio, turns) = match job.side.zip(link) {
+            Some((side @ (Side::Manager | Side::Copy { uses_stdio: false, .. }), [.., clock])) => {
+                ([stdin.into(), stdout, stderr], Some(Turns::new(side, clock.into())))
+            }
             Some((side, [stdin, stdout, clock])) => ([stdin, stdout, stderr], Some(Turns::new(side, clock.into()))),
             None if job.prints_to_stderr => ([stdin.into(), stderr.try_clone().step("share a pipe")?, stderr], None),
             None if job.merges_stderr => ([stdin.into(), stdout.try_clone().step("share a pipe")?, stdout], None),

@@ -7,8 +7,10 @@ mod backstop;
 mod capture;
 mod check;
 mod collect;
+mod communication;
 mod cpu_time;
 mod dialogue;
+mod fifo;
 mod handle;
 mod host_oom;
 mod intercepts;
@@ -23,6 +25,7 @@ mod usage;
 mod waits;
 mod watchdog;
 
+pub use communication::Communication;
 pub use dialogue::{Eof, run_dialogue};
 pub use handle::LAUNCHER_ROLE;
 pub use job::{Collection, Executed, Job, LauncherSetup, Outcome, Purpose, Side};

@@ -18,7 +18,7 @@ const MIN_IDLE_TIME: Duration = Duration::from_millis(300);
 
 pub struct Turns {
     side: Side,
-    /// Holds the time that the interactor has taken, in microseconds.
+    /// Holds the times that the interactor and then each copy have taken, in microseconds. Each has eight bytes.
     clock: File,
     asleep: Duration,
     last_sample: Duration,
@@ -46,11 +46,25 @@ impl Turns {
         Self { side, clock, asleep: Duration::ZERO, last_sample: monotonic(), stops_when_idle: false, idle: None }
     }
 
-    /// On the candidate's side, returns the time that the interactor has taken. On the other side, returns `None`.
+    /// On a candidate's side, returns the time that the other programs have taken. Otherwise returns `None`.
     pub fn interactors_time(&self) -> Result<Option<Time>> {
-        let mut micros = [0; 8];
-        self.clock.read_exact_at(&mut micros, 0).step("read the interactor's time")?;
-        Ok((self.side == Side::Candidate).then_some(Time::from_micros(u64::from_ne_bytes(micros))))
+        if matches!(self.side, Side::Interactor | Side::Manager) {
+            return Ok(None);
+        }
+        let mut bytes = [0; 256];
+        let length = self.clock.read_at(&mut bytes, 0).step("read the interactor's time")?;
+        let times = bytes[..length].as_chunks::<8>().0.iter().map(|micros| u64::from_ne_bytes(*micros));
+        let others = times.enumerate().filter(|(place, _)| Some(*place) != self.place());
+        Ok(Some(Time::from_micros(others.map(|(_, micros)| micros).sum())))
+    }
+
+    /// Returns which of the clock's times is this side's. No one waits for the only candidate, so it has none.
+    fn place(&self) -> Option<usize> {
+        match self.side {
+            Side::Candidate => None,
+            Side::Interactor | Side::Manager => Some(0),
+            Side::Copy { number, .. } => Some(number + 1),
+        }
     }
 
     pub fn stop_when_idle(&mut self) {
@@ -58,9 +72,7 @@ impl Turns {
     }
 
     pub fn check(&mut self, usage: &mut Usage<'_>) -> Result<Check> {
-        if self.side == Side::Candidate {
-            return Ok(Check::AgainIn(Duration::MAX));
-        }
+        let Some(place) = self.place() else { return Ok(Check::AgainIn(Duration::MAX)) };
         if let Some(early) = INTERVAL.checked_sub(monotonic() - self.last_sample).filter(|_| !self.stops_when_idle) {
             return Ok(Check::AgainIn(early));
         }
@@ -68,11 +80,12 @@ impl Turns {
         let state = threads.filter_map(|thread| thread_state(&thread)).max().unwrap_or(ThreadState::Running);
         let (now, cpu) = (monotonic(), usage.cpu()?);
         let since_last = now - std::mem::replace(&mut self.last_sample, now);
-        if matches!(state, ThreadState::Resting | ThreadState::Sleeping) {
+        // The sleep of a copy does not count, or two sleeping copies would extend each other's deadline without end.
+        if place == 0 && matches!(state, ThreadState::Resting | ThreadState::Sleeping) {
             self.asleep += since_last;
         }
         let taken = cpu.micros() + usage.cpu_wait()?.micros() + Time::from(self.asleep).micros();
-        self.clock.write_all_at(&taken.to_ne_bytes(), 0).step("note the interactor's time")?;
+        self.clock.write_all_at(&taken.to_ne_bytes(), 8 * place as u64).step("note the interactor's time")?;
         if !self.stops_when_idle {
             return Ok(Check::AgainIn(INTERVAL));
         }

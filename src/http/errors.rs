@@ -101,7 +101,7 @@ fn of_plan(error: &PlanError) -> Fault {
         | LanguageHasNoFunctionTasks(_)
         | LanguageHasNoDriver(_) => Code::UnknownLanguage,
         FilesTooLarge(_) => Code::TooLarge,
-        Source(_) => Code::InvalidSource,
+        Source(_) | NoOutputs(_) => Code::InvalidSource,
         Limit(_) | MoreMemoryThanHost { .. } => Code::InvalidLimit,
         Toolchain(_) => Code::ToolchainMissing,
         InvalidHelper { .. } => Code::InvalidProblem,

@@ -98,6 +98,17 @@ impl Contents {
         Ok(found)
     }
 
+    /// Returns the content with a line end at its end. An empty content stays empty.
+    pub fn with_final_newline(&mut self, name: &str, digest: Digest) -> io::Result<Digest> {
+        let (mut from, mut last) = (BufReader::with_capacity(1 << 16, self.open(digest)?), b'\n');
+        while let block @ [.., end] = from.fill_buf()? {
+            let length;
+            (last, length) = (*end, block.len());
+            from.consume(length);
+        }
+        if last == b'\n' { Ok(digest) } else { self.add(name, self.open(digest)?.chain(&b"\n"[..])) }
+    }
+
     /// Adds a copy with no BOM, and with LF for each CRLF.
     pub fn add_unix_copy(&mut self, name: &str, digest: Digest) -> io::Result<Digest> {
         let mut from = BufReader::with_capacity(1 << 16, self.open(digest)?);

@@ -8,20 +8,27 @@ use super::order::natural_key;
 use super::reader::{MAX_SETTINGS, Reader};
 use super::records::Records;
 use super::tree::{Leaf, Tree, join};
-use super::{Format, Lint, Options, Package, fps, hustoj, hydro, kattis, luogu, plain, polygon, qingdao, tasks};
+use super::{Format, Lint, Options, Package, ProblemFolder};
+use super::{cms, dmoj, fps, hustoj, hydro, kattis, layouts, luogu, plain, polygon, qingdao, syzoj, tasks, uoj};
 use crate::model::{extension, is_within};
 use crate::text::decode;
 
 /// How many folders deep a bank is searched for problems.
 const MAX_DEPTH: usize = 16;
-/// The settings files of unsupported systems. Their problems look like plain problems, but must not be read as such.
-const UNSUPPORTED: [(&str, &str); 4] =
-    [("init.yml", "DMOJ"), ("problem.conf", "UOJ"), ("data.yml", "SYZOJ"), ("task.yaml", "CMS")];
+/// The formats that one settings file marks, by its name alone.
+const SETTINGS_FILES: [(&str, Format); 4] = [
+    (dmoj::SETTINGS, Format::Dmoj),
+    (uoj::SETTINGS, Format::Uoj),
+    (syzoj::SETTINGS, Format::Syzoj),
+    (cms::SETTINGS, Format::Cms),
+];
 
 /// A problem that has not been read yet.
 pub struct Found {
     /// A path that selects only this problem, even if the problem is inside a zip or an FPS file.
     pub path: String,
+    /// This is `None` if the problem is not a folder of its own on the disk.
+    pub folder: Option<ProblemFolder>,
     read: Box<dyn FnOnce() -> Result<Package, String>>,
 }
 
@@ -100,9 +107,11 @@ impl Discovery<'_> {
         {
             let records =
                 leaf.to_file().and_then(Records::of).map_err(|error| format!("cannot read {shown}: {error}"))?;
-            self.found.extend(
-                tasks::items(records, &shown, self.options).into_iter().map(|(path, read)| Found { path, read }),
-            );
+            self.found.extend(tasks::items(records, &shown, self.options).into_iter().map(|(path, read)| Found {
+                path,
+                folder: None,
+                read,
+            }));
         } else {
             return Ok(None);
         }
@@ -113,20 +122,12 @@ impl Discovery<'_> {
     /// wraps around all its content.
     fn folder(&mut self, tree: &Rc<Tree>, folder: &str, is_top: bool) {
         let own = self.format_of(tree, folder);
-        if let Some((file, system)) = self.unsupported_mark(tree, folder).filter(|_| own.is_none()) {
-            let error = format!(
-                "{} marks a problem for {system}, whose format is not supported. Its checker, limits and points would be \
-                 lost: state them in a problem.toml, or pass --format plain to judge its cases without them",
-                tree.show(&join(folder, file))
-            );
-            return self.add(tree.show(folder), || Err(error));
-        }
         let mut children: Vec<_> = tree.names(folder).map(|path| path.split('/').next().unwrap_or(path)).collect();
         children.sort_by_cached_key(|name| natural_key(name));
         children.dedup();
         let is_folder = |name: &str| tree.names(&join(folder, name)).next().is_some();
         let is_wrapping = is_top && tree.expansion_left.is_some() && matches!(children[..], [only] if is_folder(only));
-        let takes_plain = self.options.format.is_none() && tree.names(folder).any(is_input);
+        let takes_plain = self.options.format.is_none() && has_cases(tree, folder);
         let has_answer =
             |stem: &str| ["ans", "out"].iter().any(|answer| tree.has(&join(folder, &format!("{stem}.{answer}"))));
         let is_case = |name: &&str| name.rsplit_once('.').is_some_and(|(stem, _)| is_input(name) && has_answer(stem));
@@ -171,12 +172,13 @@ impl Discovery<'_> {
     }
 
     fn add_problem(&mut self, tree: &Rc<Tree>, shown: String, folder: &str, format: Format) {
-        let (tree, folder, options) = (tree.clone(), folder.to_owned(), self.options.clone());
-        self.add(shown.clone(), move || read(format, Reader::new(shown, tree.files(&folder)?, options)));
+        let problem = ProblemFolder::new(shown.clone(), tree.clone(), folder.to_owned(), format, self.options.clone());
+        let folder = tree.root.is_some().then(|| problem.clone());
+        self.found.push(Found { path: shown, folder, read: Box::new(move || problem.read()) });
     }
 
     fn add(&mut self, path: String, read: impl FnOnce() -> Result<Package, String> + 'static) {
-        self.found.push(Found { path, read: Box::new(read) });
+        self.found.push(Found { path, folder: None, read: Box::new(read) });
     }
 
     fn has_nested_problem(&self, tree: &Tree, folder: &str) -> bool {
@@ -186,16 +188,10 @@ impl Discovery<'_> {
         // Example solutions alone do not identify a format, but they do show that a folder is a separate problem of a
         // bank.
         let is_marked = |inner: &str| {
-            let has_cases = || tree.names(inner).any(is_input);
             self.format_of(tree, inner).is_some()
-                || self.unsupported_mark(tree, inner).is_some()
-                || (tree.has(&join(inner, plain::SOLUTIONS)) && has_cases())
+                || (tree.has(&join(inner, plain::SOLUTIONS)) && has_cases(tree, inner))
         };
         folders.into_iter().any(|inner| is_marked(&join(folder, inner)))
-    }
-
-    fn unsupported_mark(&self, tree: &Tree, folder: &str) -> Option<(&'static str, &'static str)> {
-        UNSUPPORTED.into_iter().find(|(file, _)| self.options.format.is_none() && tree.has(&join(folder, file)))
     }
 
     fn format_of(&self, tree: &Tree, folder: &str) -> Option<Format> {
@@ -226,6 +222,10 @@ fn is_problem_archive(tree: &Tree, path: &str) -> bool {
 
 fn is_fps(start: &[u8]) -> bool {
     decode(start).contains("<fps")
+}
+
+fn has_cases(tree: &Tree, folder: &str) -> bool {
+    tree.names(folder).any(is_input) || layouts::has_a_pair(tree.names(folder))
 }
 
 fn is_input(name: &str) -> bool {
@@ -269,15 +269,16 @@ fn detect_format(tree: &Tree, folder: &str) -> Option<Format> {
         () if has_any("config.yaml config.yml config.ini") && has_inputs() => Format::Hydro,
         () if has_key("config.yaml", "subtasks cases") => Format::Hydro,
         () if text("info").contains("\"test_cases\"") => Format::Qingdao,
-        // The unsupported systems use the same names for checkers as Luogu and HUSTOJ, so they are ruled out first.
-        () if UNSUPPORTED.iter().any(|(file, _)| has(file)) => return None,
+        // These systems use the same names for checkers as Luogu and HUSTOJ, so they come first.
+        () if let Some((_, format)) = SETTINGS_FILES.into_iter().find(|(file, _)| has(file)) => format,
+        () if has_inputs() && own_files().any(syzoj::is_checker) => Format::Syzoj,
         () if has_inputs() && has_any("checker.cpp interactive_lib.cpp") => Format::Luogu,
         () if has_inputs() && own_files().any(hustoj::is_mark) => Format::Hustoj,
         () => return None,
     })
 }
 
-fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
+pub(super) fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
     let read = match format {
         Format::Plain | Format::Fps | Format::Tasks => plain::read,
         Format::Kattis | Format::Domjudge => kattis::read,
@@ -286,13 +287,25 @@ fn read(format: Format, mut reader: Reader) -> Result<Package, String> {
         Format::Luogu => luogu::read,
         Format::Qingdao => qingdao::read,
         Format::Hustoj => hustoj::read,
+        Format::Dmoj => dmoj::read,
+        Format::Uoj => uoj::read,
+        Format::Syzoj => syzoj::read,
+        Format::Cms => cms::read,
     };
     let mut package = read(&mut reader)?;
     // If a format has no place for example solutions, the package may keep them where a plain problem does.
     if package.examples.is_empty() && ![Format::Kattis, Format::Plain].contains(&format) {
         package.examples = plain::examples(&mut reader);
     }
-    let has_settings = [Format::Kattis, Format::Hydro].contains(&format) || reader.has(plain::SETTINGS);
+    if package.problem.judging.output_only && format != Format::Plain {
+        // These examples are outputs, so they are cleaned up as the answers are.
+        for (name, content) in package.examples.iter_mut().flat_map(|example| &mut example.program.files) {
+            *content = reader.unix_copy(name, *content)?;
+        }
+    }
+    let has_settings = [Format::Kattis, Format::Hydro].contains(&format)
+        || SETTINGS_FILES.iter().any(|(_, own)| *own == format)
+        || reader.has(plain::SETTINGS);
     if let Some(path) =
         reader.likely_checker().filter(|_| package.problem.judging.compares() && format != Format::Polygon)
     {

@@ -40,7 +40,7 @@ impl Reader {
 }
 
 impl Keys {
-    fn of(value: Value, place: String) -> Result<Self, String> {
+    pub fn of(value: Value, place: String) -> Result<Self, String> {
         match value {
             Value::Null => Ok(Self { left: Map::new(), place }),
             Value::Object(left) => Ok(Self { left, place }),
@@ -56,18 +56,30 @@ impl Keys {
         self.left.keys().cloned().collect()
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.left.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    pub fn is_list(&self, key: &str) -> bool {
+        self.left.get(key).is_some_and(Value::is_array)
+    }
+
     pub fn is_mapping(&self, key: &str) -> bool {
         self.left.get(key).is_some_and(Value::is_object)
     }
 
     /// Removes a key and returns its value. A null value counts as a missing key.
-    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
+    pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
         serde_json::from_value(self.left.remove(key).unwrap_or_default()).map_err(|error| self.fault(key, error))
     }
 
     /// Reads any scalar as text.
     pub fn word(&mut self, key: &str) -> Result<Option<String>, String> {
         self.take(key)?.map(|value| word(value).ok_or_else(|| self.fault(key, "expected a single value"))).transpose()
+    }
+
+    pub fn required(&mut self, key: &str) -> Result<String, String> {
+        self.word(key)?.ok_or_else(|| self.fault(key, "it is missing"))
     }
 
     /// Reads a list of scalars, or a string that is split at white space.

@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use super::order::natural_key;
 use super::plain::{ProblemToml, SETTINGS, SOLUTIONS, each_with_files};
 use super::tree::is_stray;
-use crate::model::{Digest, Problem, is_default, is_plain_path};
+use crate::model::{Digest, Problem, Validator, is_default, is_plain_path};
 
 /// A file name has at most 255 bytes, and the extension takes up to 4 of them.
 const MAX_STEM_BYTES: usize = 251;
@@ -45,9 +45,10 @@ pub fn layout(problem: &Problem) -> Result<ExportedFiles, String> {
         blobs.push((Path::new(SOLUTIONS).join(path), content));
     }
     let Problem { limits, comparison, factors, judging, mut validators, .. } = problem.clone();
-    for arguments in validators.iter_mut().map(|validator| &mut validator.arguments) {
+    for Validator { arguments, skipped, .. } in &mut validators {
         *arguments =
             arguments.iter().filter_map(|(case, own)| Some((renamed.get(case)?.clone(), own.clone()))).collect();
+        *skipped = skipped.iter().filter_map(|case| renamed.get(case).cloned()).collect();
     }
     let settings = ProblemToml { samples: Some(samples), limits, comparison, factors, judging, cases, validators };
     let (mut settings, mut sets) = (Table::try_from(settings).map_err(|error| error.to_string())?, 0);

@@ -125,9 +125,13 @@ fn read_judging(reader: &mut Reader, data: &str, config: &mut Keys, package: &mu
         {
             *comparison = mode.into();
         }
-        ("default", kind @ ("testlib" | "kattis" | "hustoj" | "qduoj")) => {
+        ("default", kind @ ("testlib" | "kattis" | "hustoj" | "qduoj" | "syzoj")) => {
             let convention = kind.parse().unwrap_or(Convention::Qingdao);
-            judging.checkers.push(Helper::new(program(reader, config, "checker")?, convention));
+            let checker = program(reader, config, "checker")?;
+            if convention == Convention::Syzoj {
+                super::syzoj::check_checker(reader, &checker).map_err(|error| config.fault("checker", error))?;
+            }
+            judging.checkers.push(Helper::new(checker, convention));
         }
         ("default", other) => return Err(config.fault("checker_type", format!("{other} is not supported"))),
         (other, _) => return Err(config.fault("type", format!("{other} is not supported"))),
@@ -196,7 +200,7 @@ fn subtask(mut keys: Keys) -> Result<Subtask, String> {
 
 fn listed(keys: &mut Keys) -> Result<Vec<ListedCase>, String> {
     let case = |mut keys: Keys| {
-        let input = keys.word("input")?.ok_or_else(|| keys.fault("input", "it is missing"))?;
+        let input = keys.required("input")?;
         let case = ListedCase {
             input,
             output: keys.word("output")?,

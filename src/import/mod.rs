@@ -1,16 +1,20 @@
 //! Reads problems in every supported format into one model, and exports stored problems. All of this runs in the client
 //! (docs/formats.md).
 
+mod cms;
 mod comparison;
 mod contents;
 mod discover;
+mod dmoj;
 mod documents;
 mod export;
 mod fps;
+mod generation;
 mod hustoj;
 mod hydro;
 mod kattis;
 mod labels;
+mod layouts;
 mod luogu;
 mod notice;
 mod order;
@@ -22,8 +26,10 @@ mod polygon;
 mod qingdao;
 mod reader;
 mod records;
+mod syzoj;
 mod tasks;
 mod tree;
+mod uoj;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -32,6 +38,7 @@ pub use comparison::ComparisonOverride;
 pub use contents::{Contents, FileRange};
 pub use discover::{Found, discover, name_in_bank};
 pub use export::layout;
+pub use generation::{GenerationPlan, GeneratorCall, PlannedCase, ProblemFolder};
 pub use labels::{Bound, Expectation};
 pub use notice::Lint;
 pub use package::{Example, Input, Output, Package, Timing, language_named};
@@ -54,6 +61,10 @@ words! {
         Qingdao = "qingdao",
         Hustoj = "hustoj",
         Fps = "fps",
+        Dmoj = "dmoj",
+        Uoj = "uoj",
+        Syzoj = "syzoj",
+        Cms = "cms",
         /// A benchmark's tasks, such as HumanEval.
         Tasks = "tasks",
     }
@@ -65,7 +76,7 @@ pub struct Options {
     /// The problem's format [default: detected from its content]
     #[arg(
         long,
-        value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps|tasks",
+        value_name = "plain|kattis|domjudge|polygon|hydro|luogu|qingdao|hustoj|fps|dmoj|uoj|syzoj|cms|tasks",
         help_heading = "Import"
     )]
     pub format: Option<Format>,

@@ -66,6 +66,8 @@ pub struct Input {
     /// The arguments for each validator, keyed by its name without the extension. The empty key is the default for all
     /// other validators.
     pub arguments: BTreeMap<String, Vec<String>>,
+    /// If this is set, no other validator checks the input.
+    pub only_validator: Option<String>,
     pub files: Files,
     pub is_valid: bool,
 }
@@ -104,7 +106,10 @@ impl Package {
     pub fn problem_to_store(&self) -> Problem {
         let (mut validators, cases) = (self.validators.clone(), self.problem.cases.iter().map(|case| &case.name));
         let other_inputs = &self.inputs.iter().map(|input| &input.name).collect::<HashSet<_>>() - &cases.collect();
-        validators.iter_mut().for_each(|it| it.arguments.retain(|name, _| !other_inputs.contains(name)));
+        for validator in &mut validators {
+            validator.arguments.retain(|name, _| !other_inputs.contains(name));
+            validator.skipped.retain(|name| !other_inputs.contains(name));
+        }
         Problem { validators, ..self.problem.clone() }
     }
 
@@ -152,7 +157,22 @@ impl Package {
                 let arguments = keys.iter().find_map(|key| input.arguments.get(*key))?;
                 (!arguments.is_empty()).then(|| (input.name.clone(), arguments.clone()))
             };
-            validator.arguments.extend(self.inputs.iter().filter_map(own));
+            // A Checktestdata script has no way to read arguments.
+            if extension(file) != Some("ctd") {
+                validator.arguments.extend(self.inputs.iter().filter_map(own));
+            }
+            let is_for_another =
+                |input: &&Input| input.only_validator.as_ref().is_some_and(|it| !keys.contains(&&**it));
+            validator.skipped.extend(self.inputs.iter().filter(is_for_another).map(|input| input.name.clone()));
+        }
+        let is_unchecked = |input: &&Input| self.validators.iter().all(|it| it.skipped.contains(&input.name));
+        if let Some((name, only)) =
+            self.inputs.iter().filter(is_unchecked).find_map(|it| Some((&it.name, it.only_validator.as_ref()?)))
+        {
+            reader.warn(
+                Lint::Validator,
+                format!("in {}: {name} names the validator {only}, which is missing", reader.shown),
+            );
         }
         for (paths, what) in [
             (std::mem::take(&mut reader.from_windows), "CRLF or a BOM, which the import takes out"),
@@ -167,8 +187,8 @@ impl Package {
 }
 
 impl Input {
-    pub(super) fn new(name: String, content: Digest) -> Self {
-        Self { name, content, arguments: BTreeMap::new(), files: Files::new(), is_valid: true }
+    pub fn new(name: String, content: Digest) -> Self {
+        Self { name, content, arguments: BTreeMap::new(), only_validator: None, files: Files::new(), is_valid: true }
     }
 }
 

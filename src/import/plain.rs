@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use super::pairs::Pair;
 use super::reader::{MAX_SETTINGS, Reader};
 use super::tree::join;
-use super::{Example, Format, Lint, Package, labels};
+use super::{Example, Format, GenerationPlan, Lint, Package, generation, labels, layouts};
 use crate::model::Validator;
 use crate::model::{
     Case, CaseSettings, Comparison, Digest, Factors, Judging, Problem, Program, StatedLimits, is_default, is_within,
@@ -37,14 +37,75 @@ pub(super) struct ProblemToml {
     pub validators: Vec<Validator>,
 }
 
-pub fn read(reader: &mut Reader) -> Result<Package, String> {
-    let is_settings = |path: &str| path.eq_ignore_ascii_case(SETTINGS);
-    let (mut settings, mut not_cases) = (ProblemToml::default(), vec![SOLUTIONS.to_owned()]);
-    let path = reader.children("").into_iter().find(|name| is_settings(name)).unwrap_or_default();
-    if !path.is_empty() {
-        settings = read_settings(reader, &path, &mut not_cases).map_err(|error| reader.fault(&path, error))?;
+struct PlainFolder {
+    /// The path of `problem.toml`, which is empty if there is none.
+    path: String,
+    settings: ProblemToml,
+    generation: GenerationPlan,
+    /// The files that may belong to cases.
+    paths: Vec<String>,
+}
+
+impl PlainFolder {
+    fn open(reader: &mut Reader) -> Result<Self, String> {
+        let (mut read, mut not_cases) = (Default::default(), vec![SOLUTIONS.to_owned()]);
+        let path = reader.children("").into_iter().find(|name| is_settings(name)).unwrap_or_default();
+        if !path.is_empty() {
+            read = read_settings(reader, &path, &mut not_cases).map_err(|error| reader.fault(&path, error))?;
+        }
+        let paths = reader.under_where("", |path| !not_cases.iter().any(|other| is_within(path, other)))?;
+        Ok(Self { path, settings: read.0, generation: read.1, paths })
     }
-    let paths = reader.under_where("", |path| !not_cases.iter().any(|other| is_within(path, other)))?;
+}
+
+fn is_settings(name: &str) -> bool {
+    name.eq_ignore_ascii_case(SETTINGS)
+}
+
+/// Returns the cases that `problem.toml` generates, and all other inputs, whose answers the reference may have to make.
+pub fn plan(reader: &mut Reader) -> Result<GenerationPlan, String> {
+    let PlainFolder { mut generation, paths, .. } = PlainFolder::open(reader)?;
+    let generated: BTreeSet<_> = generation.cases.iter().map(|case| case.name.clone()).collect();
+    for Pair { stem, input, answer } in reader.pairs(paths)?.into_iter().filter(|pair| !generated.contains(&pair.stem))
+    {
+        let answer = answer.unwrap_or_else(|| format!("{stem}.ans"));
+        generation.cases.push(super::PlannedCase::new(stem, input, answer));
+    }
+    Ok(generation)
+}
+
+/// Pairs `NAME.in` with its answer. Only a folder that has no such pair is searched for cases under other names.
+fn find_cases(reader: &mut Reader, paths: Vec<String>, needs_answers: bool) -> Result<Vec<Pair>, String> {
+    let notices = reader.notices.len();
+    let usual = reader.pairs(paths.clone())?;
+    if usual.iter().any(|pair| pair.answer.is_some() || !needs_answers) {
+        let own: BTreeSet<_> = usual.iter().flat_map(|pair| pair.answer.iter().chain([&pair.input])).collect();
+        let others = layouts::pairs(paths.iter().filter(|path| !own.contains(path)).map(String::as_str));
+        if let Some(other) = others.unwrap_or_default().iter().find(|pair| pair.answer.is_some()) {
+            let why = "looks like an input, but is not judged, because other cases are named NAME.in";
+            reader.warn(Lint::Orphan, format!("{} {why}", reader.show(&other.input)));
+        }
+        return Ok(usual);
+    }
+    let others = layouts::pairs(paths.iter().map(String::as_str)).map_err(|[first, second]| {
+        format!("{} and {} are both for the same case: remove one", reader.show(&first), reader.show(&second))
+    })?;
+    if others.iter().all(|pair| pair.answer.is_none()) {
+        return Ok(usual);
+    }
+    reader.notices.truncate(notices);
+    layouts::orphans(paths.iter().map(String::as_str)).iter().for_each(|answer| reader.orphan(answer));
+    match others.iter().find(|pair| pair.answer.is_none() && needs_answers) {
+        Some(pair) => Err(format!("{} has no answer, but other inputs like it have one", reader.show(&pair.input))),
+        None => Ok(others),
+    }
+}
+
+pub fn read(reader: &mut Reader) -> Result<Package, String> {
+    let PlainFolder { path, mut settings, paths, generation } = PlainFolder::open(reader)?;
+    if let Some(case) = generation.cases.iter().find(|case| !reader.has(&case.input)) {
+        return Err(format!("{} is missing: make it with `judgectl problem build`", reader.show(&case.input)));
+    }
     for path in paths.iter().filter(|path| path.rsplit_once('/').is_some_and(|(_, name)| is_settings(name))) {
         reader.warn(
             Lint::Import,
@@ -55,10 +116,15 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let (mut cases, converts) = (Vec::new(), path.is_empty() && reader.is_zipped());
     let is_script = settings.judging.is_script();
     let (signature, compares_results) = (settings.judging.signature(), settings.judging.compares_results());
-    for Pair { stem, input, answer } in reader.pairs(paths)? {
+    let (needs_answers, output_only) =
+        (settings.judging.interactor.is_none() && !is_script, settings.judging.output_only);
+    for Pair { stem, input, answer } in find_cases(reader, paths, needs_answers)? {
         let answer = match answer {
             Some(answer) => case_file(reader, &answer, false, converts)?,
-            None if settings.judging.interactor.is_some() || is_script => reader.put(&input, b"")?,
+            None if !needs_answers => reader.put(&input, b"")?,
+            None if generation.reference.is_some() => {
+                return Err(format!("{} has no answer: make it with `judgectl problem build`", reader.show(&input)));
+            }
             None => return Err(reader.no_answer(&input)),
         };
         let folder = stem.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
@@ -70,7 +136,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
             check_case(signature, &read(case.input)?, answer.as_deref())
                 .map_err(|error| reader.fault(&input, error))?;
         }
-        cases.push(Case { sample, settings: settings.unwrap_or_default(), ..case });
+        let mut settings = settings.unwrap_or_default();
+        if output_only {
+            settings.submitted_file.get_or_insert_with(|| format!("{}.out", case.name));
+        }
+        cases.push(Case { sample, settings, ..case });
     }
     let Some(example) = cases.first().map(|case| case.name.clone()) else {
         return Err(format!("{} has no cases: a case is NAME.in beside NAME.ans or NAME.out", reader.shown));
@@ -146,10 +216,15 @@ pub(super) fn each_with_files(
 
 /// Reads `problem.toml`. There, `files` has paths, while in the model it has digests. So this replaces each path with
 /// its digest, and adds the path to `used`.
-fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Result<ProblemToml, String> {
+fn read_settings(
+    reader: &mut Reader,
+    path: &str,
+    used: &mut Vec<String>,
+) -> Result<(ProblemToml, GenerationPlan), String> {
     let text = String::from_utf8(reader.bytes(path, MAX_SETTINGS.times(16.0))?)
         .map_err(|_| "it is not UTF-8: save it as UTF-8")?;
     let mut table: Table = toml::from_str(&text).map_err(|error| error.to_string())?;
+    let generation = generation::take_from_settings(reader, &mut table, used)?;
     each_with_files(&mut table, &mut |table, is_program| {
         let mut path_of = |value: &Value| {
             let path = value.as_str().ok_or("`files` takes a path, a list of paths, or a table of names and paths")?;
@@ -184,7 +259,7 @@ fn read_settings(reader: &mut Reader, path: &str, used: &mut Vec<String>) -> Res
         .map_err(|error| format!("{}: {}", error.path(), error.inner().message()))?;
     settings.limits.resolve()?;
     settings.comparison.check(&settings.judging)?;
-    Ok(settings)
+    Ok((settings, generation))
 }
 
 /// Reads a case's input or answer. Cases in a folder are used byte for byte. But a zip with no `problem.toml` was made

@@ -1,11 +1,13 @@
 //! Codeforces Polygon: a full package, with `problem.xml`.
 
+use std::path::Path;
+
 use roxmltree::Node;
 
 use super::documents::{elements, number, seconds, text_of, xml};
 use super::package::variant_named;
 use super::reader::Reader;
-use super::{Expectation, Format, Input, Lint, Package, labels};
+use super::{Expectation, Format, GenerationPlan, GeneratorCall, Input, Lint, Package, PlannedCase, labels};
 use crate::api::MAX_CASES;
 use crate::model::Validator;
 use crate::model::{
@@ -25,40 +27,37 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     read_tests(reader, root, &mut package)?;
 
     let resources = elements(root, "files/resources/file");
-    let (mut headers, mut build) = (Vec::new(), Build::default());
+    let mut build = Build::default();
     for resource in resources {
         let path = path_of(resource);
-        if elements(resource, "assets/asset").iter().any(|asset| asset.attribute("name") == Some("solution")) {
+        if is_for_solutions(resource) {
             if !resource.attribute("for-types").unwrap_or_default().starts_with("cpp") {
                 return Err(
                     reader.fault(MANIFEST, format!("the grader {path} is not supported, since it is not for C++"))
                 );
             }
             build.files.extend(reader.sources(&path, Reader::unix_file)?);
-        } else if matches!(extension(&path), Some("h" | "hpp")) && reader.has(&path) {
-            headers.push(path);
         }
     }
-    let program = |reader: &mut Reader, asset: Node<'_, '_>| {
-        let source =
-            *elements(asset, "source").first().ok_or_else(|| reader.fault(MANIFEST, "a program has no source"))?;
-        let (path, language) = (path_of(source), source.attribute("type").map(variant_named));
-        let mut files = reader.sources(&path, Reader::unix_file)?;
-        for header in headers.iter().filter(|_| matches!(language.as_deref().map(syntax_of), Some("c" | "cpp"))) {
-            files.extend(reader.sources(header, Reader::unix_file)?);
-        }
-        let entry = path.rsplit('/').next().map(String::from);
-        reader.complete(&path, Program { files, language, entry })
-    };
+    let program = |reader: &mut Reader, asset| read_program(reader, root, asset);
 
     let problem = &mut package.problem;
     let is_scored = problem.cases.iter().any(|case| case.settings.points.is_some());
-    let helper = |program| Helper {
-        scores: if is_scored { Scores::OutOf } else { Scores::Share },
-        ..Helper::new(program, Convention::Testlib)
+    let as_percent = root.descendants().any(|node| node.attribute(AS_PERCENT) == Some("true"));
+    let helper = |reader: &Reader, program: Program, own_points| {
+        let source = program.entry.iter().flat_map(|entry| reader.content(program.files[entry])).collect::<Vec<_>>();
+        let gives_points = ["quitp", "_points", "\"points "].iter().any(|it| decode(&source).contains(it));
+        let scores = match () {
+            () if as_percent => Scores::Percent,
+            () if is_scored => Scores::OutOf,
+            () if gives_points => own_points,
+            () => Scores::Share,
+        };
+        Helper { scores, ..Helper::new(program, Convention::Testlib) }
     };
     for interactor in elements(root, "assets/interactor") {
-        problem.judging.interactor = Some(helper(program(reader, interactor)?));
+        let program = program(reader, interactor)?;
+        problem.judging.interactor = Some(helper(reader, program, Scores::Points));
     }
     problem.comparison = Mode::Wcmp.into();
     for checker in elements(root, "assets/checker") {
@@ -74,7 +73,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
                         case.settings.checker_arguments = input.arguments[""].clone();
                     }
                 }
-                problem.judging.checkers.push(helper(program));
+                problem.judging.checkers.push(helper(reader, program, Scores::OutOfAnswer));
             }
         }
     }
@@ -103,6 +102,73 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     Ok(package)
 }
 
+fn is_for_solutions(resource: Node<'_, '_>) -> bool {
+    elements(resource, "assets/asset").iter().any(|asset| asset.attribute("name") == Some("solution"))
+}
+
+/// Reads the program of an element that has a `<source>`, together with the package's headers.
+fn read_program(reader: &mut Reader, root: Node<'_, '_>, owner: Node<'_, '_>) -> Result<Program, String> {
+    let source = *elements(owner, "source").first().ok_or_else(|| reader.fault(MANIFEST, "a program has no source"))?;
+    let (path, language) = (path_of(source), source.attribute("type").map(variant_named));
+    let mut files = reader.sources(&path, Reader::unix_file)?;
+    if matches!(language.as_deref().map(syntax_of), Some("c" | "cpp")) {
+        for header in
+            elements(root, "files/resources/file").into_iter().filter(|it| !is_for_solutions(*it)).map(path_of)
+        {
+            if matches!(extension(&header), Some("h" | "hpp")) && reader.has(&header) {
+                files.extend(reader.sources(&header, Reader::unix_file)?);
+            }
+        }
+    }
+    let entry = path.rsplit('/').next().map(String::from);
+    reader.complete(&path, Program { files, language, entry })
+}
+
+/// Reads the generator script, which `problem.xml` has as one command for each test.
+pub fn plan(reader: &mut Reader) -> Result<GenerationPlan, String> {
+    let text = decode(&reader.bytes(MANIFEST, Size::mib(16))?).into_owned();
+    let document = xml(&text).map_err(|error| reader.fault(MANIFEST, error))?;
+    let (root, mut plan) = (document.root_element(), GenerationPlan::default());
+    let set = elements(root, "judging/testset").into_iter().find(|set| set.attribute("name") == Some("tests"));
+    let set = set.ok_or_else(|| reader.fault(MANIFEST, "it has no testset named \"tests\""))?;
+    let pattern = |name| elements(set, name).first().map(|node| text_of(*node).trim().to_owned()).unwrap_or_default();
+    for (index, test) in elements(set, "tests/test").into_iter().enumerate() {
+        let [input, answer] = ["input-path-pattern", "answer-path-pattern"].map(|it| fill(&pattern(it), index + 1));
+        let mut case = PlannedCase::new(input.rsplit('/').next().unwrap_or(&input).to_owned(), input.clone(), answer);
+        if let Some(command) = test.attribute("cmd") {
+            let mut words = shlex::split(command).unwrap_or_default().into_iter();
+            let name = words.next().ok_or_else(|| reader.fault(MANIFEST, format!("{command:?} is no command")))?;
+            let is_named = |owner: &Node<'_, '_>| {
+                elements(*owner, "source")
+                    .iter()
+                    .any(|it| Path::new(&path_of(*it)).file_stem().is_some_and(|it| *it == *name))
+            };
+            let owner = elements(root, "files/executables/executable").into_iter().find(is_named);
+            let owner = owner.ok_or_else(|| reader.fault(MANIFEST, format!("there is no generator {name}")))?;
+            let mut call = GeneratorCall::new(name, read_program(reader, root, owner)?, words.collect());
+            // testlib takes its seed from all of the arguments, so one more gives another input.
+            let mut seeded = call.clone();
+            seeded.arguments.push(GeneratorCall::SEED.to_owned());
+            match test.attribute("from-file") {
+                Some(file) => _ = call.writes.insert(file.to_owned(), input),
+                None => plan.add_seeded(seeded),
+            }
+            case.generator = Some(call);
+        }
+        plan.cases.push(case);
+    }
+    let main = elements(root, "assets/solutions/solution").into_iter().find(|it| it.attribute("tag") == Some("main"));
+    plan.reference = main.map(|main| read_solution(reader, main)).transpose()?;
+    Ok(plan)
+}
+
+fn read_solution(reader: &mut Reader, solution: Node<'_, '_>) -> Result<Program, String> {
+    let source =
+        *elements(solution, "source").first().ok_or_else(|| reader.fault(MANIFEST, "a solution has no source"))?;
+    let files = reader.sources(&path_of(source), Reader::file)?;
+    Ok(Program { files, language: source.attribute("type").map(variant_named), entry: None })
+}
+
 fn path_of(node: Node<'_, '_>) -> String {
     node.attribute("path").unwrap_or_default().replace('\\', "/")
 }
@@ -111,9 +177,6 @@ fn refuse_the_unsupported(root: Node<'_, '_>) -> Result<(), String> {
     if elements(root, "judging").iter().any(|judging| judging.attribute("run-count").is_some_and(|count| count != "1"))
     {
         return Err("a run-count other than 1".into());
-    }
-    if root.descendants().any(|node| node.attribute(AS_PERCENT) == Some("true")) {
-        return Err(AS_PERCENT.into());
     }
     let assets = elements(root, "assets").into_iter().flat_map(|assets| assets.children()).filter(Node::is_element);
     for asset in assets {
@@ -162,7 +225,7 @@ fn read_tests(reader: &mut Reader, root: Node<'_, '_>, package: &mut Package) ->
         if let Some(missing) =
             [&input, &answer].into_iter().take(2 - usize::from(is_interactive)).find(|it| !reader.has(it))
         {
-            let advice = "generators are not run, so download the full package, for Linux or Windows";
+            let advice = "make the tests with `judgectl problem build`, or download the full package";
             return Err(format!("{} is missing: {advice}", reader.show(missing)));
         }
         let name = input.rsplit('/').next().unwrap_or(&input).to_owned();
@@ -179,6 +242,11 @@ fn read_tests(reader: &mut Reader, root: Node<'_, '_>, package: &mut Package) ->
             ..Input::new(case.name.clone(), case.input)
         });
         problem.cases.push(case);
+    }
+
+    // Polygon writes zero points on every test of a problem whose tests have none.
+    if problem.cases.iter().all(|case| case.settings.points.is_none_or(|points| points == 0.0)) {
+        problem.cases.iter_mut().for_each(|case| case.settings.points = None);
     }
 
     let declared = elements(set, "groups/group");

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::notice::{Lint, Notice};
-use super::tree::{Leaf, below, join};
+use super::tree::{Leaf, Tree, below, join};
 use super::{Contents, Options};
 use crate::api::MAX_BLOB;
 use crate::model::{Digest, Files, Program, Size, extension};
@@ -32,7 +33,7 @@ pub struct Reader {
     /// The inputs that have CRLF, and were not converted.
     pub with_crlf: Vec<String>,
     /// The digests of the files that have been read. Links can give one file many names, but it is read only once.
-    known: HashMap<Result<PathBuf, usize>, Digest>,
+    known: HashMap<Result<PathBuf, (usize, usize)>, Digest>,
     unix: HashMap<Digest, Digest>,
 }
 
@@ -62,6 +63,15 @@ impl Reader {
     pub fn has_folder(&self, path: &str) -> bool {
         below(&self.files, path).next().is_some()
             || matches!(self.files.get(path), Some(Leaf::Unusable { is_folder: true, .. }))
+    }
+
+    /// Adds the files of a zip to the problem's own, which they do not replace. Returns their paths.
+    pub fn open_archive(&mut self, path: &str) -> Result<Vec<String>, String> {
+        let file = self.leaf(path, MAX_BLOB)?.to_file().map_err(|error| self.unreadable(path, error))?;
+        let files = Tree::of_zip(self.show(path), file, None)?.files("")?;
+        let names = files.keys().cloned().collect();
+        files.into_iter().for_each(|(name, leaf)| _ = self.files.entry(name).or_insert(leaf));
+        Ok(names)
     }
 
     pub fn is_zipped(&self) -> bool {
@@ -141,7 +151,7 @@ impl Reader {
         let leaf = self.leaf(path, MAX_BLOB)?.clone();
         let key = match &leaf {
             Leaf::OnDisk(path) => Ok(path.clone()),
-            Leaf::Zipped { index, .. } => Err(*index),
+            Leaf::Zipped { zip, index, .. } => Err((Rc::as_ptr(zip).addr(), *index)),
             Leaf::Unusable { why, .. } => return Err(self.unreadable(path, why)),
         };
         if let Some(&digest) = self.known.get(&key) {
@@ -212,6 +222,18 @@ impl Reader {
         self.complete(path, Program { files, ..Program::default() })
     }
 
+    /// Reads a program like `program`, together with the C and C++ headers that are in the same folder.
+    pub fn program_with_headers(&mut self, path: &str) -> Result<Program, String> {
+        let mut program = self.program(path)?;
+        if self.has(path) && matches!(extension(path), Some("c" | "cc" | "cpp")) {
+            let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+            for header in self.children(folder).iter().filter(|name| matches!(extension(name), Some("h" | "hpp"))) {
+                program.files.extend(self.sources(&join(folder, header), Self::unix_file)?);
+            }
+        }
+        Ok(program)
+    }
+
     /// Adds testlib.h if the program includes it, and finds its `build` and `run` scripts.
     pub fn complete(&mut self, path: &str, mut program: Program) -> Result<Program, String> {
         if ["build", "run"].iter().any(|script| program.files.contains_key(*script)) {
@@ -249,7 +271,7 @@ impl Reader {
         }
     }
 
-    fn unix_copy(&mut self, path: &str, digest: Digest) -> Result<Digest, String> {
+    pub fn unix_copy(&mut self, path: &str, digest: Digest) -> Result<Digest, String> {
         if let Some(&unix) = self.unix.get(&digest) {
             return Ok(unix);
         }

@@ -32,6 +32,8 @@ pub struct LimitedFile(BufReader<File>, Rc<Cell<u64>>);
 pub struct Tree {
     /// The path of the folder or zip, as the user would write it.
     pub shown: String,
+    /// Where the folder is. For a zip, this is `None`.
+    pub root: Option<PathBuf>,
     nodes: BTreeMap<String, Node>,
     /// For a zip, how many more bytes the zips inside it may expand to. For a folder, this is `None`.
     pub expansion_left: Option<Rc<Cell<u64>>>,
@@ -93,6 +95,7 @@ impl Tree {
         let shown = folder.display().to_string();
         Ok(Self {
             shown: shown.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(&shown).to_owned(),
+            root: Some(root),
             nodes,
             expansion_left: None,
             is_nested: false,
@@ -105,7 +108,7 @@ impl Tree {
         let expansion_left = expansion_left.unwrap_or_else(|| Rc::new(Cell::new(MAX_EXPANDED.0)));
         let nodes =
             list_entries(file, &expansion_left).map_err(|error| format!("cannot read the zip {shown}: {error}"))?;
-        Ok(Self { shown, nodes, expansion_left: Some(expansion_left), is_nested })
+        Ok(Self { shown, root: None, nodes, expansion_left: Some(expansion_left), is_nested })
     }
 
     pub fn show(&self, path: &str) -> String {
@@ -113,7 +116,7 @@ impl Tree {
     }
 
     /// Returns every file below a folder, keyed by its path in that folder. Links are followed as long as they stay in
-    /// the folder.
+    /// the tree, so the problems of a contest can share a file.
     pub fn files(&self, folder: &str) -> Result<BTreeMap<String, Leaf>, String> {
         let (mut files, mut open, mut seen) = (BTreeMap::new(), vec![(String::new(), folder.to_owned(), 0)], 0);
         while let Some((name, real, links)) = open.pop() {
@@ -135,7 +138,6 @@ impl Tree {
                 };
                 let is_folder = target.as_ref().is_some_and(|target| below(&self.nodes, target).next().is_some());
                 let why = match (target.as_ref().and_then(|target| self.nodes.get(target)), target.as_ref()) {
-                    (_, Some(target)) if !is_within(target, folder) => LINK_LEAVES_PACKAGE,
                     (Some(Node::Leaf(leaf)), _) => {
                         files.insert(name, leaf.clone());
                         continue;
@@ -280,7 +282,13 @@ fn link_on_disk(link: &Path, root: &Path) -> Node {
         Ok(target) if target.starts_with(root) => {
             Node::Link(decode(within(&target, root).as_os_str().as_encoded_bytes()).into_owned())
         }
-        Ok(target) => unusable(LINK_LEAVES_PACKAGE, target.is_dir()),
+        Ok(target) => {
+            // Only a nearby folder is suggested. A link to a far place is more likely a mistake, or hostile.
+            let nearby = root.ancestors().skip(1).take(2).filter(|folder| folder.parent().is_some());
+            let advice = { nearby }.find(|folder| target.starts_with(folder));
+            let advice = advice.map(|it| format!(". To follow it, name the folder {} instead", it.display()));
+            unusable(&format!("{LINK_LEAVES_PACKAGE}{}", advice.unwrap_or_default()), target.is_dir())
+        }
         Err(error) => unusable(&error, link.extension().is_none()),
     }
 }

@@ -106,8 +106,12 @@ impl<'de> Visitor<'de> for Members<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let (mut shapes, mut map) = (self.0.iter(), Map::new());
-        while let Some(key) = entries.next_key()? {
-            map.insert(key, entries.next_value_seed(shapes.next().ok_or_else(|| A::Error::custom("a key too many"))?)?);
+        // A null key counts as an empty one.
+        while let Some(key) = entries.next_key::<Option<String>>()? {
+            map.insert(
+                key.unwrap_or_default(),
+                entries.next_value_seed(shapes.next().ok_or_else(|| A::Error::custom("a key too many"))?)?,
+            );
         }
         Ok(map.into())
     }

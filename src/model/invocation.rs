@@ -88,6 +88,9 @@ impl Invocation {
         if let Some(folder) = self.options.folders.iter().find(is_in_a_file) {
             return Err(format!("the folder {folder:?} is a file too, or is inside one"));
         }
+        for (language, build) in &self.judging.builds {
+            build.check().map_err(|error| format!("the build for {language}: {error}"))?;
+        }
         check_paths(self.fetch.iter()).map_err(|error| format!("fetch: {error}"))
     }
 

@@ -17,6 +17,7 @@ pub const MAX_FILES: usize = 1_000;
 const MAX_PASSES: u32 = 1_000;
 const MAX_GROUPS: usize = 1_000;
 const MAX_CHECKERS: usize = 16;
+const MAX_COPIES: u32 = 16;
 
 /// The digests of files, by relative path.
 pub type Files = BTreeMap<String, Digest>;
@@ -40,6 +41,11 @@ words! {
         /// The convention of HUSTOJ's `upj`: the exit status is a percentage.
         HustojPercent = "hustoj_percent",
         Qingdao = "qingdao",
+        /// The helper prints a share from 0 to 1. An interactor in this convention is a manager.
+        Cms = "cms",
+        Dmoj = "dmoj",
+        /// The checker prints a percentage.
+        Syzoj = "syzoj",
     }
 }
 
@@ -52,6 +58,10 @@ words! {
         Share = "share",
         /// Points out of the case's own points. Less than the full points is WA.
         OutOf = "out_of",
+        /// A percentage of the case's points. Less than 100 is WA.
+        Percent = "percent",
+        /// The points that the case gets. Less than the checker gives to the answer itself is WA.
+        OutOfAnswer = "out_of_answer",
         /// The points that an accepted case gets.
         Points = "points",
         /// Like `points`, but the helper must give a score for every accepted case.
@@ -97,6 +107,12 @@ pub struct Build {
     /// Whether the files are only for inclusion, so that none is compiled by itself.
     #[serde(skip_serializing_if = "is_default")]
     pub headers_only: bool,
+    /// Whether the program also finds the files in its working directory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_working_directory: bool,
+    /// The name that a candidate of one file gets, so that the added files can refer to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub candidate_name: Option<String>,
     /// One of `files`, which becomes the entry point instead of the candidate's own.
     #[serde(skip_serializing_if = "is_default")]
     pub entry: Option<String>,
@@ -178,6 +194,15 @@ pub struct Judging {
     pub checkers: Vec<Helper>,
     #[serde(skip_serializing_if = "is_default")]
     pub interactor: Option<Helper>,
+    /// How many copies of the candidate a manager talks to. The default is one.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "super::whole")]
+    pub copies: Option<u32>,
+    /// Whether each copy talks to the manager on stdin and stdout, instead of opening the pipes that its arguments name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies_use_stdio: bool,
+    /// Whether a candidate is a set of outputs, and not a program. Each case then has a `submitted_file`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_only: bool,
     /// If this is set, each case calls the candidate's functions instead of giving it an input.
     #[serde(skip_serializing_if = "is_default")]
     pub function: Option<Function>,
@@ -237,6 +262,9 @@ pub struct CaseSettings {
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = BTreeMap<String, Digest>)]
     pub files: Files,
+    /// In an output-only problem: the name of the candidate's file that has the output for this case.
+    #[serde(skip_serializing_if = "is_default")]
+    pub submitted_file: Option<String>,
     /// These override the problem's limits. They are part of the environment's digest, and not of the oracle's.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: StatedLimits,
@@ -245,7 +273,18 @@ pub struct CaseSettings {
 impl Scores {
     /// Whether a helper's score is a part of the case's own points.
     pub fn is_of_the_case(self) -> bool {
-        matches!(self, Self::Share | Self::OutOf)
+        matches!(self, Self::Share | Self::OutOf | Self::Percent)
+    }
+}
+
+impl Build {
+    pub fn check(&self) -> Result<(), String> {
+        check_files(&self.files, self.entry.as_ref())?;
+        check_arguments(&self.defines)?;
+        if self.defines.iter().any(String::is_empty) {
+            return Err("it defines a macro with no name".into());
+        }
+        self.candidate_name.iter().try_for_each(|name| check_file_name(name))
     }
 }
 
@@ -267,6 +306,11 @@ impl Judging {
         checkers
             .chain(self.interactor.iter().map(|it| ("interactor", it)))
             .chain(self.grader.iter().map(|it| ("grader", it)))
+    }
+
+    /// Whether the interactor is a manager, which talks to copies of the candidate through named pipes.
+    pub fn has_manager(&self) -> bool {
+        self.interactor.as_ref().is_some_and(|it| it.convention == Convention::Cms)
     }
 
     /// Whether the built-in comparison decides, and not a helper or a function task's tests.
@@ -318,13 +362,9 @@ impl Judging {
             return Err("any_exit_status is for a problem with no checker, interactor or function".into());
         }
         self.check_function(cases).map_err(|error| format!("the function task: {error}"))?;
+        self.check_output_only(cases)?;
         for (language, build) in &self.builds {
-            check_files(&build.files, build.entry.as_ref())
-                .and_then(|()| check_arguments(&build.defines))
-                .map_err(|error| format!("the build for {language}: {error}"))?;
-            if build.defines.iter().any(String::is_empty) {
-                return Err(format!("the build for {language} defines a macro with no name"));
-            }
+            build.check().map_err(|error| format!("the build for {language}: {error}"))?;
         }
         let named = || self.input_file.iter().chain(&self.output_file);
         named().try_for_each(|name| check_file_name(name))?;
@@ -361,7 +401,12 @@ impl Judging {
                 helper.limits.resolve()?;
                 match (role, helper.convention) {
                     _ if helper.files.is_empty() => Err("it has no files".to_owned()),
-                    ("checker", _) | (_, Convention::Kattis) | ("interactor", Convention::Testlib) => Ok(()),
+                    ("interactor" | "grader", _) if helper.scores == Scores::OutOfAnswer => {
+                        Err("only a checker can score out_of_answer".to_owned())
+                    }
+                    ("checker", _)
+                    | (_, Convention::Kattis)
+                    | ("interactor", Convention::Testlib | Convention::Cms | Convention::Dmoj) => Ok(()),
                     (_, convention) => Err(format!("the convention {convention} has none")),
                 }
             };
@@ -371,8 +416,14 @@ impl Judging {
         let is_kattis = |helper: &Helper| helper.convention == Convention::Kattis;
         let fault = match self.passes {
             _ if self.checkers.len() > MAX_CHECKERS => &format!("there are more than {MAX_CHECKERS} checkers"),
-            _ if has_interactor(Convention::Kattis) && !self.checkers.is_empty() => {
-                "a Kattis interactor leaves no output for a checker"
+            _ if self.interactor.is_some() && !has_interactor(Convention::Testlib) && !self.checkers.is_empty() => {
+                "only a testlib interactor leaves an output for a checker"
+            }
+            _ if (self.copies.is_some() || self.copies_use_stdio) && !self.has_manager() => {
+                "copies need a manager, which is an interactor in the convention cms"
+            }
+            _ if self.copies.is_some_and(|copies| !(1..=MAX_COPIES).contains(&copies)) => {
+                &format!("copies must be 1 to {MAX_COPIES}")
             }
             _ if self.interactor.is_some() && (self.input_file.is_some() || self.output_file.is_some()) => {
                 "an interactive problem cannot name an input or output file"
@@ -384,6 +435,33 @@ impl Judging {
             _ => return Ok(()),
         };
         Err(fault.to_owned())
+    }
+
+    fn check_output_only(&self, cases: &[Case]) -> Result<(), String> {
+        for Case { name, settings, .. } in cases {
+            match (&settings.submitted_file, self.output_only) {
+                (Some(file), true) => {
+                    check_paths([file].into_iter()).map_err(|error| format!("case {name}: {error}"))?
+                }
+                (None, true) => return Err(format!("case {name} has no submitted_file")),
+                (Some(_), false) => return Err(format!("case {name}: submitted_file needs output_only")),
+                (None, false) => {}
+            }
+        }
+        let runs_a_program = self.interactor.is_some()
+            || self.function.is_some()
+            || self.passes.is_some()
+            || self.input_file.is_some()
+            || self.output_file.is_some()
+            || !self.builds.is_empty()
+            || !self.languages.is_empty()
+            || cases.iter().any(|case| !case.settings.arguments.is_empty());
+        match self.output_only && runs_a_program {
+            true => Err("an output-only problem runs no program, so it can have no interactor, function, passes, \
+                         input or output file, builds, languages or arguments"
+                .into()),
+            false => Ok(()),
+        }
     }
 
     fn check_function(&self, cases: &[Case]) -> Result<(), String> {

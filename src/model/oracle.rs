@@ -33,6 +33,12 @@ words! {
         CodeContests = "code_contests",
         /// The output must contain the answer somewhere.
         Contains = "contains",
+        /// Word by word on each line that is not blank, as DMOJ compares.
+        LineTokens = "line_tokens",
+        /// Word by word on each line, as CMS compares. Only the blank lines at the end are ignored.
+        WhiteDiff = "white_diff",
+        /// Like `line_tokens`, but it matters whether a line starts with white space, as with `diff -Bb`.
+        DiffBlanks = "diff_blanks",
         /// The Kattis default validator.
         Kattis = "kattis",
         /// This mode and all that follow are testlib's stock checkers.
@@ -76,25 +82,8 @@ pub struct Comparison {
 impl Mode {
     /// The stock testlib checker with this name, if it is built in.
     pub fn stock(name: &str) -> Option<Self> {
-        use Mode::{
-            Apps, CodeContests, Contains, DecimalLines, Exact, Kattis, Lines, StrictLines, Tokens, TrimEnd, YesnoTokens,
-        };
-        name.parse().ok().filter(|mode| {
-            ![
-                Lines,
-                Tokens,
-                Exact,
-                StrictLines,
-                TrimEnd,
-                DecimalLines,
-                Apps,
-                YesnoTokens,
-                CodeContests,
-                Contains,
-                Kattis,
-            ]
-            .contains(mode)
-        })
+        const STOCK: &str = "wcmp lcmp fcmp icmp ncmp uncmp hcmp yesno nyesno acmp dcmp rcmp rncmp rcmp4 rcmp6 rcmp9";
+        STOCK.split(' ').find(|stock| *stock == name)?.parse().ok()
     }
 }
 
@@ -117,7 +106,7 @@ impl Comparison {
             if judging.harnessed().is_some_and(|function| !function.compares_results()) {
                 return Err("a tolerance cannot apply to tests that are scripts: write it into their assertions".into());
             }
-            if !matches!(self.mode, Mode::Tokens | Mode::Kattis) && !judging.compares_results() {
+            if !matches!(self.mode, Mode::Tokens | Mode::LineTokens | Mode::Kattis) && !judging.compares_results() {
                 return Err(format!("a tolerance needs comparison by tokens or kattis, not {}", self.mode));
             }
             if !tolerance.is_finite() || tolerance.is_sign_negative() {

@@ -31,11 +31,14 @@ pub struct Validator {
     /// The validator's arguments, by the name of the case.
     #[serde(default, skip_serializing_if = "is_default")]
     pub arguments: BTreeMap<String, Vec<String>>,
+    /// The names of the cases that this validator does not check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped: BTreeSet<String>,
 }
 
 impl Validator {
     pub fn new(name: String, Program { files, language, entry }: Program, convention: Convention) -> Self {
-        Self { name, files, language, entry, convention, arguments: BTreeMap::new() }
+        Self { name, files, language, entry, convention, arguments: BTreeMap::new(), skipped: BTreeSet::new() }
     }
 
     pub fn program(&self) -> Program {
@@ -59,7 +62,8 @@ impl Validator {
             let settings = CaseSettings { arguments, files: files.clone(), ..CaseSettings::default() };
             Case { settings, ..Case::new(name.clone(), input, input) }
         };
-        Problem { cases: inputs.map(case).collect(), limits: generous_limits(), ..Problem::default() }
+        let cases = inputs.filter(|(name, ..)| !self.skipped.contains(*name)).map(case).collect();
+        Problem { cases, limits: generous_limits(), ..Problem::default() }
     }
 
     pub fn accepts(&self, execution: &Execution) -> bool {
@@ -78,6 +82,9 @@ impl Validator {
         let names: BTreeSet<_> = cases.iter().map(|case| &case.name).collect();
         if let Some(name) = self.arguments.keys().find(|name| !names.contains(name)) {
             return Err(format!("it has arguments for {name:?}, which is no case"));
+        }
+        if let Some(name) = self.skipped.iter().find(|name| !names.contains(name)) {
+            return Err(format!("it skips {name:?}, which is no case"));
         }
         if self.files.is_empty() {
             return Err("it has no files".to_owned());

@@ -37,6 +37,17 @@ impl Ruling {
         }
     }
 
+    /// Rejects an output that has fewer points than the answer. `of_answer` is the same checker's ruling on the answer.
+    /// If that has no points, any score above zero is accepted.
+    pub fn against(self, of_answer: Option<Self>) -> Self {
+        let accepted = match (self.mark, of_answer.and_then(|it| it.mark)) {
+            (Some(Mark::Points(own)), Some(Mark::Points(full))) => own >= full || same_score(own, full),
+            (Some(Mark::Points(own)), _) => own > 0.0,
+            _ => true,
+        };
+        Self { accepted: self.accepted && accepted, ..self }
+    }
+
     /// Whether the helper rejected the output without any score, so that the rest of a dialogue cannot matter.
     pub fn is_outright_rejection(&self) -> bool {
         !self.accepted && self.mark.is_none()
@@ -45,7 +56,17 @@ impl Ruling {
 
 /// Returns the ruling of a helper that exited by itself. `uncaught` has the phrases that its runtime prints for an
 /// uncaught error. The error says how the helper failed, and quotes nothing that it printed.
-pub fn of_exit(helper: &Helper, status: i32, stderr: &str, uncaught: &[String]) -> Result<Ruling, String> {
+pub fn of_exit(
+    helper: &Helper,
+    status: i32,
+    [stdout, stderr]: [&str; 2],
+    uncaught: &[String],
+) -> Result<Ruling, String> {
+    let printed = |full: f64| {
+        let score =
+            number(stdout.trim_start().lines().next().unwrap_or_default()).filter(|it| (0.0..=full).contains(it));
+        score.map(|score| share(score / full)).ok_or_else(|| format!("printed no number from 0 to {full}"))
+    };
     let plain = |accepted| Ok(Ruling { accepted, mark: None });
     let declared = match (helper.convention, status) {
         (Convention::Kattis, 42 | 43) => return plain(status == 42),
@@ -55,8 +76,11 @@ pub fn of_exit(helper: &Helper, status: i32, stderr: &str, uncaught: &[String]) 
             return Err(format!("crashed with an uncaught error, and exited with status {status}"));
         }
         (Convention::Testlib, _) => return of_testlib(helper.scores, status, stderr),
-        (Convention::Hustoj, _) | (Convention::Qingdao, 0 | 1) => return plain(status == 0),
-        (Convention::Qingdao, _) => "0 or 1",
+        (Convention::Hustoj, _) | (Convention::Qingdao | Convention::Dmoj, 0 | 1) => return plain(status == 0),
+        (Convention::Qingdao | Convention::Dmoj, _) => "0 or 1",
+        (Convention::Cms, 0) => return printed(1.0),
+        (Convention::Syzoj, 0) => return printed(100.0),
+        (Convention::Cms | Convention::Syzoj, _) => "0",
         (Convention::HustojPercent, 0..=100) => return Ok(share(f64::from(status) / 100.0)),
         (Convention::HustojPercent, _) => "0 to 100",
     };
@@ -82,7 +106,9 @@ fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, Strin
         (_, Some(("partially correct (", rest))) => {
             scored(number(rest).ok_or("gave no number with its partial ruling")?, true)
         }
-        (7, Some(("points ", rest))) => scored(number(rest).ok_or("gave points that are no number")?, false),
+        (7, Some(("points ", rest))) => {
+            scored(number(rest).ok_or("gave points that are no number")?, scores == Scores::Percent)
+        }
         (0, None | Some(("ok ", _))) => Ok(Ruling { accepted: true, mark: None }),
         (1 | 2, None) | (1 | 2 | 4 | 8, Some(("wrong answer " | "wrong output format " | "unexpected eof ", _))) => {
             Ok(Ruling { accepted: false, mark: None })
@@ -143,7 +169,7 @@ mod tests {
 
     #[test]
     fn each_convention_has_its_statuses_and_any_other_is_a_failure() {
-        for (convention, status, stderr, expected) in [
+        for (convention, status, printed, expected) in [
             ("kattis", 42, "", "AC"),
             ("kattis", 43, "Traceback", "WA"),
             ("kattis", 0, "", "JE"),
@@ -176,13 +202,25 @@ mod tests {
             ("qingdao", 0, "", "AC"),
             ("qingdao", 1, "", "WA"),
             ("qingdao", 255, "", "JE"),
+            ("dmoj", 0, "", "AC"),
+            ("dmoj", 1, "", "WA"),
+            ("dmoj", 2, "", "JE"),
+            ("cms", 0, "1.0\n", "AC Share(1.0)"),
+            ("cms", 0, "0.25\nmore", "WA Share(0.25)"),
+            ("cms", 0, "0", "WA"),
+            ("cms", 0, "", "JE"),
+            ("cms", 0, "2", "JE"),
+            ("cms", 1, "1.0", "JE"),
+            ("syzoj", 0, "100", "AC Share(1.0)"),
+            ("syzoj", 0, "1", "WA Share(0.01)"),
+            ("syzoj", 0, "nan", "JE"),
         ] {
             let helper = Helper::new(Program::default(), convention.parse().unwrap());
             let words = |Ruling { accepted, mark }| {
                 (if accepted { "AC" } else { "WA" }).to_owned() + &mark.map(|it| format!(" {it:?}")).unwrap_or_default()
             };
-            let ruled = of_exit(&helper, status, stderr, &["Traceback".into()]).map_or("JE".into(), words);
-            assert_eq!(ruled, expected, "{convention} {status} {stderr}");
+            let ruled = of_exit(&helper, status, [printed; 2], &["Traceback".into()]).map_or("JE".into(), words);
+            assert_eq!(ruled, expected, "{convention} {status} {printed}");
         }
     }
 

@@ -60,8 +60,10 @@ pub fn of_case(
         _ if scores == Scores::Bounded && !judging.counts(&case.group) => return Ok(unmarked),
         None if accepted && needs_mark && !is_pass_fail => "accepted the output, but gave it no score",
         None => return Ok(unmarked),
-        Some(_) if !accepted && scores != Scores::PointsAlways => "rejected the output, yet gave it a score",
-        Some(_) if is_pass_fail => "gave a score in a group that is all or nothing",
+        Some(_) if !accepted && !matches!(scores, Scores::PointsAlways | Scores::OutOfAnswer) => {
+            "rejected the output, yet gave it a score"
+        }
+        Some(_) if is_pass_fail && scores != Scores::OutOfAnswer => "gave a score in a group that is all or nothing",
         Some(Mark::Share(share)) => match case.points {
             Some(points) => return Ok(share * points),
             None => "gave a share of a case that has no points",

@@ -31,6 +31,8 @@ pub enum Given {
     /// A writable copy of a file, or an empty file. It is on disk, so it does not count as the program's memory.
     OnDisk(Option<PathBuf>),
     Folder,
+    /// A named pipe, which the program can open at either end.
+    Fifo(PathBuf),
 }
 
 pub struct Scratch {
@@ -125,8 +127,8 @@ impl Scratch {
             (Given::Copy(source), _) => return create(Some(source)).map(drop),
             (Given::Text(text), _) => return create(None)?.write_all(text.as_bytes()),
             (Given::OnDisk(source), None) => return create(source.as_ref()).map(drop),
-            (Given::ReadOnly(source), None) => return Ok(symlinkat(source, &self.top, &path)?),
-            (Given::ReadOnly(source), Some(_)) => (source.clone(), false),
+            (Given::ReadOnly(source) | Given::Fifo(source), None) => return Ok(symlinkat(source, &self.top, &path)?),
+            (Given::ReadOnly(source) | Given::Fifo(source), Some(_)) => (source.clone(), false),
             (Given::OnDisk(source), Some(_)) => {
                 let copy = self.on_disk.join(self.binds.len().to_string());
                 self.uses_disk = true;

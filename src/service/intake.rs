@@ -54,6 +54,16 @@ impl Intake<'_> {
         Ok(self.hold)
     }
 
+    pub fn add_builds(
+        &mut self,
+        invocation: &mut Invocation,
+        builds: BTreeMap<String, crate::model::Build>,
+    ) -> Result<()> {
+        invocation.judging.builds = builds;
+        invocation.check().map_err(ServiceError::InvalidInvocation)?;
+        invocation.judging.blobs().try_for_each(|digest| self.blob(Content::Digest(digest)).map(drop))
+    }
+
     pub fn invocation(
         &mut self,
         stdin: Option<Content>,

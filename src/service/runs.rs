@@ -143,13 +143,17 @@ impl Caller {
         if let Some(earlier) = self.earlier_run(&queueing, detach)? {
             return Ok(earlier);
         }
-        let ExecRequest { source, language, stdin, args, files, fetch, limits, problem, draft, .. } = request;
+        let ExecRequest { source, language, stdin, args, files, fetch, builds, limits, problem, draft, .. } = request;
+        if problem.is_some() && !builds.is_empty() {
+            return Err(ServiceError::InvalidInvocation("give either builds or a stored problem, not both".into()));
+        }
         if draft && problem.is_none() {
             return Err(ServiceError::NeedsStoredProblem("a run on a draft"));
         }
         let (problem, trial) = problem.map(|name| self.for_trial(name, draft, TrialKind::Input)).transpose()?.unzip();
         let (problem, mut intake) = (problem.unwrap_or_default(), self.intake().transient_if(unrecorded));
         let mut invocation = intake.invocation(stdin, args, files, fetch)?;
+        intake.add_builds(&mut invocation, builds)?;
         if trial.is_some() {
             invocation.follow(&problem.judging);
             invocation.check().map_err(ServiceError::InvalidInvocation)?;

@@ -18,6 +18,9 @@ impl Caller {
         let mut warnings = Vec::new();
         for validator in &problem.validators {
             let trial = validator.trial(problem.cases.iter().map(|it| (&it.name, it.input, &it.settings.files)));
+            if trial.cases.is_empty() {
+                continue;
+            }
             let plan = block_in_place(|| {
                 self.check_isolation()?;
                 self.plan(Submission {

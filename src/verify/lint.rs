@@ -45,12 +45,17 @@ pub fn duplicates(problem: &Problem) -> Vec<LintFinding> {
 }
 
 impl Verifier<'_> {
-    pub(super) async fn validate_inputs(&self) -> Result<Vec<LintFinding>, Fault> {
+    pub async fn validate_inputs(&self) -> Result<Vec<LintFinding>, Fault> {
         let (validators, inputs) = (&self.package.validators, &self.package.inputs);
         let (mut findings, mut rejected, mut all_ran) = (Vec::new(), BTreeSet::new(), true);
         for validator in validators {
+            let inputs: Vec<_> =
+                inputs.iter().filter(|input| !validator.skipped.contains(&input.name)).cloned().collect();
+            if inputs.is_empty() {
+                continue;
+            }
             (self.progress)(&validator.name);
-            let cases = match self.run_validator(validator, inputs).await? {
+            let cases = match self.run_validator(validator, &inputs).await? {
                 Ok(cases) => cases,
                 Err(finding) => {
                     findings.push(finding);
@@ -61,7 +66,7 @@ impl Verifier<'_> {
             let rejects = |(_, case): &(&Input, CaseReport)| !validator.accepts(&case.execution);
             let (wrongly, rightly): (Vec<_>, Vec<_>) =
                 inputs.iter().zip(cases).filter(rejects).partition(|(input, _)| input.is_valid);
-            rejected.extend(rightly.iter().map(|(input, _)| &input.name));
+            rejected.extend(rightly.iter().map(|(input, _)| input.name.clone()));
             let wrongly: Vec<_> = wrongly.iter().map(|(_, case)| case).collect();
             findings
                 .extend(rejection(validator, &wrongly).map(|detail| LintFinding::error(Lint::InvalidInput, detail)));
@@ -106,6 +111,8 @@ impl Verifier<'_> {
         trial.limits = StatedLimits { output: problem.limits.output, ..generous_limits() };
         let own = &mut trial.judging;
         (own.input_file, own.output_file, own.builds, own.languages, own.source_limit) = Default::default();
+        own.output_only = false;
+        trial.cases.iter_mut().for_each(|case| case.settings.submitted_file = None);
         let mut contents = Contents::default();
         let script = contents
             .add("run", format!("#!/bin/sh\nexec cat {OUTPUT_FILE}\n").as_bytes())
@@ -158,7 +165,7 @@ impl Verifier<'_> {
 
     /// Runs a validator as if it were a candidate, and returns a report for each input. Only the way in which it exited
     /// matters, not the verdict.
-    async fn run_validator(
+    pub async fn run_validator(
         &self,
         validator: &Validator,
         inputs: &[Input],

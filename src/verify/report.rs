@@ -12,7 +12,7 @@ use crate::model::{
 
 /// A report, or the reason why there is none. In that case the outcome is `Unexpected` if the program itself is at
 /// fault, and `Skipped` otherwise.
-pub(super) type RunAttempt = Result<Report, (Outcome, String)>;
+pub type RunAttempt = Result<Report, (Outcome, String)>;
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -131,6 +131,9 @@ pub struct Survivor {
     pub line: usize,
     pub diff: String,
     pub run: String,
+    /// The mutant itself, so that it can be judged again.
+    #[serde(skip)]
+    pub mutant: (crate::import::Example, crate::import::Contents),
 }
 
 #[derive(Debug, Clone, Serialize)]

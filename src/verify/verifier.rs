@@ -31,7 +31,7 @@ impl Verifier<'_> {
     }
 
     /// Judges `program` with the same settings as the example.
-    pub(super) async fn judge_variant(
+    pub async fn judge_variant(
         &self,
         problem: &Problem,
         example: &Example,

@@ -122,9 +122,14 @@ fn an_archive_or_link_that_leaves_the_package_is_refused_naming_the_file() {
         symlink(target, problem.join(link)).unwrap();
         assert_refused(problem.path(), &format!("{link}: it is a link that leaves the package"));
     }
-    // The next problem of a bank is outside too.
-    let bank = zip(&[("a/problem.toml", ""), ("a/1.in", ""), ("@a/1.ans", "../b/1.ans"), ("b/1.ans", "")]);
-    assert_refused(&folder.write("bank.zip", bank), "bank.zip/a/1.ans: it is a link that leaves the package");
+}
+
+#[test]
+fn a_link_to_a_file_that_a_contest_shares_is_followed_if_the_contest_is_named() {
+    let contest = Folder::with(&[("a/problem.toml", ""), ("a/1.in", ""), ("shared/answer", "ok")]);
+    symlink("../shared/answer", contest.join("a/1.ans")).unwrap();
+    assert_refused(&contest.join("a"), &format!("To follow it, name the folder {}", contest.path()));
+    assert_eq!(crate::checkers::judge(&Daemon::start(), &contest, "echo ok", "")["verdict"], "AC");
 }
 
 #[test]

@@ -46,7 +46,11 @@ fn every_format_and_kind_of_problem_gives_its_solutions_their_labels_and_scores(
     assert_eq!(
         said.json()["problems"].as_array().unwrap().iter().map(summary).collect::<Vec<_>>(),
         [
+            "/cms cms WA:30 AC:100",
+            "/cms-outputs cms AC:100 WA:50",
+            "/cms-relay cms AC:100 RE:0 WA:50",
             "/divisor kattis AC:50 AC:25 WA:0",
+            "/dmoj dmoj AC:50 WA:20",
             "/domjudge domjudge AC:30 WA:0 WA:10",
             "/fps.xml/1 fps AC null",
             "/fps.xml/2 fps AC",
@@ -60,6 +64,8 @@ fn every_format_and_kind_of_problem_gives_its_solutions_their_labels_and_scores(
             "/relay kattis AC WA",
             "/scale kattis AC:100 WA:65 WA:0",
             "/subarray kattis AC:100 AC:100 AC:40 WA:0 AC:60",
+            "/syzoj syzoj AC:100 WA:60",
+            "/uoj uoj AC:100 WA:30 WA:97",
         ],
         "{said:#?}"
     );
@@ -149,7 +155,23 @@ fn what_is_not_supported_is_refused_by_name() {
         ("hustoj", "spj.c", "", "argv[2]", "HUSTOJ's or QingdaoU's"),
         ("polygon", "problem.xml", "<judging ", "<judging run-count=\"2\" ", "run-count"),
         ("polygon", "problem.xml", "<assets>", "<assets><scorer/>", "<scorer> is not supported"),
-        ("polygon", "problem.xml", "count>3", "count>4", "tests/04 is missing: generators are not run"),
+        (
+            "polygon",
+            "problem.xml",
+            "count>3",
+            "count>4",
+            "tests/04 is missing: make the tests with `judgectl problem build`",
+        ),
+        ("dmoj", "init.yml", "", "custom_judge: a.py", "custom_judge: a grader in Python is not supported"),
+        ("dmoj", "init.yml", "", "symlinks: {a: b}", "the key `symlinks` is not supported"),
+        ("dmoj", "checker.py", "**kwargs", "submission_source", "uses submission_source is not supported"),
+        ("uoj", "problem.conf", "judger on", "judger off", "a problem's own judger is not supported"),
+        ("uoj", "problem.conf", "", "token secret", "the key `token` is not supported"),
+        ("uoj", "problem.conf", "end_2 2", "end_2 9", "subtask_end_2: it must be above"),
+        ("syzoj", "data.yml", "type: min", "type: mul", "mul is not supported together with a checker"),
+        ("syzoj", "data.yml", "", "interactor: {fileName: a}", "the key `interactor` is not supported"),
+        ("cms", "task.yaml", "", "n_input: 3", "gen/GEN lists 2 cases"),
+        ("cms", "task.yaml", "", "output_only_testcases: 1", "the key `output_only_testcases` is not supported"),
         ("hydro", "testdata/config.yaml", "", "type: communication", "type: communication is not supported"),
         ("hydro", "testdata/config.yaml", "", "checker_type: lemon", "lemon is not supported"),
         ("hydro", "testdata/config.yaml", "", "multi_pass: 2", "the key `multi_pass` is not supported"),
@@ -160,7 +182,7 @@ fn what_is_not_supported_is_refused_by_name() {
     ] {
         daemon.ctl(&["run", edited(problem, &[(file, old, new)]).path(), &source]).assert_failed(2, cause);
     }
-    daemon.ctl(&["run", BANK, &source]).assert_failed(2, "holds 14 problems: name one, such as");
+    daemon.ctl(&["run", BANK, &source]).assert_failed(2, "holds 20 problems: name one, such as");
     daemon.ctl(&["run", &format!("{BANK}/divisor"), &source, "--compare", "exact"]).assert_failed(2, "do not apply");
 }
 
@@ -188,7 +210,7 @@ fn one_bad_problem_does_not_stop_a_bank() {
 fn every_format_is_exported_as_a_plain_folder_with_the_same_oracle() {
     let (daemon, out) = (Daemon::start(), Folder::new());
     let added = daemon.ctl(&["--json", "problem", "add", "b", BANK, "--cpu", "5s"]).json();
-    assert_eq!(added["problems"].as_array().unwrap().len(), 14);
+    assert_eq!(added["problems"].as_array().unwrap().len(), 20);
     for problem in added["problems"].as_array().unwrap() {
         let name = problem["problem"].as_str().unwrap();
         assert_eq!(daemon.ctl(&["problem", "export", name, &out.join(name)]).status, 0);
@@ -279,26 +301,13 @@ fn python_2_is_told_by_its_code_and_not_by_its_comments() {
 }
 
 #[test]
-fn a_problem_of_a_system_that_is_not_supported_is_refused_by_name() {
+fn a_settings_file_of_another_system_is_never_passed_over_unless_the_user_says_so() {
     let daemon = Daemon::start();
     let source = daemon.folder.write("a.sh", "echo ok");
-    for (file, system) in [("init.yml", "DMOJ"), ("problem.conf", "UOJ"), ("data.yml", "SYZOJ"), ("task.yaml", "CMS")] {
-        let words = format!("{file} marks a problem for {system}");
-        let cases = [("p/1.in", ""), ("p/1.out", "ok")];
-        // Beside its cases, above them, beside a checker that Luogu would have, and with cases under other names.
-        for others in [
-            &cases[..],
-            &[("p/tests/1.in", ""), ("p/tests/1.out", "")],
-            &[cases[0], cases[1], ("p/checker.cpp", "")],
-            &[("p/input/input0.txt", "")],
-        ] {
-            let bank = Folder::with(others);
-            bank.write(&format!("p/{file}"), "");
-            daemon.ctl(&["run", &bank.join("p"), &source]).assert_failed(2, &words);
-            daemon.ctl(&["run", bank.path(), &source]).assert_failed(2, &words);
-        }
+    for file in ["init.yml", "problem.conf", "data.yml", "task.yaml"] {
         let problem = Folder::wanting_ok(1);
-        problem.write(file, "");
+        problem.write(file, "unknown: key");
+        daemon.ctl(&["run", problem.path(), &source]).assert_failed(2, file);
         assert_eq!(daemon.judge(problem.path(), &source, "--format plain")["verdict"], "AC");
         problem.write("problem.toml", "");
         assert_eq!(daemon.judge(problem.path(), &source, "")["verdict"], "AC");

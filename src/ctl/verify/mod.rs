@@ -26,7 +26,7 @@ use tempfile::TempDir;
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A package, or a bank of packages: a folder, zip or FPS file
+    /// A package, or a bank of packages: a folder, zip or FPS file. Or the name of a stored problem
     path: PathBuf,
     /// Verify the draft of the stored problem that PATH names
     #[arg(long, conflicts_with = "format")]
@@ -56,7 +56,8 @@ pub struct Verify {
 type Render = fn(&Verification) -> Result<String, String>;
 
 pub async fn perform(global: &GlobalFlags, verify: &Verify) -> CommandResult {
-    let is_stored = verify.draft || verify.stored;
+    let is_a_name = !super::flags::is_path(&verify.path) && verify.path.symlink_metadata().is_err();
+    let is_stored = verify.draft || verify.stored || is_a_name;
     let found = (!is_stored)
         .then(|| import::discover(&verify.path, &verify.import))
         .transpose()

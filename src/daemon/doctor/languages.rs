@@ -22,8 +22,10 @@ pub async fn check(id: &str, language: &Language, context: &RunContext) -> Findi
     };
     let version = &toolchain.identity.version;
     match selftest(&context.builder(), &toolchain).await {
-        // An executable file has no source that a selftest could give.
-        Ok(()) if id == "executable" => Finding::new(id, Health::Ok, format!("{version}: found"), None),
+        // Not every language for helpers has a source that can print.
+        Ok(()) if language.selftest.is_none() && language.helpers_only => {
+            Finding::new(id, Health::Ok, format!("{version}: found"), None)
+        }
         Ok(()) if toolchain.language.selftest.is_none() => Finding::new(
             id,
             Health::Warning,

@@ -11,7 +11,8 @@ use crate::import::{Input, Lint, Output, Package};
 use crate::model::{Case, Comparison, Mode};
 
 const MAX_DEPTH: usize = 16;
-const HARMLESS: &str = "hint description input_visualizer_args output_visualizer_args static_validator_args";
+const HARMLESS: &str =
+    "hint description input_visualizer_args output_visualizer_args static_validator_args answer_validator_args";
 
 /// The settings that a folder passes down to its cases and subfolders.
 #[derive(Clone, Default)]
@@ -19,6 +20,7 @@ struct Inherited {
     arguments: Vec<String>,
     for_checker: Vec<String>,
     for_validators: BTreeMap<String, Vec<String>>,
+    only_validator: Option<String>,
     full_feedback: Option<bool>,
     grading: Grading,
 }
@@ -141,7 +143,13 @@ impl Walk<'_> {
         arguments.values_mut().for_each(|own| own.extend(settings.arguments.iter().cloned()));
         case.settings.arguments = settings.arguments;
         let (files, is_valid) = (case.settings.files.clone(), top != "invalid_input");
-        self.package.inputs.push(Input { arguments, files, is_valid, ..Input::new(case.name.clone(), case.input) });
+        self.package.inputs.push(Input {
+            arguments,
+            only_validator: settings.only_validator,
+            files,
+            is_valid,
+            ..Input::new(case.name.clone(), case.input)
+        });
         match top {
             "sample" | "secret" => {
                 self.case_folders.push(folder_index);
@@ -169,9 +177,11 @@ impl Inherited {
             let key = format!("input_validator_{suffix}");
             if keys.is_mapping(&key) {
                 let mut named = keys.mapping(&key)?;
+                own.only_validator = None;
                 own.for_validators = match named.names() {
-                    names if names == ["flags", "name"] => {
-                        [(named.word("name")?.unwrap_or_default(), named.words("flags")?.unwrap_or_default())].into()
+                    names if names == ["flags", "name"] || (suffix == "flags" && names == ["name"]) => {
+                        let name = own.only_validator.insert(named.required("name")?).clone();
+                        [(name, named.words("flags")?.unwrap_or_default())].into()
                     }
                     names => names
                         .into_iter()
@@ -179,7 +189,7 @@ impl Inherited {
                         .collect::<Result<_, String>>()?,
                 };
             } else if let Some(words) = keys.words(&key)? {
-                own.for_validators = [(String::new(), words)].into();
+                (own.for_validators, own.only_validator) = ([(String::new(), words)].into(), None);
             }
         }
         keys.finish(HARMLESS).map(|()| own)

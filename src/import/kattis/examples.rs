@@ -174,6 +174,10 @@ fn expectation(keys: &mut Keys, permitted: &str, required: &str) -> Result<Optio
 }
 
 fn glob(pattern: &str) -> Result<GlobMatcher, String> {
+    let spaces = Regex::new(r"(\{) +| *(,) *| +(\})").expect("it is valid");
+    let braces = Regex::new(r"\{.*\}").expect("it is valid");
+    let pattern =
+        &braces.replace(pattern, |found: &regex::Captures<'_>| spaces.replace_all(&found[0], "$1$2$3").into_owned());
     let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).empty_alternates(true).build();
     // `compile_matcher` panics on some patterns for which `GlobSet::new` returns an error, so that is tried first.
     let checked = |glob: Glob| GlobSet::new([&glob]).map(|_| glob.compile_matcher());

@@ -2,6 +2,7 @@
 
 mod data;
 mod examples;
+pub mod generators;
 mod groups;
 mod manifest;
 
@@ -28,6 +29,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     }
     read_output_validators(reader, &manifest, &mut package.problem.judging)?;
     read_includes(reader, &manifest, &mut package.problem.judging)?;
+    generators::check_built(reader)?;
     data::read(reader, &manifest, &mut package)?;
     let judging = &mut package.problem.judging;
     if judging.groups.iter().any(|group| group.grader_arguments.is_some()) {
@@ -41,7 +43,11 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         let paths = programs_in(reader, folder).map_err(|error| reader.warn(Lint::Validator, error));
         for path in paths.unwrap_or_default() {
             match manifest.program(reader, &path) {
-                Ok(program) => package.validators.push(Validator::new(path, program, Convention::Kattis)),
+                Ok(program) => {
+                    let convention =
+                        if extension(&path) == Some("ctd") { Convention::Testlib } else { Convention::Kattis };
+                    package.validators.push(Validator::new(path, program, convention));
+                }
                 Err(error) => reader.warn(Lint::Validator, error),
             }
         }
@@ -101,21 +107,26 @@ fn read_includes(reader: &mut Reader, manifest: &Manifest, judging: &mut Judging
         let files =
             reader.sources(&path, Reader::unix_file).and_then(|files| manifest.with_constants(reader, files))?;
         let is_default = name == "default";
-        let entry = DRIVERS.into_iter().find(|driver| !is_default && files.contains_key(*driver)).map(String::from);
+        // The driver that is in the fewest folders starts the program.
+        let rank = |path: &String| {
+            let position = DRIVERS.iter().position(|driver| path.rsplit('/').next() == Some(driver))?;
+            Some((path.matches('/').count(), position, path.clone()))
+        };
+        let entry = files.keys().filter(|_| !is_default).filter_map(rank).min().map(|(.., path)| path);
         let languages = if is_default { vec![ANY_LANGUAGE.to_owned()] } else { languages_named(&name) };
-        let build = Build { files, entry, ..Build::default() };
+        let build = Build { files, entry, in_working_directory: true, ..Build::default() };
         judging.builds.extend(languages.into_iter().map(|language| (language, build.clone())));
     }
     Ok(())
 }
 
-/// Returns the path of each file or subfolder in `folder`, except for notes, headers and compiled files.
+/// Returns the path of each file or subfolder in `folder`, except for notes, templates, headers and compiled files.
 fn programs_in(reader: &mut Reader, folder: &str) -> Result<Vec<String>, String> {
     reader.under(folder)?;
     let is_program = |name: &String| {
         !name.starts_with('-')
             && !name.starts_with("README")
-            && !matches!(extension(name), Some("h" | "hpp" | "md" | "txt"))
+            && !matches!(extension(name), Some("h" | "hpp" | "md" | "txt" | "template"))
     };
     let paths = reader.children(folder).into_iter().filter(is_program).map(|name| join(folder, &name));
     Ok(paths.filter(|path| reader.has_folder(path) || !reader.is_built(path)).collect())
@@ -123,7 +134,7 @@ fn programs_in(reader: &mut Reader, folder: &str) -> Result<Vec<String>, String>
 
 impl Manifest {
     fn program(&self, reader: &mut Reader, path: &str) -> Result<Program, String> {
-        let mut program = reader.program(path)?;
+        let mut program = reader.program_with_headers(path)?;
         program.files = self.with_constants(reader, program.files)?;
         if program.language.is_none() && self.is_python_2(reader, &program.files) {
             reader.warn(
@@ -131,14 +142,6 @@ impl Manifest {
                 format!("{} is written in Python 2, so it needs a language python2 in the config", reader.show(path)),
             );
             program.language = Some("python2".to_owned());
-        }
-        // A program that is a single source file may include a header from the same folder.
-        if let Some((folder, _)) =
-            path.rsplit_once('/').filter(|_| reader.has(path) && matches!(extension(path), Some("c" | "cc" | "cpp")))
-        {
-            for header in reader.children(folder).iter().filter(|name| matches!(extension(name), Some("h" | "hpp"))) {
-                program.files.extend(reader.sources(&join(folder, header), Reader::unix_file)?);
-            }
         }
         Ok(program)
     }

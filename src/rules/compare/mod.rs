@@ -39,6 +39,7 @@ pub fn compare(
         (_, Some(checker)) => checker.compare(output, answer),
         (Mode::Lines, _) => lines(output, answer),
         (Mode::Tokens, _) => tokens::compare(comparison, output, answer),
+        (Mode::LineTokens | Mode::WhiteDiff | Mode::DiffBlanks, _) => tokens::by_line(comparison, output, answer),
         (Mode::Kattis, _) => kattis::compare(comparison, output, answer),
         (Mode::StrictLines, _) => strict_lines(output, answer),
         (Mode::DecimalLines, _) => decimals::compare(output, answer),

@@ -47,6 +47,9 @@ impl Checker {
             | Mode::YesnoTokens
             | Mode::CodeContests
             | Mode::Contains
+            | Mode::LineTokens
+            | Mode::WhiteDiff
+            | Mode::DiffBlanks
             | Mode::Kattis => return None,
             Mode::Wcmp => Self::Every(TokenKind::Word),
             Mode::Lcmp => Self::WordsByLine,

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
 use super::is_space;
-use crate::model::{Comparison, Difference};
+use crate::model::{Comparison, Difference, Mode};
 
 /// Longer tokens are compared piece by piece, and never as numbers.
 const PIECE: usize = 1 << 16;
@@ -20,6 +20,36 @@ pub fn compare(
         Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
     };
     Tokens::default().all(output, answer, is_space, matches)
+}
+
+/// Compares the tokens, and also how they are divided into lines.
+pub fn by_line(
+    comparison: &Comparison,
+    output: &mut Cursor<impl Read + Seek>,
+    answer: &mut Cursor<impl Read + Seek>,
+) -> io::Result<Option<Difference>> {
+    let matches = |found: &[u8], expected: &[u8], is_whole| {
+        Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
+    };
+    let (mut tokens, mut last_lines) = (Tokens::default(), None);
+    while (output.skip_while(is_space)?, answer.skip_while(is_space)?) != (None, None) {
+        let (found, expected) = (output.place(), answer.place());
+        let breaks_alike = last_lines.is_none_or(|(own, other)| (found.line == own) == (expected.line == other));
+        let is_placed_alike = match comparison.mode {
+            Mode::WhiteDiff => found.line == expected.line,
+            Mode::DiffBlanks => breaks_alike && found.starts_a_line() == expected.starts_a_line(),
+            _ => breaks_alike,
+        };
+        if let Some(difference) = tokens.next(output, answer, is_space, matches)? {
+            return Ok(Some(difference));
+        }
+        if !is_placed_alike {
+            let (line, expected, found) = (found.line, answer.excerpt(expected, false)?, output.excerpt(found, false)?);
+            return Ok(Some(Difference { line, expected, found }));
+        }
+        last_lines = Some((found.line, expected.line));
+    }
+    Ok(None)
 }
 
 /// Buffers for the last piece that was read from the output and from the answer.

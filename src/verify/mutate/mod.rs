@@ -85,11 +85,17 @@ impl Verifier<'_> {
                 name.clone(),
                 contents.add(name, changed.as_bytes()).map_err(|error| Code::BadInput.fault(error))?,
             );
-            let example = Example { preferred: None, ..example.clone() };
-            let report = self.judge_variant(problem, &example, &program, &contents, true).await?;
+            let example = Example { preferred: None, program, ..example.clone() };
+            let report = self.judge_variant(problem, &example, &example.program, &contents, true).await?;
             let diff =
                 TextDiff::from_lines(&source, &changed).unified_diff().context_radius(1).header(name, name).to_string();
-            Ok::<_, Fault>((report.ok(), variant.kind, source[..variant.start()].matches('\n').count() + 1, diff))
+            Ok::<_, Fault>((
+                report.ok(),
+                variant.kind,
+                source[..variant.start()].matches('\n').count() + 1,
+                diff,
+                (example, contents),
+            ))
         };
         let has_time = |_: &_| std::future::ready(started.elapsed() < Duration::from(budget.mutate_for.0));
         let within_budget =
@@ -109,11 +115,11 @@ impl Verifier<'_> {
         let scores_less = |report: &Report| {
             report.score.zip(original.score).is_some_and(|(own, full)| own < full && !same_score(own, full))
         };
-        for (report, kind, line, diff) in judged {
+        for (report, kind, line, diff, mutant) in judged {
             match report {
                 Some(report) if report.verdict == Verdict::CompileError => mutation.not_compiled += 1,
                 Some(report) if report.verdict == Verdict::Accepted && !scores_less(&report) => {
-                    mutation.survivors.push(Survivor { kind, line, diff, run: report.run });
+                    mutation.survivors.push(Survivor { kind, line, diff, run: report.run, mutant });
                 }
                 Some(report) if report.verdict != Verdict::JudgeError => mutation.caught += 1,
                 _ => mutation.judge_errors += 1,

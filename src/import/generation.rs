@@ -1,0 +1,257 @@
+//! What a package says about making its own cases, and the folder in which they are made (docs/generators.md).
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde::Deserialize;
+use toml::Table;
+
+use super::reader::Reader;
+use super::tree::{Leaf, Tree};
+use super::{Contents, Format, Options, Package, discover, kattis, plain, polygon};
+use crate::api::MAX_CASES;
+use crate::model::{Digest, Program, is_plain_path};
+
+/// One problem in a tree of files. It can be read any number of times.
+#[derive(Clone)]
+pub struct ProblemFolder {
+    shown: String,
+    tree: Rc<Tree>,
+    folder: String,
+    pub format: Format,
+    options: Options,
+}
+
+/// All paths in a plan are relative to the problem's folder.
+#[derive(Default)]
+pub struct GenerationPlan {
+    pub cases: Vec<PlannedCase>,
+    /// Files that the package spells out, and that belong to no case.
+    pub files: BTreeMap<String, Digest>,
+    /// The solution that makes the answers.
+    pub reference: Option<Program>,
+    /// The commands that take a seed, with `GeneratorCall::SEED` still in their arguments.
+    pub seeded: Vec<GeneratorCall>,
+    pub contents: Contents,
+}
+
+#[derive(Clone)]
+pub struct PlannedCase {
+    /// The name that the case has when the package is imported.
+    pub name: String,
+    pub input: String,
+    /// This is `None` for a case that needs no answer.
+    pub answer: Option<String>,
+    pub generator: Option<GeneratorCall>,
+    /// The files of the case that the package spells out.
+    pub given: BTreeMap<String, Digest>,
+    /// Replaces the plan's reference for this case.
+    pub reference: Option<Program>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct GeneratorCall {
+    pub name: String,
+    pub program: Program,
+    pub arguments: Vec<String>,
+    /// Files that the generator may write, and the path that each is saved at. If none of them becomes the input, stdout
+    /// does.
+    pub writes: BTreeMap<String, String>,
+}
+
+/// One entry of `generators` in `problem.toml`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListedGenerator {
+    command: Command,
+    name: Option<String>,
+    seeds: Option<Seeds>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a command is a text or a list of texts")]
+enum Command {
+    Line(String),
+    Words(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "seeds are a count, or a list of whole numbers that are not negative")]
+enum Seeds {
+    Count(u64),
+    Listed(Vec<u64>),
+}
+
+impl ProblemFolder {
+    pub(super) fn new(shown: String, tree: Rc<Tree>, folder: String, format: Format, options: Options) -> Self {
+        Self { shown, tree, folder, format, options }
+    }
+
+    pub fn on_disk(&self) -> PathBuf {
+        self.tree.root.clone().unwrap_or_default().join(&self.folder)
+    }
+
+    pub fn read(&self) -> Result<Package, String> {
+        self.read_with(&BTreeMap::new())
+    }
+
+    /// Reads the problem as it would be with these changes. Each is the file that a path gets, or `None` to remove it.
+    pub fn read_with(&self, changes: &BTreeMap<String, Option<PathBuf>>) -> Result<Package, String> {
+        let mut files = self.tree.files(&self.folder)?;
+        for (path, change) in changes {
+            files.remove(path);
+            files.extend(change.clone().map(|file| (path.clone(), Leaf::OnDisk(file))));
+        }
+        discover::read(self.format, Reader::new(self.shown.clone(), files, self.options.clone()))
+    }
+
+    pub fn plan(&self) -> Result<GenerationPlan, String> {
+        let mut reader = self.reader()?;
+        let plan = match self.format {
+            Format::Plain => plain::plan(&mut reader)?,
+            Format::Polygon => polygon::plan(&mut reader)?,
+            Format::Kattis | Format::Domjudge => kattis::generators::plan(&mut reader)?,
+            _ => GenerationPlan::default(),
+        };
+        let of_cases = plan.cases.iter().flat_map(|case| case.given.keys().chain(&case.answer).chain([&case.input]));
+        let is_unfit = |path: &&String| !is_plain_path(path) || path.split('/').any(super::tree::is_stray);
+        if let Some(path) = of_cases.chain(plan.files.keys()).find(is_unfit) {
+            return Err(format!("in {}: {path:?} is not a plain path inside the problem", self.shown));
+        }
+        Ok(GenerationPlan { contents: reader.contents, ..plan })
+    }
+
+    /// Reads a command from the command line. Its program is a path in the problem's folder, or else any path.
+    pub fn generator(&self, command: &str, contents: &mut Contents) -> Result<GeneratorCall, String> {
+        let mut words = split(command)?;
+        let mut reader = self.reader()?;
+        let outside = Path::new(&words[0]).to_owned();
+        if !reader.has(&words[0]) && !reader.has_folder(&words[0]) && outside.exists() {
+            let name = outside.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let files = match outside.is_dir() {
+                true => Tree::of_folder(&outside)?
+                    .files("")?
+                    .into_iter()
+                    .map(|(path, leaf)| (format!("{name}/{path}"), leaf))
+                    .collect(),
+                false => [(name.clone(), Leaf::OnDisk(outside))].into(),
+            };
+            (reader, words[0]) = (Reader::new(String::new(), files, self.options.clone()), name);
+        }
+        let call = GeneratorCall::read(&mut reader, words)?;
+        contents.merge(&reader.contents);
+        Ok(call)
+    }
+
+    fn reader(&self) -> Result<Reader, String> {
+        Ok(Reader::new(self.shown.clone(), self.tree.files(&self.folder)?, self.options.clone()))
+    }
+}
+
+impl GenerationPlan {
+    pub(super) fn add_seeded(&mut self, call: GeneratorCall) {
+        if !self.seeded.contains(&call) {
+            self.seeded.push(call);
+        }
+    }
+}
+
+impl PlannedCase {
+    pub(super) fn new(name: String, input: String, answer: String) -> Self {
+        Self { name, input, answer: Some(answer), generator: None, given: BTreeMap::new(), reference: None }
+    }
+}
+
+impl GeneratorCall {
+    pub const SEED: &str = "{seed}";
+
+    pub(super) fn new(name: String, program: Program, arguments: Vec<String>) -> Self {
+        Self { name, program, arguments, writes: BTreeMap::new() }
+    }
+
+    /// The first word is the path of the program.
+    fn read(reader: &mut Reader, mut words: Vec<String>) -> Result<Self, String> {
+        let path = words.remove(0).trim_start_matches("./").trim_end_matches('/').to_owned();
+        let program = reader.program_with_headers(&path)?;
+        Ok(Self::new(path, program, words))
+    }
+
+    pub fn takes_a_seed(&self) -> bool {
+        self.arguments.iter().any(|word| word.contains(Self::SEED))
+    }
+
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let arguments = self.arguments.iter().map(|word| word.replace(Self::SEED, &seed.to_string())).collect();
+        Self { arguments, ..self.clone() }
+    }
+
+    /// Returns the command as a user would type it.
+    pub fn command(&self) -> String {
+        let words = [&self.name].into_iter().chain(&self.arguments).map(String::as_str);
+        shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
+    }
+}
+
+/// Removes the keys `generators` and `reference` from `problem.toml`, and reads them. Adds each program's path to `used`.
+pub(super) fn take_from_settings(
+    reader: &mut Reader,
+    table: &mut Table,
+    used: &mut Vec<String>,
+) -> Result<GenerationPlan, String> {
+    let (mut plan, mut names) = (GenerationPlan::default(), BTreeSet::new());
+    if let Some(path) = table.remove("reference") {
+        let path = path
+            .as_str()
+            .ok_or("reference: it must be the path of a solution")?
+            .trim_start_matches("./")
+            .trim_end_matches('/');
+        plan.reference = Some(Program { files: reader.sources(path, Reader::file)?, ..Program::default() });
+        used.push(path.to_owned());
+    }
+    let listed = table.remove("generators").map(toml::Value::try_into::<Vec<ListedGenerator>>).transpose();
+    for ListedGenerator { command, name, seeds } in
+        listed.map_err(|error| format!("generators: {}", error.message()))?.unwrap_or_default()
+    {
+        let call = match command {
+            Command::Line(line) => GeneratorCall::read(reader, split(&line)?)?,
+            Command::Words(words) if words.is_empty() => return Err("a generator's command is empty".into()),
+            Command::Words(words) => GeneratorCall::read(reader, words)?,
+        };
+        used.push(call.name.clone());
+        let stem = Path::new(&call.name).file_stem().unwrap_or_default().to_string_lossy();
+        let name = name.unwrap_or_else(|| format!("secret/{stem}"));
+        let seeds = match (seeds, call.takes_a_seed()) {
+            (None, false) => vec![None],
+            (Some(_), false) => {
+                return Err(format!("`{}` has seeds, but no {{seed}} in its arguments", call.command()));
+            }
+            (None, true) => {
+                return Err(format!("the generator {} has {{seed}} in its arguments, but no seeds", call.name));
+            }
+            (Some(Seeds::Count(count)), true) => (1..=count).take(MAX_CASES + 1).map(Some).collect(),
+            (Some(Seeds::Listed(seeds)), true) => seeds.into_iter().map(Some).collect(),
+        };
+        for seed in seeds {
+            let name = seed.map_or(name.clone(), |seed| format!("{name}-{seed}"));
+            if !names.insert(name.clone()) {
+                return Err(format!("two generators make the case {name}: give one of them another `name`"));
+            }
+            if names.len() > MAX_CASES {
+                return Err(format!("the generators make more than {MAX_CASES} cases"));
+            }
+            let case = PlannedCase::new(name.clone(), format!("{name}.in"), format!("{name}.ans"));
+            plan.cases.push(PlannedCase { generator: Some(call.with_seed(seed.unwrap_or(0))), ..case });
+        }
+        if call.takes_a_seed() {
+            plan.add_seeded(call);
+        }
+    }
+    Ok(plan)
+}
+
+fn split(command: &str) -> Result<Vec<String>, String> {
+    shlex::split(command)
+        .filter(|words| !words.is_empty())
+        .ok_or_else(|| format!("{command:?} is empty, or has an open quote"))
+}

@@ -1,0 +1,155 @@
+//! Pairs the inputs and answers of cases that are not named `NAME.in` and `NAME.ans` (docs/usage.md).
+//!
+//! Words such as `input` and `out` in a path say what the file is. The path without those words is the case's name, so
+//! `input/input07.txt` and `output/output07.txt` are the case `07`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::order::natural_key;
+use super::pairs::Pair;
+
+const INPUT_WORDS: &str = "in inp input inputs";
+const ANSWER_WORDS: &str = "out output outputs ans answer answers expected";
+/// These count only at the start of an extension, as in `01.a`, because they are common in other places.
+const INPUT_EXTENSIONS: &str = "i dat tst";
+const ANSWER_EXTENSIONS: &str = "a o ou oup ok res sol";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Input,
+    Answer,
+    /// A file such as `01`, which is an input if there is an answer for it.
+    Unmarked,
+}
+
+/// Returns the cases in natural order. The error has two files that would have the same role in one case.
+pub fn pairs<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Pair>, [String; 2]> {
+    let mut pairs = Vec::new();
+    for files in by_case(paths).into_values() {
+        let of = |role| files.iter().filter(|file| file.0 == role).map(|file| file.2.to_owned()).collect::<Vec<_>>();
+        let (name, answers) = (&files[0].1, of(Role::Answer));
+        let is_numbered = name.contains(|c: char| c.is_ascii_digit());
+        let is_a_number = |path: &String| path.rsplit('/').next().is_some_and(|it| it.parse::<u64>().is_ok());
+        let inputs = match of(Role::Input) {
+            inputs if !inputs.is_empty() => inputs,
+            _ => of(Role::Unmarked).into_iter().filter(|path| !answers.is_empty() || is_a_number(path)).collect(),
+        };
+        match (&inputs[..], &answers[..]) {
+            ([], _) => {}
+            // This is a note such as `input_format.txt`.
+            (_, []) if !is_numbered => {}
+            ([first, second, ..], _) | (_, [first, second, ..]) => return Err([first.clone(), second.clone()]),
+            ([input], answer) => {
+                pairs.push(Pair { stem: name.clone(), input: input.clone(), answer: answer.first().cloned() })
+            }
+        }
+    }
+    pairs.sort_by_cached_key(|pair| natural_key(&pair.stem));
+    Ok(pairs)
+}
+
+pub fn has_a_pair<'a>(paths: impl Iterator<Item = &'a str>) -> bool {
+    let is_answer = |file: &(Role, String, &str)| file.0 == Role::Answer;
+    by_case(paths).values().any(|files| files.iter().any(is_answer) && !files.iter().all(is_answer))
+}
+
+/// Returns the answers that have no input.
+pub fn orphans<'a>(paths: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let alone = by_case(paths).into_values().filter(|files| files.iter().all(|file| file.0 == Role::Answer));
+    alone.flatten().map(|file| file.2).collect()
+}
+
+fn by_case<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, Vec<(Role, String, &'a str)>> {
+    let mut cases = BTreeMap::<_, Vec<_>>::new();
+    for path in paths {
+        if let Some((role, name)) = classify(path) {
+            cases.entry(name.to_lowercase()).or_default().push((role, name, path));
+        }
+    }
+    cases
+}
+
+/// Returns what a file is, and the name of its case. Returns `None` for a file of another type, such as a source.
+fn classify(path: &str) -> Option<(Role, String)> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([-_. ]?)([A-Za-z]+)").expect("it is valid"));
+    let is_in = |word: &str, list: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
+    let path = path.rsplit_once('.').filter(|(_, last)| is_in(last, "txt")).map_or(path, |(rest, _)| rest);
+    let (mut role, mut parts, last_part) = (Role::Unmarked, Vec::new(), path.matches('/').count());
+    for (depth, part) in path.split('/').enumerate() {
+        let (mut kept, mut end) = (String::new(), 0);
+        for found in WORD.captures_iter(part) {
+            let (whole, word, is_file) = (found.get(0)?, &found[2], depth == last_part);
+            let rest = &part[whole.end()..];
+            let is_extension = is_file && &found[1] == "." && !rest.contains('.');
+            // USACO has `I.1` and `O.1`.
+            let is_whole_stem =
+                is_file && whole.start() == 0 && rest.strip_prefix('.').is_some_and(|it| it.parse::<u64>().is_ok());
+            let is_marked = |words, extensions, stem| {
+                is_in(word, words) || (is_extension && is_in(word, extensions)) || (is_whole_stem && is_in(word, stem))
+            };
+            role = match () {
+                () if is_marked(INPUT_WORDS, INPUT_EXTENSIONS, "i") => Role::Input,
+                () if is_marked(ANSWER_WORDS, ANSWER_EXTENSIONS, "o") => Role::Answer,
+                () if is_extension && (rest.is_empty() || word == "py") => return None,
+                () => continue,
+            };
+            kept += &part[end..whole.start()];
+            end = whole.end();
+        }
+        kept += &part[end..];
+        parts.push(kept.trim_matches(['-', '_', '.', ' ']).to_owned());
+    }
+    parts.retain(|part| !part.is_empty());
+    Some((role, if parts.is_empty() { "case".to_owned() } else { parts.join("/") }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const LAYOUTS: [(&str, &str); 16] = [
+        ("input/input#.txt", "output/output#.txt"),
+        ("in/#.txt", "out/#.txt"),
+        ("in/#.in", "out/#.out"),
+        ("inputs/sum#", "outputs/sum#"),
+        ("tests/#", "tests/#.a"),
+        ("sum.in.#", "sum.out.#"),
+        ("a.in.#b", "a.out.#b"),
+        ("sum.in#", "sum.ou#"),
+        ("sum.i#", "sum.o#"),
+        ("I.#", "O.#"),
+        ("#_in.txt", "#_out.txt"),
+        ("INPUT#.TXT", "OUTPUT#.TXT"),
+        ("#.dat", "#.ans"),
+        ("#.in", "#.ok"),
+        ("#/input.txt", "#/output.txt"),
+        ("test#.txt", "test#.expected"),
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn each_input_gets_its_own_answer_in_every_layout(numbers in prop::collection::btree_set(0..120u32, 1..6)) {
+            for (input, answer) in LAYOUTS {
+                let fill = |pattern: &str, number: &u32| pattern.replace('#', &number.to_string());
+                let wanted: Vec<_> = numbers.iter().map(|it| (fill(input, it), Some(fill(answer, it)))).collect();
+                let others = ["README", "input_format.txt", "gen_input1.cpp", "out.py", "statement.pdf"];
+                let paths = wanted.iter().flat_map(|(input, answer)| [input.as_str(), answer.as_deref().unwrap()]);
+                let found = pairs(paths.chain(others)).unwrap().into_iter().map(|pair| (pair.input, pair.answer));
+                prop_assert_eq!(found.collect::<Vec<_>>(), wanted);
+            }
+        }
+    }
+
+    #[test]
+    fn two_files_for_one_role_are_named() {
+        let found = pairs(["in/1.txt", "out/1.txt", "ans/1.txt"].into_iter());
+        assert_eq!(found.err(), Some(["out/1.txt", "ans/1.txt"].map(String::from)));
+    }
+}

@@ -182,7 +182,11 @@ fn text(report: &StressReport) -> String {
         text += &indent(solution.diff.as_deref().unwrap_or_default(), "    | ");
         let Some(found) = &solution.counterexample else { continue };
         text += &indent(
-            &format!("the input has {}:\n{}", count(found.bytes as usize, "byte"), indent(&found.input, "  ")),
+            &format!(
+                "the input has {}:\n{}",
+                count(usize::try_from(found.bytes).unwrap_or(usize::MAX), "byte"),
+                indent(&found.input, "  ")
+            ),
             "    ",
         );
         let shown = |text: &Option<String>| text.as_ref().map_or("nothing".to_owned(), |text| format!("{text:?}"));

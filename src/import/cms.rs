@@ -49,12 +49,12 @@ fn read_judging(reader: &mut Reader, config: &mut Keys, name: &str, judging: &mu
         config.word(key).map(|name| Some(name.unwrap_or(default.to_owned())).filter(|it| !it.is_empty()))
     };
     let files = (file("infile", "input.txt")?, file("outfile", "output.txt")?);
-    let (copies, user_io) = (config.number("num_processes")?, config.word("user_io")?);
+    let (copies, user_io) = (config.whole("num_processes")?, config.word("user_io")?);
     judging.output_only = config.flag("output_only")? == Some(true);
     if let Some(manager) = helper(reader, &["check/manager", "cor/manager"])?.filter(|_| !judging.output_only) {
         read_graders(reader, "stub", name, judging)?;
         judging.interactor = Some(Helper::new(manager, Convention::Cms));
-        judging.copies = copies.map(|count| count as u32).filter(|&count| count != 1);
+        judging.copies = copies.filter(|&count| count != 1);
         judging.copies_use_stdio = match user_io.as_deref() {
             None => judging.builds.is_empty(),
             Some(kind @ ("std_io" | "fifo_io")) => kind == "std_io",
@@ -114,8 +114,7 @@ fn read_graders(reader: &mut Reader, stem: &str, task: &str, judging: &mut Judgi
 }
 
 fn read_cases(reader: &mut Reader, config: &mut Keys, problem: &mut Problem) -> Result<(), String> {
-    let (stated, total) =
-        (config.number("n_input")?.map(|count| count as usize), config.number("total_value")?.unwrap_or(100.0));
+    let (stated, total) = (config.whole("n_input")?, config.number("total_value")?.unwrap_or(100.0));
     let (kind, parameters) = (config.word("score_type")?, config.take::<Value>("score_type_parameters")?);
     let fault = |what: &str| config.fault("score_type_parameters", what);
     let (mut each, mut subtasks, mut count) = (None, Vec::new(), stated);

@@ -113,6 +113,11 @@ impl Keys {
         self.word(key)?.map(|text| number(&text).map_err(|error| self.fault(key, error))).transpose()
     }
 
+    pub fn whole<T: std::str::FromStr>(&mut self, key: &str) -> Result<Option<T>, String> {
+        let text = self.word(key)?;
+        text.map(|text| text.parse().map_err(|_| self.fault(key, format!("{text:?} is not a count")))).transpose()
+    }
+
     pub fn mapping(&mut self, key: &str) -> Result<Self, String> {
         Self::of(self.left.remove(key).unwrap_or_default(), format!("{}{key}: ", self.place))
     }

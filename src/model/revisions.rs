@@ -42,7 +42,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "fe2d329923ca0e48"),
+        pinned: (4, "cd73b629b99b1fe1"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -56,12 +56,13 @@ const PINS: [Pin; 4] = [
         code: &[
             "engine/candidate.rs",
             "engine/case.rs",
+            "engine/communication.rs",
             "engine/helper.rs",
             "rules/compare",
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "281968741c548bc0"),
+        pinned: (1, "29a1a6026898ce4b"),
     },
     Pin {
         name: "HARNESS_REVISION",

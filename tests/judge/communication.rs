@@ -41,7 +41,12 @@ fn the_verdict_of_a_communication_names_the_side_that_failed() {
         (ASKS_EACH, r#"read n <"$1"; read never <"$2"; exec sleep 60"#, "TLE", "wall_limit"),
         ("echo 7", "exit 0", "JE", "exited"),
     ] {
-        let report = judge(&daemon, &managed(manager, "copies = 2"), source, if cause == "wall_limit" { "--wall 2s" } else { "--cpu 1s" });
+        let report = judge(
+            &daemon,
+            &managed(manager, "copies = 2"),
+            source,
+            if cause == "wall_limit" { "--wall 2s" } else { "--cpu 1s" },
+        );
         assert_has(&report, json!({"verdict": verdict, "cases": [{"cause": cause}]}));
     }
     let fails_at_eof = r#"read n <"$1" || exit 1"#;

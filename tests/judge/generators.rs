@@ -149,7 +149,8 @@ fn one_command_adds_a_case_for_each_surviving_mutant_that_can_be_caught() {
         let said = daemon.ctl(&[&["--json", "verify", problem.path()], &flags[..]].concat());
         said.json()["problems"][0]["mutation"]["survivors"].as_array().unwrap().len()
     };
-    let generators = ["--generator=generators/runs.py 3 2 2 {seed}", "--generator=generators/runs.py 2 900 9000000 {seed}"];
+    let generators =
+        ["--generator=generators/runs.py 3 2 2 {seed}", "--generator=generators/runs.py 2 900 9000000 {seed}"];
     let (before, search) = (survivors(), [&generators[..], &["--seeds", "16", "--save"]].concat());
     let report = daemon.ctl(&[&["--json", "stress", problem.path()], &flags[..], &search].concat()).json();
     let caught = report["solutions"].as_array().unwrap().iter().filter(|it| it["counterexample"]["saved"].is_string());

@@ -260,7 +260,7 @@ impl Rule {
             let command = String::from_utf8_lossy(&command).replace("{count}", &self.count.to_string());
             let seed = Regex::new(r"\{seed(:[0-9]+)?\}").expect("it is valid");
             let filled = seed.replace_all(&command, GeneratorCall::SEED).replace("{name}", "testcase");
-            let mut words = filled.split_whitespace().map(String::from);
+            let mut words = shlex::split(&filled).ok_or("its command has an open quote")?.into_iter();
             let name = words.next().ok_or("its command is empty")?;
             let call = GeneratorCall::new(name.clone(), programs.generator(reader, &name)?, words.collect());
             let writes = EXTENSIONS.map(|extension| (format!("testcase.{extension}"), path(extension))).into();

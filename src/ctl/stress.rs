@@ -93,6 +93,11 @@ pub async fn perform(global: &GlobalFlags, stress: &Stress) -> CommandResult {
         None => cases.iter().rfind(|case| !case.sample).or(cases.last()),
     };
     let model = model.ok_or_else(|| bad_input(format!("--like must name a case, such as {}", cases[0].name)))?;
+    if stress.save && stress.like.is_none() && model.sample {
+        return Err(bad_input(
+            "the problem has only samples, so a saved case would be public: add a hidden case, or pass --like".into(),
+        ));
+    }
     let search = Search { verifier, problem, generators, reference, model };
     let report = search.run(suspects, &stress.budget, plan.contents.clone(), stress.save.then_some(&folder)).await?;
     bar.finish_and_clear();

@@ -260,7 +260,8 @@ impl CaseBuilder<'_> {
 
     /// An answer that someone else wrote is for the input that they saw.
     fn check_kept_answer(&mut self, case: &PlannedCase, answer: &str) {
-        let changes = self.new.get(&case.input).is_some_and(|new| new.replaced.is_some_and(|old| old != new.content));
+        let before = self.record.files().find(|(path, _)| **path == case.input).map(|(_, made)| made.content);
+        let changes = self.new.get(&case.input).zip(before).is_some_and(|(new, before)| new.content != before);
         if changes && self.kept.contains(answer) {
             self.errors
                 .push(format!("{} would change, but its answer was not made by a build: remove {answer}", case.input));

@@ -1,6 +1,7 @@
 //! Runs generators over many seeds, and finds for each solution the smallest input on which it differs from the reference.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ const MAX_SHOWN: u64 = 2 << 10;
 #[group(skip)]
 pub struct SearchBudget {
     /// Try at most this many seeds of each generator
-    #[arg(long, value_name = "N", default_value_t = 200)]
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
     /// The seed to start from
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -291,6 +292,8 @@ impl Search<'_> {
             let path = format!("{prefix}{name}.{extension}");
             if root.join(&path).symlink_metadata().is_err() {
                 record::write(&root, &path, contents.open(content).map_err(|error| error.to_string())?)?;
+            } else if File::open(root.join(&path)).and_then(Digest::of_reader).ok() != Some(content) {
+                return Err(format!("{path} is there already, with other content: remove it to save the case again"));
             }
         }
         Ok(name)

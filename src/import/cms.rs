@@ -74,8 +74,12 @@ fn read_judging(reader: &mut Reader, config: &mut Keys, name: &str, judging: &mu
 
 /// CMS runs the compiled file at one of these paths. This finds its source, or the file itself if that is a script.
 fn helper(reader: &mut Reader, paths: &[&str]) -> Result<Option<Program>, String> {
-    let sources: Vec<_> =
-        paths.iter().flat_map(|path| ["cpp", "cc", "c", "py", "pas"].map(|it| format!("{path}.{it}"))).collect();
+    let files = ["check", "cor"]
+        .into_iter()
+        .flat_map(|folder| reader.children(folder).into_iter().map(move |it| join(folder, &it)));
+    let is_source =
+        |path: &String| path.rsplit_once('.').is_some_and(|(stem, end)| paths.contains(&stem) && end != "h");
+    let sources: Vec<_> = files.filter(|path| is_source(path) && !reader.is_built(path)).collect();
     let Some(path) = reader.first_of(&sources).or_else(|| reader.first_of(paths)) else { return Ok(None) };
     let mut program = reader.program_with_headers(&path)?;
     if extension(&path).is_none() {
@@ -130,7 +134,8 @@ fn read_cases(reader: &mut Reader, config: &mut Keys, problem: &mut Problem) -> 
             let read = listed.as_array().and_then(|listed| listed.iter().map(subtask).collect());
             subtasks = read.ok_or_else(|| fault("only a list of points with counts of cases is supported"))?;
         }
-        (Some(other), Some(_)) => return Err(config.fault("score_type", format!("{other} is not supported"))),
+        (Some("Sum" | "GroupMin" | "GroupMul"), None) => return Err(fault("it is missing")),
+        (Some(other), _) => return Err(config.fault("score_type", format!("{other} is not supported"))),
         _ if reader.has(GEN) => {
             let listed;
             (subtasks, listed) = read_gen(&reader.text(GEN)?).map_err(|error| reader.fault(GEN, error))?;

@@ -10,12 +10,14 @@ use regex::Regex;
 
 use super::order::natural_key;
 use super::pairs::Pair;
+use crate::model::extension;
 
 const INPUT_WORDS: &str = "in inp input inputs";
 const ANSWER_WORDS: &str = "out output outputs ans answer answers expected";
 /// These count only at the start of an extension, as in `01.a`, because they are common in other places.
 const INPUT_EXTENSIONS: &str = "i dat tst";
 const ANSWER_EXTENSIONS: &str = "a o ou oup ok res sol";
+const OTHER_TYPES: &str = "c cc cpp class exe h java md pas pdf py py3 sh toml zip";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -40,7 +42,7 @@ pub fn pairs<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Pair>, [Str
         match (&inputs[..], &answers[..]) {
             ([], _) => {}
             // This is a note such as `input_format.txt`.
-            (_, []) if !is_numbered => {}
+            ([input, ..], []) if !is_numbered && role_of_folder(input).is_none() => {}
             ([first, second, ..], _) | (_, [first, second, ..]) => return Err([first.clone(), second.clone()]),
             ([input], answer) => {
                 pairs.push(Pair { stem: name.clone(), input: input.clone(), answer: answer.first().cloned() })
@@ -72,30 +74,49 @@ fn by_case<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, Vec<(Ro
     cases
 }
 
+fn is_in(word: &str, list: &str) -> bool {
+    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
+}
+
+fn role_of(word: &str, inputs: &str, answers: &str) -> Option<Role> {
+    is_in(word, inputs).then_some(Role::Input).or(is_in(word, answers).then_some(Role::Answer))
+}
+
+/// A folder such as `in/` decides the role of the files below it, whatever their own names say.
+fn role_of_folder(path: &str) -> Option<Role> {
+    path.rsplit('/').skip(1).find_map(|folder| role_of(folder, INPUT_WORDS, ANSWER_WORDS))
+}
+
 /// Returns what a file is, and the name of its case. Returns `None` for a file of another type, such as a source.
 fn classify(path: &str) -> Option<(Role, String)> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([-_. ]?)([A-Za-z]+)").expect("it is valid"));
-    let is_in = |word: &str, list: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
-    let path = path.rsplit_once('.').filter(|(_, last)| is_in(last, "txt")).map_or(path, |(rest, _)| rest);
-    let (mut role, mut parts, last_part) = (Role::Unmarked, Vec::new(), path.matches('/').count());
+    let file = path.rsplit('/').next()?;
+    if file.starts_with("README") || extension(file).is_some_and(|it| is_in(it, OTHER_TYPES)) {
+        return None;
+    }
+    let without_txt = path.rsplit_once('.').filter(|(_, last)| is_in(last, "txt")).map(|(rest, _)| rest);
+    let (of_folder, path) = (role_of_folder(path), without_txt.unwrap_or(path));
+    let (mut role, mut parts, last_part) = (None, Vec::new(), path.matches('/').count());
+    // After the `.in` of `sum.in.a`, the rest of the name is only the case's label.
+    let mut is_label = false;
     for (depth, part) in path.split('/').enumerate() {
         let (mut kept, mut end) = (String::new(), 0);
         for found in WORD.captures_iter(part) {
             let (whole, word, is_file) = (found.get(0)?, &found[2], depth == last_part);
-            let rest = &part[whole.end()..];
-            let is_extension = is_file && &found[1] == "." && !rest.contains('.');
+            let (rest, follows_a_dot) = (&part[whole.end()..], is_file && &found[1] == ".");
+            let is_extension = follows_a_dot && !rest.contains('.') && !is_label;
             // USACO has `I.1` and `O.1`.
             let is_whole_stem =
                 is_file && whole.start() == 0 && rest.strip_prefix('.').is_some_and(|it| it.parse::<u64>().is_ok());
-            let is_marked = |words, extensions, stem| {
-                is_in(word, words) || (is_extension && is_in(word, extensions)) || (is_whole_stem && is_in(word, stem))
-            };
-            role = match () {
-                () if is_marked(INPUT_WORDS, INPUT_EXTENSIONS, "i") => Role::Input,
-                () if is_marked(ANSWER_WORDS, ANSWER_EXTENSIONS, "o") => Role::Answer,
-                () if is_extension && (rest.is_empty() || word == "py") => return None,
-                () => continue,
-            };
+            let own = role_of(word, INPUT_WORDS, ANSWER_WORDS)
+                .or(role_of(word, INPUT_EXTENSIONS, ANSWER_EXTENSIONS).filter(|_| is_extension))
+                .or(role_of(word, "i", "o").filter(|_| is_whole_stem));
+            match own {
+                None if is_extension && rest.is_empty() && without_txt.is_none() && of_folder.is_none() => return None,
+                None => continue,
+                Some(_) if is_label => {}
+                Some(_) => (role, is_label) = (own, follows_a_dot),
+            }
             kept += &part[end..whole.start()];
             end = whole.end();
         }
@@ -103,7 +124,8 @@ fn classify(path: &str) -> Option<(Role, String)> {
         parts.push(kept.trim_matches(['-', '_', '.', ' ']).to_owned());
     }
     parts.retain(|part| !part.is_empty());
-    Some((role, if parts.is_empty() { "case".to_owned() } else { parts.join("/") }))
+    let name = if parts.is_empty() { "case".to_owned() } else { parts.join("/") };
+    Some((of_folder.or(role).unwrap_or(Role::Unmarked), name))
 }
 
 #[cfg(test)]
@@ -112,7 +134,12 @@ mod tests {
 
     use super::*;
 
-    const LAYOUTS: [(&str, &str); 16] = [
+    const LAYOUTS: [(&str, &str); 21] = [
+        ("in/#.big.txt", "out/#.big.txt"),
+        ("in/#.max", "out/#.max"),
+        ("in/#_no_answer.txt", "out/#_no_answer.txt"),
+        ("in/all_in_one#", "out/all_in_one#"),
+        ("sum#.in.a", "sum#.out.a"),
         ("input/input#.txt", "output/output#.txt"),
         ("in/#.txt", "out/#.txt"),
         ("in/#.in", "out/#.out"),

@@ -66,12 +66,34 @@ fn is_settings(name: &str) -> bool {
 pub fn plan(reader: &mut Reader) -> Result<GenerationPlan, String> {
     let PlainFolder { mut generation, paths, .. } = PlainFolder::open(reader)?;
     let generated: BTreeSet<_> = generation.cases.iter().map(|case| case.name.clone()).collect();
-    for Pair { stem, input, answer } in reader.pairs(paths)?.into_iter().filter(|pair| !generated.contains(&pair.stem))
+    let usual = reader.pairs(paths.clone())?;
+    let complete: BTreeSet<_> =
+        usual.iter().filter_map(|it| Some([&it.input, it.answer.as_ref()?])).flatten().collect();
+    let others = paths.iter().filter(|path| !complete.contains(path)).map(String::as_str);
+    // A new `NAME.ans` would make the import pass over the cases that have other names.
+    let would_be_lost = |other: &Pair| {
+        other.answer.is_some() && (complete.is_empty() || usual.iter().any(|it| it.input == other.input))
+    };
+    if let Some(other) =
+        layouts::pairs(others).map_err(|files| ambiguous(reader, &files))?.into_iter().find(would_be_lost)
     {
+        if generation.cases.is_empty() && complete.is_empty() {
+            return Ok(generation);
+        }
+        let answer = reader.show(&other.answer.unwrap_or_default());
+        return Err(format!(
+            "{answer} would no longer be used: to build cases here, name all of them NAME.in and NAME.ans"
+        ));
+    }
+    for Pair { stem, input, answer } in usual.into_iter().filter(|pair| !generated.contains(&pair.stem)) {
         let answer = answer.unwrap_or_else(|| format!("{stem}.ans"));
         generation.cases.push(super::PlannedCase::new(stem, input, answer));
     }
     Ok(generation)
+}
+
+fn ambiguous(reader: &Reader, [first, second]: &[String; 2]) -> String {
+    format!("{} and {} are both for the same case: remove one", reader.show(first), reader.show(second))
 }
 
 /// Pairs `NAME.in` with its answer. Only a folder that has no such pair is searched for cases under other names.
@@ -87,9 +109,7 @@ fn find_cases(reader: &mut Reader, paths: Vec<String>, needs_answers: bool) -> R
         }
         return Ok(usual);
     }
-    let others = layouts::pairs(paths.iter().map(String::as_str)).map_err(|[first, second]| {
-        format!("{} and {} are both for the same case: remove one", reader.show(&first), reader.show(&second))
-    })?;
+    let others = layouts::pairs(paths.iter().map(String::as_str)).map_err(|files| ambiguous(reader, &files))?;
     if others.iter().all(|pair| pair.answer.is_none()) {
         return Ok(usual);
     }

@@ -70,7 +70,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
 /// The file has keys and values in turn, separated by white space.
 fn settings(reader: &Reader) -> Result<Keys, String> {
     let text = reader.text(SETTINGS)?;
-    let words: Vec<_> = text.split_whitespace().collect();
+    let words: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect();
     let (pairs, rest) = words.as_chunks::<2>();
     if let Some(key) = rest.first() {
         return Err(reader.fault(SETTINGS, format!("a key has no value, and the last word is {key:.200}")));

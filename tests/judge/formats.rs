@@ -170,6 +170,7 @@ fn what_is_not_supported_is_refused_by_name() {
         ("uoj", "problem.conf", "end_2 2", "end_2 9", "subtask_end_2: it must be above"),
         ("syzoj", "data.yml", "type: min", "type: mul", "mul is not supported together with a checker"),
         ("syzoj", "data.yml", "", "interactor: {fileName: a}", "the key `interactor` is not supported"),
+        ("cms", "task.yaml", "", "score_type: GroupThreshold", "GroupThreshold is not supported"),
         ("cms", "task.yaml", "", "n_input: 3", "gen/GEN lists 2 cases"),
         ("cms", "task.yaml", "", "output_only_testcases: 1", "the key `output_only_testcases` is not supported"),
         ("hydro", "testdata/config.yaml", "", "type: communication", "type: communication is not supported"),

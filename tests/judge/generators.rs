@@ -71,6 +71,25 @@ fn a_build_that_fails_says_why_and_writes_nothing() {
 }
 
 #[test]
+fn a_build_displaces_no_case_under_another_name_and_pairs_no_new_input_with_an_old_answer() {
+    let (daemon, problem) = (Daemon::start(), doubling());
+    let error = || build(&daemon, &problem)["errors"][0].to_string();
+    ["input1.txt", "output1.txt"].iter().for_each(|path| _ = problem.write(path, "1"));
+    assert!(error().contains("output1.txt would no longer be used"));
+    ["input1.txt", "output1.txt"].iter().for_each(|path| fs::remove_file(problem.join(path)).unwrap());
+    assert_eq!(error(), "null");
+
+    problem.write("secret/gen-1.ans", "mine");
+    problem.write("gen.sh", "echo 1$1");
+    fs::remove_file(problem.join("secret/gen-1.in")).unwrap();
+    assert!(error().contains("its answer was not made by a build"));
+
+    let problem =
+        Folder::with(&[("problem.toml", "reference = 'a.sh'"), ("a.sh", "cat"), ("1.in", "1"), ("1.ok", "2")]);
+    assert_has(&build(&daemon, &problem), json!({"written": [], "errors": []}));
+}
+
+#[test]
 fn large_and_binary_inputs_are_made_whole() {
     let (daemon, problem) = (Daemon::start(), doubling());
     problem.write("gen.sh", r"echo $1; printf '\377'; head -c 3000000 /dev/zero");
@@ -124,6 +143,10 @@ fn generators_yaml_gives_the_names_and_seeds_that_bapctools_gives() {
         assert_eq!(["in", "ans"].map(|it| read(&problem, &format!("data/secret/{name}.{it}"))), [text; 2]);
     }
     assert_eq!(daemon.ctl(&["verify", problem.path()]).status, 0);
+    for (typo, cause) in [("{genrate: gen.sh 1}", "`genrate`"), ("{generate: gen.sh 1, cuont: 2}", "`cuont`")] {
+        problem.write("generators/generators.yaml", format!("{listing}\n    - typo: {typo}"));
+        assert!(build(&daemon, &problem)["errors"][0].to_string().contains(cause));
+    }
 }
 
 #[test]

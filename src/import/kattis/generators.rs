@@ -20,6 +20,8 @@ const EXTENSIONS: [&str; 4] = ["in", "ans", "out", "yaml"];
 const CASE_KEYS: &str =
     "generate copy count match in ans out yaml interaction in.statement ans.statement in.download ans.download";
 
+const OTHER_CASE_KEYS: &str = "solution random_salt retries visualizer hint desc png jpg jpeg svg pdf";
+
 /// The settings that a folder passes down.
 #[derive(Clone, Default)]
 struct Inherited {
@@ -140,6 +142,13 @@ impl Listing {
         for file in ["test_group.yaml", "testdata.yaml"].into_iter().filter(|file| !folder[file].is_null()) {
             self.group_files.insert(join(&join("data", name), file), folder[file].clone());
         }
+        // A folder may have keys for other tools. But if it has only such keys, it is more likely a misspelt case.
+        let is_unknown =
+            |key: &String| !["data", "include", "solution", "test_group.yaml", "testdata.yaml"].contains(&&**key);
+        let keys = folder.as_object().filter(|keys| !name.is_empty() && keys.keys().all(is_unknown));
+        if let Some(key) = keys.and_then(|keys| keys.keys().next()) {
+            return Err(format!("{name}: the key `{key}` is not supported"));
+        }
         let mut included = Vec::new();
         for key in folder["include"].as_array().into_iter().flatten().map(|key| key.as_str().unwrap_or_default()) {
             match self.by_key.get(key).map(Vec::as_slice) {
@@ -190,6 +199,11 @@ impl Listing {
             // The case is listed, and its files are already in `data/`.
             _ => Map::new(),
         };
+        if let Some(key) =
+            keys.keys().find(|key| CASE_KEYS.split(' ').chain(OTHER_CASE_KEYS.split(' ')).all(|it| it != *key))
+        {
+            return Err(format!("the key `{key}` is not supported"));
+        }
         let counts = counts(entry)?;
         let span = counts.iter().max().zip(counts.iter().min()).map(|(most, least)| most.abs_diff(*least));
         let is_consecutive = span == Some(counts.len().saturating_sub(1) as u64);

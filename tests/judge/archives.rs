@@ -70,7 +70,7 @@ fn a_bank_zipped_on_windows_gives_the_same_verdicts_and_oracles() {
         all["problems"].as_array().unwrap().iter().map(|it| it["oracle"].clone()).collect::<Vec<_>>()
     };
     assert_eq!(oracles(&zipped), oracles(&clean));
-    assert_has(&zipped["problems"][0], json!({"path": format!("{path}/题库/divisor"), "findings": [{"kind": "crlf"}]}));
+    assert_has(&zipped["problems"][3], json!({"path": format!("{path}/题库/divisor"), "findings": [{"kind": "crlf"}]}));
     assert_eq!(daemon.judge(&format!("{path}/题库/hustoj"), &daemon.folder.write("a.sh", "echo 3"), "")["score"], 60.0);
 }
 

@@ -174,7 +174,8 @@ fn one_command_adds_a_case_for_each_surviving_mutant_that_can_be_caught() {
     };
     let generators =
         ["--generator=generators/runs.py 3 2 2 {seed}", "--generator=generators/runs.py 2 900 9000000 {seed}"];
-    let (before, search) = (survivors(), [&generators[..], &["--seeds", "16", "--save"]].concat());
+    let (before, search) =
+        (survivors(), [&generators[..], &["--seeds", "16", "--like", "secret/large/1", "--save"]].concat());
     let report = daemon.ctl(&[&["--json", "stress", problem.path()], &flags[..], &search].concat()).json();
     let caught = report["solutions"].as_array().unwrap().iter().filter(|it| it["counterexample"]["saved"].is_string());
     // One mutant overflows. The other three change only what happens when two sums are equal.

@@ -119,15 +119,16 @@ fn a_package_that_cannot_be_offered_is_an_error_that_names_it() {
 fn optional_packages_are_listed_as_missing_until_they_are_installed() {
     let venv = VirtualEnvironment::new();
     let daemon = venv.activated("builtin_languages = ['python-sci']").start();
-    let listed = || daemon.ctl(&["--json", "languages"]).json()["languages"][1].clone();
+    let entry = |daemon: &Daemon, id: &str| {
+        let all = daemon.ctl(&["--json", "languages"]).json();
+        all["languages"].as_array().unwrap().iter().find(|language| language["id"] == id).unwrap().clone()
+    };
+    let listed = || entry(&daemon, "python-sci");
     assert_has(&listed(), json!({"id": "python-sci", "available": true, "debian_packages": []}));
     assert!(listed()["missing"].as_str().unwrap().contains("sortedcontainers"));
     let debian =
         with_debians_python("builtin_languages = ['python']\nlanguages.python.optional_packages = ['Not_There']");
-    assert_has(
-        &debian.ctl(&["--json", "languages"]).json()["languages"][0],
-        json!({"debian_packages": ["python3-not-there"]}),
-    );
+    assert_has(&entry(&debian, "python"), json!({"debian_packages": ["python3-not-there"]}));
     venv.install("sortedcontainers", "", &[("sortedcontainers.py", "")]);
     assert!(!listed()["missing"].as_str().unwrap().contains("sortedcontainers"));
     assert!(listed()["version"].as_str().unwrap().ends_with(" with sortedcontainers 1.0"));

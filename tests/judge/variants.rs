@@ -132,7 +132,10 @@ fn the_list_has_each_languages_version_or_what_to_install() {
     let listed = daemon.ctl(&["--json", "languages"]).json();
     let c = json!({"id": "c", "name": "C17 (GCC)", "extensions": ["c"], "available": true, "missing": null, "debian_packages": []});
     let ruby = json!({"id": "ruby", "version": null, "available": false, "debian_packages": ["ruby"]});
-    assert_has(&listed, json!({"languages": [c, ruby, {"id": "script", "helpers_only": true}]}));
+    let (helpers, others): (Vec<_>, Vec<_>) =
+        listed["languages"].as_array().unwrap().iter().partition(|it| it["helpers_only"] == true);
+    assert_has(&json!(others), json!([c, ruby]));
+    assert!(helpers.iter().any(|it| it["id"] == "script"), "{listed}");
     assert_eq!(listed, daemon.http("GET /v1/languages", "").json());
     let report = daemon.judge_text("a.c", "int main(void) {}", "");
     assert_eq!(listed["languages"][0]["version"], report["toolchain"]["version"]);

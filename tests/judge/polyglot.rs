@@ -179,7 +179,9 @@ fn as_table(input: &str) -> String {
 fn the_table_has_every_built_in_language() {
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config/languages")).unwrap();
     let built_in = files.map(|file| file.unwrap().path().file_stem().unwrap().display().to_string());
-    let tested = TESTED.iter().chain(&["script"]).map(|id| id.to_string());
+    // These run no candidates. The tests of checkers, validators and the other services' protocols use them.
+    let for_helpers = ["checktestdata", "executable", "project", "pyctd", "script", "text"];
+    let tested = TESTED.iter().chain(&for_helpers).map(|id| id.to_string());
     assert_eq!(BTreeSet::from_iter(built_in), BTreeSet::from_iter(tested));
 }
 

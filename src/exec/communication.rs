@@ -14,12 +14,13 @@ use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::dialogue::blame_stopped_launchers;
 use super::fifo::Fifo;
 use super::handle::DialogueLink;
 use super::job::{Job, Outcome, Request, Side};
 use super::launchers::{BorrowedLauncher, Launchers};
 use crate::error::{Context, Result};
-use crate::model::{KillReason, Limits};
+use crate::model::Limits;
 use crate::sandbox::Given;
 
 /// How often the pipes are tended.
@@ -85,12 +86,7 @@ impl Communication<'_> {
             Err(error) = tend(&channels, &ended) => return Err(error).step("tend the pipes of a manager"),
         };
 
-        // As in a dialogue, a wall timeout is the judge's failure if any launcher was stopped.
-        if taken.iter().filter(|launcher| launcher.watch.take_was_stopped()).count() > 0 {
-            for outcome in outcomes.iter_mut().filter(|outcome| outcome.evidence.killed_for == Some(KillReason::Wall)) {
-                outcome.evidence.setup_error = Some("a launcher was stopped by a signal during the dialogue".into());
-            }
-        }
+        blame_stopped_launchers(&taken, &mut outcomes);
         let (mut stdout, of_manager) = (Vec::new(), outcomes.remove(self.copies.len()));
         let output = taken[self.copies.len()].output();
         output.and_then(|output| output.take(MAX_STDOUT).read_to_end(&mut stdout)).step("read the manager's output")?;

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handle::DialogueLink;
 use super::job::{Job, Outcome, Request};
-use super::launchers::Launchers;
+use super::launchers::{BorrowedLauncher, Launchers};
 use crate::error::{Context, Result};
 use crate::model::KillReason;
 use crate::rules::{attribute, failure};
@@ -68,14 +68,18 @@ pub async fn run_dialogue(
     let _stop_draining = both_ended.clone().drop_guard();
     let (candidate, interactor) = tokio::join!(first, second);
     let mut outcomes = [candidate?, interactor?];
-    // Each side also depends on the other side's supervisor, which starts that side, records its time and reports its
-    // end. So a wall timeout is the judge's failure if either launcher was stopped.
-    if launcher.watch.take_was_stopped() | partner.watch.take_was_stopped() {
+    blame_stopped_launchers(&[launcher, partner], &mut outcomes);
+    Ok(outcomes)
+}
+
+/// Each side also depends on the other sides' supervisors, which start those sides, record their time and report their
+/// end. So a wall timeout is the judge's failure if any of the launchers was stopped.
+pub(super) fn blame_stopped_launchers(launchers: &[BorrowedLauncher<'_>], outcomes: &mut [Outcome]) {
+    if launchers.iter().filter(|launcher| launcher.watch.take_was_stopped()).count() > 0 {
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.evidence.killed_for == Some(KillReason::Wall)) {
             outcome.evidence.setup_error = Some("a launcher was stopped by a signal during the dialogue".into());
         }
     }
-    Ok(outcomes)
 }
 
 impl HeldPipes {

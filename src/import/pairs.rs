@@ -30,10 +30,7 @@ impl Reader {
         for (stem, [inputs, answers]) in stems {
             match (&inputs[..], &answers[..]) {
                 ([], answers) => answers.iter().for_each(|answer| self.orphan(answer)),
-                ([first, second, ..], _) | (_, [first, second, ..]) => {
-                    let (first, second) = (self.show(first), self.show(second));
-                    return Err(format!("{first} and {second} are both for the same case: remove one"));
-                }
+                ([first, second, ..], _) | (_, [first, second, ..]) => return Err(self.same_case(first, second)),
                 ([input], answer) => pairs.push(Pair { stem, input: input.clone(), answer: answer.first().cloned() }),
             }
         }
@@ -43,6 +40,10 @@ impl Reader {
 
     pub fn orphan(&mut self, answer: &str) {
         self.warn(Lint::Orphan, format!("{} has no input, so it is not a case", self.show(answer)));
+    }
+
+    pub fn same_case(&self, first: &str, second: &str) -> String {
+        format!("{} and {} are both for the same case: remove one", self.show(first), self.show(second))
     }
 
     pub fn no_answer(&self, input: &str) -> String {

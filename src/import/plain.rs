@@ -74,8 +74,10 @@ pub fn plan(reader: &mut Reader) -> Result<GenerationPlan, String> {
     let would_be_lost = |other: &Pair| {
         other.answer.is_some() && (complete.is_empty() || usual.iter().any(|it| it.input == other.input))
     };
-    if let Some(other) =
-        layouts::pairs(others).map_err(|files| ambiguous(reader, &files))?.into_iter().find(would_be_lost)
+    if let Some(other) = layouts::pairs(others)
+        .map_err(|[first, second]| reader.same_case(&first, &second))?
+        .into_iter()
+        .find(would_be_lost)
     {
         if generation.cases.is_empty() && complete.is_empty() {
             return Ok(generation);
@@ -92,10 +94,6 @@ pub fn plan(reader: &mut Reader) -> Result<GenerationPlan, String> {
     Ok(generation)
 }
 
-fn ambiguous(reader: &Reader, [first, second]: &[String; 2]) -> String {
-    format!("{} and {} are both for the same case: remove one", reader.show(first), reader.show(second))
-}
-
 /// Pairs `NAME.in` with its answer. Only a folder that has no such pair is searched for cases under other names.
 fn find_cases(reader: &mut Reader, paths: Vec<String>, needs_answers: bool) -> Result<Vec<Pair>, String> {
     let notices = reader.notices.len();
@@ -109,7 +107,8 @@ fn find_cases(reader: &mut Reader, paths: Vec<String>, needs_answers: bool) -> R
         }
         return Ok(usual);
     }
-    let others = layouts::pairs(paths.iter().map(String::as_str)).map_err(|files| ambiguous(reader, &files))?;
+    let others = layouts::pairs(paths.iter().map(String::as_str))
+        .map_err(|[first, second]| reader.same_case(&first, &second))?;
     if others.iter().all(|pair| pair.answer.is_none()) {
         return Ok(usual);
     }

@@ -42,7 +42,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "cd73b629b99b1fe1"),
+        pinned: (4, "8d30d31d35f1d218"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -62,7 +62,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "29a1a6026898ce4b"),
+        pinned: (1, "82b6a06eb2903d21"),
     },
     Pin {
         name: "HARNESS_REVISION",

@@ -16,10 +16,7 @@ pub fn compare(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    let matches = |found: &[u8], expected: &[u8], is_whole| {
-        Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
-    };
-    Tokens::default().all(output, answer, is_space, matches)
+    Tokens::default().all(output, answer, is_space, equal_or_close(comparison))
 }
 
 /// Compares the tokens, and also how they are divided into lines.
@@ -28,9 +25,7 @@ pub fn by_line(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    let matches = |found: &[u8], expected: &[u8], is_whole| {
-        Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
-    };
+    let matches = equal_or_close(comparison);
     let (mut tokens, mut last_lines) = (Tokens::default(), None);
     while (output.skip_while(is_space)?, answer.skip_while(is_space)?) != (None, None) {
         let (found, expected) = (output.place(), answer.place());
@@ -50,6 +45,10 @@ pub fn by_line(
         last_lines = Some((found.line, expected.line));
     }
     Ok(None)
+}
+
+fn equal_or_close(comparison: &Comparison) -> impl Fn(&[u8], &[u8], bool) -> io::Result<bool> + Copy {
+    move |found, expected, is_whole| Ok(found == expected || (is_whole && close_enough(comparison, found, expected)))
 }
 
 /// Buffers for the last piece that was read from the output and from the answer.

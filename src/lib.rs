@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `ctl` | `judgectl`'s commands, and their output on the terminal |
 //! | `daemon` | the daemon's process: start, reload, stop, systemd, logs and the doctor |
-//! | `http` | listeners, authentication, the routes under `/v1`, and other services' protocols |
+//! | `http` | listeners, authentication, the routes under `/v1`, other services' protocols, and the web console |
 //! | `generate` | makes a problem's cases with its generators, and searches for missing cases |
 //! | `verify` | checks a package against its example solutions; time limits, lint and mutants |
 //! | `eval` | judges a file of generated solutions, and computes pass@k |
@@ -24,6 +24,8 @@
 //! | `store` | SQLite and blobs; backup, check and garbage collection |
 //! | `import` | reads problem packages and the rows of benchmarks |
 //! | `config` | the daemon's settings |
+//! | `html` | the look and the parts that the web console shares with the report of `verify` |
+//! | `describe` | phrases about problems, reports and jobs, for the terminal and for web pages |
 //! | `api` | the types that cross the socket |
 //! | `sandbox` | namespaces, mounts, uids and seccomp |
 //! | `cgroup` | delegation, limits and counters |
@@ -32,6 +34,7 @@
 //! | `model` | data: digests, limits, oracles, evidence, reports and records |
 //! | `sys` | raw system calls, and the start of init and the program; the only `unsafe` |
 //! | `text` | turns the bytes of users' files into text |
+//! | `escape` | spells out control characters and invisible characters in users' text |
 //! | `crypto` | the cryptography that TLS uses |
 //! | `messages` | the journal's message ids |
 //! | `error` | the general error for a failed step |
@@ -44,14 +47,17 @@ mod config;
 mod crypto;
 mod ctl;
 mod daemon;
+mod describe;
 mod drivers;
 mod engine;
 mod error;
+mod escape;
 mod eval;
 mod exec;
 #[cfg_attr(not(feature = "fleet"), path = "fleet/absent.rs")]
 mod fleet;
 mod generate;
+mod html;
 mod http;
 mod import;
 mod messages;

@@ -10,15 +10,21 @@ use crate::table::millis;
 
 /// isolate's box, unless ISOLATE_BOX names another. Whatever it holds is removed.
 const BOX: &str = "9";
+const BUBBLEWRAP: &str = "bwrap --unshare-all --proc /proc --dev /dev --tmpfs /tmp";
+pub const PYTHON: &str = "/usr/bin/python3";
 
 /// A folder of programs and cases.
 pub struct Workspace(TempDir);
 
-/// A way to run the workspace's `SUM`.
+/// A way to run one of the workspace's programs.
 pub struct Runner {
     pub name: &'static str,
     command: Vec<String>,
     cleanup: Option<Command>,
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(String::from).collect()
 }
 
 pub fn source(program: &str) -> String {
@@ -64,11 +70,27 @@ impl Workspace {
         Runner { name: "a bare loop", command: vec![self.path("SUM").display().to_string()], cleanup: None }
     }
 
-    pub fn peers(&self) -> Vec<Runner> {
-        let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
-        let mut command = words("bwrap --unshare-all --proc /proc --dev /dev --tmpfs /tmp --ro-bind");
+    pub fn bubblewrap(&self) -> Runner {
+        let mut command = words(&format!("{BUBBLEWRAP} --ro-bind"));
         command.extend([self.path("SUM").display().to_string(), "/SUM".into(), "/SUM".into()]);
-        let mut peers = vec![Runner { name: "bubblewrap", command, cleanup: None }];
+        Runner { name: "bubblewrap", command, cleanup: None }
+    }
+
+    /// Returns a bare start of the workspace's `sum.py`, and one under bubblewrap.
+    pub fn in_python(&self) -> [Runner; 2] {
+        let script = self.path("sum.py").display().to_string();
+        let mut confined =
+            words(&format!("{BUBBLEWRAP} --ro-bind /usr /usr --ro-bind /lib /lib --ro-bind-try /lib64 /lib64"));
+        confined.extend(["--ro-bind", &script, "/sum.py", PYTHON, "/sum.py"].map(String::from));
+        [("a bare start", vec![PYTHON.into(), script]), ("bubblewrap", confined)].map(|(name, command)| Runner {
+            name,
+            command,
+            cleanup: None,
+        })
+    }
+
+    pub fn peers(&self) -> Vec<Runner> {
+        let mut peers = vec![self.bubblewrap()];
 
         // Without --cg, which would need its own daemon and could only slow it.
         let id = format!("--box-id={}", std::env::var("ISOLATE_BOX").unwrap_or(BOX.into()));

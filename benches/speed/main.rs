@@ -3,7 +3,9 @@
 //! Arguments choose among the parts in `PARTS`.
 
 mod baselines;
+mod go_judge;
 mod languages;
+mod requests;
 #[expect(dead_code, reason = "only the soak uses TCP")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -26,9 +28,12 @@ const REQUESTS: usize = 200;
 
 type Part = fn(&mut Bench);
 
-const PARTS: [(&str, Part); 10] = [
+const PARTS: [(&str, Part); 13] = [
     ("cases", cases),
     ("request", one_request),
+    ("c", requests::in_c),
+    ("python", requests::in_python),
+    ("daemon", requests::daemons_time),
     ("compile", new_source),
     ("output", large_output),
     ("dialogue", dialogue),
@@ -136,7 +141,7 @@ fn cases(Bench { workspace, one_slot, two_slots, table }: &mut Bench) {
     ];
     let times = by_turns(&mut own.into_iter().chain(of_peers.iter_mut().map(|peer| peer as _)).collect::<Vec<_>>());
     table.ratio("a case at 1 slot, against a bare loop", times[0], times[1], Within(2.5));
-    table.ratio("a case at 2 slots, against two bare loops", times[2], times[3], Within(3.0));
+    table.ratio("a case at 2 slots, against two bare loops", times[2], times[3], Within(2.3));
     for (peer, time) in peers.iter().zip(&times[4..]) {
         table.ratio(&format!("a case at 1 slot, against {}", peer.name), times[0], *time, Faster(4.0));
     }

@@ -40,6 +40,8 @@ words! {
         BudgetClosed = "budget_closed",
         /// The version that a review or a request to publish names is not the one that the request would act on.
         VersionNotCurrent = "version_not_current",
+        /// A digest that a review states is not the one that the review would confirm.
+        BindingChanged = "binding_changed",
         /// The problem takes no new submissions.
         ProblemRetired = "problem_retired",
         /// The config requires a review before a version is published, and the version has none that counts.
@@ -113,6 +115,7 @@ impl Code {
             Self::BudgetSpent
             | Self::BudgetClosed
             | Self::VersionNotCurrent
+            | Self::BindingChanged
             | Self::KeyReused
             | Self::NameTaken
             | Self::ProblemRetired

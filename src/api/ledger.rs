@@ -5,7 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{ShownFiles, Source};
 use crate::model::{
-    Accepted, Attempt, Budget, HistoryEntry, Labels, Principal, Reason, Report, Review, Role, Size, State,
+    Accepted, Attempt, Binding, Budget, HistoryEntry, Labels, Principal, Reason, Report, Review, Role, Size, State,
     StatedLimits, Verdict, WrittenTime, whole, words,
 };
 
@@ -30,6 +30,9 @@ pub struct ReviewRequest {
     /// The version that the reviewer looked at. The review fails unless it is the current version or the draft.
     #[serde(default, deserialize_with = "whole")]
     pub version: Option<u32>,
+    /// The digests that the reviewer looked at. The review fails unless it would confirm exactly these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
     /// Review the problem's draft, and not its current version.
     #[serde(default)]
     pub draft: bool,

@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 use uuid::Uuid;
 
 use crate::error::{Context, Error, Result};
@@ -26,6 +27,8 @@ use crate::toolchain::{FileScan, StatSnapshot};
 const MAX_CACHED_BUILDS: usize = 1_024;
 /// Each file and folder counts as this many bytes, in addition to its content.
 const ENTRY_SIZE: u64 = 1 << 10;
+/// Looking at a build of this many files takes less time than leaving the runtime's thread would.
+const FEW_FILES: u64 = 32;
 const MANIFEST: &str = "manifest.json";
 /// A build's time of last use is written to disk at most this often. The next daemon reads it from there.
 const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
@@ -110,7 +113,7 @@ impl BuildCache {
         Ok(Arc::new(BuildFolder::at(folder)))
     }
 
-    /// Returns a cached build, with the report of the compile that made it. This blocks.
+    /// Returns a cached build, with the report of the compile that made it.
     pub fn find(&self, key: Digest) -> Option<(Arc<BuildFolder>, Option<CompileReport>)> {
         let build = self.kept.lock().get_mut(&key).map(|kept| {
             kept.used = SystemTime::now();
@@ -200,10 +203,13 @@ impl BuildsInUse {
         self.sealed.lock().push(sealed.clone());
     }
 
-    /// Releases all the builds, and returns whether all of them are unchanged. This blocks.
+    /// Releases all the builds, and returns whether all of them are unchanged.
     pub fn release(&self) -> bool {
         let (started, sealed) = (std::mem::take(&mut *self.started.lock()), std::mem::take(&mut *self.sealed.lock()));
-        started.iter().all(|build| build.folder.exists()) && sealed.iter().all(|build| build.is_intact())
+        let is_quick = started.len() <= sealed.len() && sealed.iter().all(|build| build.files.count() <= FEW_FILES);
+        let release =
+            move || started.iter().all(|build| build.folder.exists()) && sealed.iter().all(|it| it.is_intact());
+        if is_quick { release() } else { block_in_place(release) }
     }
 }
 
@@ -236,10 +242,11 @@ impl BuildFolder {
 
     fn check(&self, key: Digest) -> Result<Option<CompileReport>> {
         let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
-        let mut stat_snapshot = self.stat_snapshot.lock();
+        let mut stat_snapshot =
+            self.stat_snapshot.try_lock().unwrap_or_else(|| block_in_place(|| self.stat_snapshot.lock()));
         if !stat_snapshot.is_current() {
             let scan = FileScan::of_own(self.program())?;
-            if (key, scan.digest(None)?) != (manifest.key, manifest.content) {
+            if (key, block_in_place(|| scan.digest(None))?) != (manifest.key, manifest.content) {
                 return Err(damaged(&self.folder));
             }
             *stat_snapshot = scan.stat_snapshot();

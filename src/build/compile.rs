@@ -17,13 +17,16 @@ use crate::config::Config;
 use crate::error::{Context, Result};
 use crate::exec::{Collection, Executed, Job, Purpose};
 use crate::model::{
-    Cause, CompileReport, Conventions, Encoding, Environment, Execution, HostProfile, Limits, PrecompiledHeader,
-    Priority, Verdict,
+    Cause, CompileReport, Conventions, Encoding, Environment, Execution, HostProfile, Isolation, Limits,
+    PrecompiledHeader, Priority, Verdict,
 };
 use crate::sandbox::{Command, Given};
 use crate::store::Blobs;
 use crate::sys;
 use crate::toolchain::Toolchain;
+
+/// A script of up to this size is sent with each job, which costs less than a folder on disk.
+const SHORT_SCRIPT: usize = 16 << 10;
 
 /// Executes jobs in the sandbox. The engine implements this with its slots.
 pub trait JobRunner {
@@ -78,6 +81,18 @@ impl<R: JobRunner> Builder<'_, R> {
     /// Does the same as `build`, but always runs the compiler and caches nothing.
     pub async fn build_afresh(&self, toolchain: &Toolchain, recipe: &Recipe, limits: &Limits) -> Result<Built> {
         self.finish(self.compile_program(toolchain, recipe, None).await?, toolchain, recipe, limits)
+    }
+
+    /// Returns the only source as a program, without the compile step.
+    pub fn unchecked(&self, toolchain: &Toolchain, recipe: &Recipe, limits: &Limits) -> Result<Executable> {
+        let is_plain = self.host.isolation == Isolation::Namespaces && !recipe.entry.contains('/');
+        let source = recipe.files.get(&recipe.entry).filter(|_| is_plain).map(|it| it.read(self.blobs)).transpose()?;
+        if let Some(Ok(text)) = source.filter(|source| source.len() <= SHORT_SCRIPT).map(String::from_utf8) {
+            return Executable::of_script(toolchain, recipe, text, limits);
+        }
+        let folder = self.program_folder()?;
+        block_in_place(|| folder.fill_with(recipe, self.blobs))?;
+        Executable::of(toolchain, recipe, folder, limits, self.in_use)
     }
 
     /// Returns a new, empty folder for a program.
@@ -135,14 +150,16 @@ impl<R: JobRunner> Builder<'_, R> {
         header: Option<Header<'_>>,
     ) -> Result<Compiled> {
         let is_java = toolchain.language.conventions == Some(Conventions::Java);
-        let renamed = is_java.then(|| block_in_place(|| java::prepare_sources(recipe, self.temporary))).transpose()?;
+        let renamed = is_java
+            .then(|| block_in_place(|| java::prepare_sources(recipe, self.blobs, self.temporary)))
+            .transpose()?;
         let (recipe, folder) = (renamed.as_ref().unwrap_or(recipe), self.program_folder()?);
         let (cache, program) = (Box::pin(self.compiler_cache(toolchain)).await, folder.as_seen());
         let limits = recipe.limits.or(self.host.compile_limits.into()).resolve().step("limit the compiler")?;
         let input = recipe.command_input(&program, &limits);
         let command = toolchain.compile_command(&input, cache.as_ref().map(ProgramFolder::as_seen).as_deref())?;
         let Some(mut command) = command else {
-            return block_in_place(|| folder.fill_with(&recipe.files))
+            return block_in_place(|| folder.fill_with(recipe, self.blobs))
                 .map(|()| Compiled { report: None, folder: Some(folder) });
         };
         recipe.apply_options(&mut command.arguments);
@@ -178,18 +195,16 @@ impl<R: JobRunner> Builder<'_, R> {
         }
         let mut key = Encoding::new("judged.build.1");
         let header = toolchain.language.precompiled_header.iter().flat_map(|it| [&it.name, &it.output, &it.then]);
-        let environment = Environment::new(
-            self.host,
-            self.host.compile_limits,
-            toolchain.language.clone(),
-            toolchain.identity.clone(),
-        );
+        let environment = toolchain.compile_environment.get_or_init(|| {
+            let (language, identity) = (toolchain.language.clone(), toolchain.identity.clone());
+            Environment::new(self.host, self.host.compile_limits, language, identity).digest()
+        });
         key.each("cache", toolchain.language.cache.iter().flat_map(|cache| &cache.command));
-        key.field("recipe", digest).each("header", header).field("environment", environment.digest());
+        key.field("recipe", digest).each("header", header).field("environment", environment);
         let key = key.finish();
         let build_lock = self.cache.build_lock(key, self.owner, self.priority);
         let _alone = self.cancel.run_until_cancelled(build_lock.lock()).await;
-        if let Some((build, report)) = block_in_place(|| self.cache.find(key)) {
+        if let Some((build, report)) = self.cache.find(key) {
             self.in_use.add_started(&build);
             let report = report.map(|report| CompileReport { cached: true, ..report });
             return Ok(Compiled { report, folder: Some(ProgramFolder { build, isolation: self.host.isolation }) });
@@ -224,7 +239,7 @@ impl<R: JobRunner> Builder<'_, R> {
         recipe: &Recipe,
         folder: &ProgramFolder,
     ) -> CompileReport {
-        command.files.extend(recipe.files.iter().map(|(name, path)| (name.clone(), Given::Copy(path.clone()))));
+        command.files.extend(recipe.copies(self.blobs));
         let collect = Some(Collection { into: folder.on_host(), only: None, max_size: command.limits.memory });
         let job = Job { collect, ..Job::new(command, Purpose::Compile) };
         let once = || self.runner.execute(&job, |_, _| Ok(()));

@@ -1,6 +1,5 @@
 //! A built program: its folder on the host, and the command that starts it.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,11 +8,13 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::cache::{BuildFolder, BuildsInUse, SealedBuild};
-use super::recipe::Recipe;
+use super::preload::choose_zygote;
+use super::recipe::{Recipe, RecipeFile};
 use crate::error::{Context, Result};
-use crate::exec::{Job, Purpose};
+use crate::exec::{Input, Job, Purpose};
 use crate::model::{Isolation, Limits, Phrases, Size};
 use crate::sandbox::{Command, PROGRAM_FOLDER};
+use crate::store::Blobs;
 use crate::toolchain::Toolchain;
 
 /// A folder on the host that a program sees, read-only.
@@ -27,7 +28,8 @@ pub struct Executable {
     command: Command,
     phrases: Phrases,
     code_size: Size,
-    folder: ProgramFolder,
+    /// This is `None` if the command has a `script` instead.
+    folder: Option<ProgramFolder>,
     /// The recipe that the command is made from. This is `None` for the doctor's probes.
     recipe: Option<Recipe>,
 }
@@ -44,9 +46,12 @@ impl ProgramFolder {
         }
     }
 
-    /// Copies the files into the folder. A slot's uid can read them, whatever the daemon's umask is.
-    pub fn fill_with(&self, files: &BTreeMap<String, PathBuf>) -> Result<()> {
-        self.fill(files, |source, target| fs::copy(source, target).map(drop))
+    /// Copies the recipe's files into the folder. A slot's uid can read them, whatever the daemon's umask is.
+    pub fn fill_with(&self, recipe: &Recipe, blobs: &Blobs) -> Result<()> {
+        self.fill(&recipe.files, |file, target| match file {
+            RecipeFile::Blob(_) => fs::write(target, file.read(blobs).map_err(io::Error::other)?),
+            RecipeFile::Temporary(copy) => fs::copy(&**copy, target).map(drop),
+        })
     }
 
     /// Does the same as `fill_with`, but calls `put` to create each file.
@@ -73,7 +78,7 @@ impl Executable {
         let sealed = SealedBuild::of(folder.build.clone())?;
         in_use.add_sealed(&sealed);
         let code_size = Size(sealed.size().0 + runtime_size.0);
-        Ok(Self { command, phrases: Phrases::default(), code_size, folder, recipe: None })
+        Ok(Self { command, phrases: Phrases::default(), code_size, folder: Some(folder), recipe: None })
     }
 
     /// Returns the executable for a folder that holds the result of compiling `recipe`.
@@ -84,20 +89,39 @@ impl Executable {
         limits: &Limits,
         in_use: &BuildsInUse,
     ) -> Result<Self> {
-        let command = toolchain.run_command(&recipe.command_input(&folder.as_seen(), limits))?;
+        let mut command = toolchain.run_command(&recipe.command_input(&folder.as_seen(), limits))?;
+        // A second file could take the place of a module that the zygote has imported.
+        if let Some(Ok(source)) =
+            (command.fork.is_some() && recipe.files.len() == 1).then(|| fs::read(folder.on_host().join(&recipe.entry)))
+        {
+            choose_zygote(&mut command, &source);
+        }
         let plain = Self::new(folder, command, toolchain.runtime_size, in_use)?;
         Ok(Self { phrases: toolchain.language.phrases(), recipe: Some(recipe.clone()), ..plain })
     }
 
+    /// Returns the executable for a recipe whose only file is `text`, under `namespaces`.
+    pub(super) fn of_script(toolchain: &Toolchain, recipe: &Recipe, text: String, limits: &Limits) -> Result<Self> {
+        let mut command = toolchain.run_command(&recipe.command_input(PROGRAM_FOLDER.as_ref(), limits))?;
+        choose_zygote(&mut command, text.as_bytes());
+        command.script = Some((recipe.entry.clone(), text));
+        let (phrases, code_size) = (toolchain.language.phrases(), toolchain.runtime_size);
+        Ok(Self { command, phrases, code_size, folder: None, recipe: Some(recipe.clone()) })
+    }
+
     pub fn job(&self, stdin: Option<PathBuf>, stderr_tail: usize) -> Job {
-        Job { stdin, ..self.job_of(self.command.clone(), stderr_tail) }
+        Job { stdin: stdin.map(Input::File), ..self.job_of(self.command.clone(), stderr_tail) }
     }
 
     /// Returns a job with these limits. If they differ from the original limits, the command is made again, because a
     /// runtime's command states the size of its heap.
     pub fn job_within(&self, toolchain: &Toolchain, limits: &Limits, stderr_tail: usize) -> Result<Job> {
         let command = match self.recipe.as_ref().filter(|_| *limits != self.command.limits) {
-            Some(recipe) => toolchain.run_command(&recipe.command_input(&self.folder.as_seen(), limits))?,
+            Some(recipe) => {
+                let folder = self.folder.as_ref().map_or(PROGRAM_FOLDER.into(), ProgramFolder::as_seen);
+                let (fork, script) = (self.command.fork, self.command.script.clone());
+                Command { fork, script, ..toolchain.run_command(&recipe.command_input(&folder, limits))? }
+            }
             None => self.command.clone(),
         };
         Ok(self.job_of(command, stderr_tail))
@@ -105,6 +129,6 @@ impl Executable {
 
     fn job_of(&self, command: Command, stderr_tail: usize) -> Job {
         let purpose = Purpose::Run { stderr_tail, phrases: self.phrases.clone(), code_size: self.code_size };
-        Job::new(Command { program: Some(self.folder.on_host()), ..command }, purpose)
+        Job::new(Command { program: self.folder.as_ref().map(ProgramFolder::on_host), ..command }, purpose)
     }
 }

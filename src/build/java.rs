@@ -10,6 +10,7 @@ use super::recipe::Recipe;
 use crate::error::{Context, Result};
 use crate::model::{check_file_name, extension};
 use crate::rules::java::{Class, class_to_run, public_type};
+use crate::store::Blobs;
 use crate::text::strip_bom;
 
 /// The name of the class to run is written to this file.
@@ -17,10 +18,10 @@ const ENTRY: &str = "entry";
 
 /// Removes BOMs, and names each source after its public class. javac refuses a source that starts with a BOM, or whose
 /// public class is not named like its file. Many platforms name files by the submission's number.
-pub fn prepare_sources(recipe: &Recipe, temporary: &Path) -> Result<Recipe> {
+pub fn prepare_sources(recipe: &Recipe, blobs: &Blobs, temporary: &Path) -> Result<Recipe> {
     let mut prepared = recipe.clone();
     for name in &recipe.sources {
-        let source = fs::read(&recipe.files[name]).on("read", name)?;
+        let source = recipe.files[name].read(blobs)?;
         let text = strip_bom(&source);
         if text.len() < source.len() {
             prepared.replace(name, text, temporary)?;

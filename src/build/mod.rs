@@ -4,6 +4,7 @@ mod cache;
 mod compile;
 mod executable;
 mod java;
+mod preload;
 mod prepared;
 mod recipe;
 mod selftest;

@@ -2,7 +2,6 @@
 //!
 //! Each is made in the sandbox with no part of a candidate, is kept with the other builds, and is read-only afterwards.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +11,7 @@ use tokio::task::block_in_place;
 use super::cache::{BuildFolder, SealedBuild};
 use super::compile::{Builder, Compiled, Header, JobRunner};
 use super::executable::ProgramFolder;
-use super::recipe::{BuildIdentity, Recipe};
+use super::recipe::{BuildIdentity, Recipe, RecipeFile};
 use crate::error::{Error, Result};
 use crate::exec::{Collection, Executed, Job};
 use crate::model::{CompileReport, Limits, Verdict};
@@ -33,8 +32,8 @@ impl<R: JobRunner> Builder<'_, R> {
         if !is_plain || !self.may_prepare(&toolchain.has_no_header) {
             return None;
         }
-        let fits = |(name, path): (&String, &PathBuf)| {
-            fs::read(path).is_ok_and(|source| {
+        let fits = |(name, file): (&String, &RecipeFile)| {
+            file.read(self.blobs).is_ok_and(|source| {
                 (*name != recipe.entry || opens_with_include(&source, &header.name)) && !reopens_the_library(&source)
             })
         };

@@ -13,6 +13,7 @@ use crate::model::{
     Build, Candidate, Digest, Driver, Encoding, ExecOptions, Language, Limits, Program, Signature, SourceFile,
     StatedLimits, Step, check_file_name, check_files, extension, is_default, is_within,
 };
+use crate::sandbox::Given;
 use crate::store::Blobs;
 use crate::text::strip_bom;
 use crate::toolchain::CommandInput;
@@ -22,8 +23,8 @@ const USUAL_ENTRIES: [&str; 3] = ["__main__", "main", "Main"];
 
 #[derive(Clone)]
 pub struct Recipe {
-    /// Maps each file's name in the compile to its path on the host.
-    pub files: BTreeMap<String, PathBuf>,
+    /// Each file, by its name in the compile.
+    pub files: BTreeMap<String, RecipeFile>,
     pub entry: String,
     /// The files that are passed to the compiler.
     pub sources: Vec<String>,
@@ -35,10 +36,29 @@ pub struct Recipe {
     pub digest: Digest,
     /// The blobs of the candidate's files, before anything was added to them.
     pub origins: Vec<Digest>,
-    /// The recipe's files that are blobs in the store.
-    blobs: BTreeMap<String, Digest>,
-    /// The recipe's other files, which are temporary.
-    written: Vec<Arc<TempPath>>,
+}
+
+#[derive(Clone)]
+pub enum RecipeFile {
+    Blob(Digest),
+    Temporary(Arc<TempPath>),
+}
+
+impl RecipeFile {
+    pub fn path(&self, blobs: &Blobs) -> PathBuf {
+        match self {
+            Self::Blob(digest) => blobs.path(*digest),
+            Self::Temporary(file) => file.to_path_buf(),
+        }
+    }
+
+    /// The content of a blob is verified.
+    pub fn read(&self, blobs: &Blobs) -> Result<Vec<u8>> {
+        match self {
+            Self::Blob(digest) => blobs.read(*digest).step("read a source"),
+            Self::Temporary(file) => fs::read(&**file).step("read a source"),
+        }
+    }
 }
 
 /// What a build is kept under, apart from its toolchain.
@@ -119,12 +139,12 @@ impl Recipe {
     /// Returns the recipe for a source that the judge itself provides.
     pub fn of_text(name: &str, text: &str, temporary: &Path) -> Result<Self> {
         let file = write(text.as_bytes(), temporary).step(format_args!("write {name}"))?;
-        let (files, sources) = ([(name.to_owned(), file.to_path_buf())].into(), vec![name.to_owned()]);
+        let (files, sources) = ([(name.to_owned(), file)].into(), vec![name.to_owned()]);
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding.field("name", name).field("text", text);
         let (entry, digest) = (name.to_owned(), encoding.finish());
-        let (defines, options, limits, origins, blobs) = Default::default();
-        Ok(Self { files, entry, sources, defines, options, limits, digest, origins, blobs, written: vec![file] })
+        let (defines, options, limits, origins) = Default::default();
+        Ok(Self { files, entry, sources, defines, options, limits, digest, origins })
     }
 
     pub fn new(
@@ -138,16 +158,12 @@ impl Recipe {
         let name = |file: &SourceFile| wanted_name.or(file.name.as_ref()).unwrap_or(&language.source).clone();
         let none = Build::default();
         let (build, entry) = (build.unwrap_or(&none), name(&candidate.files[0]));
-        let mut stored: BTreeMap<_, _> = candidate.files.iter().map(|file| (name(file), file.content)).collect();
-        let mut files: BTreeMap<_, _> = stored.iter().map(|(name, blob)| (name.clone(), blobs.path(*blob))).collect();
-        let mut written = Vec::new();
+        let mut files: BTreeMap<_, _> =
+            candidate.files.iter().map(|it| (name(it), RecipeFile::Blob(it.content))).collect();
         if !build.prepend.is_empty() || !build.append.is_empty() {
             let own = blobs.read(candidate.files[0].content).step("wrap the source")?;
             let whole = [build.prepend.as_bytes(), strip_bom(&own), build.append.as_bytes()].concat();
-            let whole = write(&whole, temporary).step("wrap the source")?;
-            stored.remove(&entry);
-            files.insert(entry.clone(), whole.to_path_buf());
-            written.push(whole);
+            files.insert(entry.clone(), write(&whole, temporary).step("wrap the source")?);
         }
 
         let compiled = files.keys().chain(build.files.keys().filter(|_| !build.headers_only));
@@ -156,10 +172,7 @@ impl Recipe {
         sources.dedup();
         // A header must not take the place of a source that the judge has named.
         let added = build.files.iter().filter(|(path, _)| **path != entry || candidate.files[0].name.is_some());
-        for (path, &blob) in added {
-            stored.insert(path.clone(), blob);
-            files.insert(path.clone(), blobs.path(blob));
-        }
+        files.extend(added.map(|(path, &blob)| (path.clone(), RecipeFile::Blob(blob))));
         let (entry, defines) = (build.entry.clone().unwrap_or(entry), build.defines.clone());
         let mut encoding = Encoding::new("judged.recipe.1");
         encoding
@@ -169,18 +182,7 @@ impl Recipe {
             .each("source", &sources);
         let origins = candidate.files.iter().map(|file| file.content).collect();
         let (options, limits) = Default::default();
-        Ok(Self {
-            files,
-            entry,
-            sources,
-            defines,
-            options,
-            limits,
-            digest: encoding.finish(),
-            origins,
-            blobs: stored,
-            written,
-        })
+        Ok(Self { files, entry, sources, defines, options, limits, digest: encoding.finish(), origins })
     }
 
     pub fn add_options(&mut self, ExecOptions { compiler_options, compile_limits, .. }: &ExecOptions) {
@@ -206,19 +208,14 @@ impl Recipe {
     }
 
     /// Adds the driver that calls the candidate, and gives the candidate's entry the name that the driver expects.
-    pub fn add_driver(&mut self, driver: Driver, signature: &Signature, temporary: &Path) -> Result<()> {
+    pub fn add_driver(&mut self, driver: Driver, signature: &Signature, blobs: &Blobs, temporary: &Path) -> Result<()> {
         let own = std::mem::take(&mut self.entry);
-        let path = self.files.remove(&own).ok_or_else(|| Error::new("a recipe lacks its entry"))?;
-        let source = fs::read(path).step("read the source")?;
-        if self.blobs.remove(&own).is_some_and(|blob| blob != Digest::of(&source)) {
-            return Err(Error::new("the source has changed in the store"));
-        }
+        let source = self.files.remove(&own).ok_or_else(|| Error::new("a recipe lacks its entry"))?.read(blobs)?;
         let driven = DrivenSource::new(driver, signature, strip_bom(&source));
         self.sources.retain(|name| *name != own);
         for (name, content) in
             [(driven.solution.0, &driven.solution.1[..]), (driven.driver.0, driven.driver.1.as_bytes())]
         {
-            self.blobs.remove(name);
             self.replace(name, content, temporary)?;
             self.sources.retain(|other| other != name);
             self.sources.extend((name == driven.entry || !driven.is_included).then(|| name.to_owned()));
@@ -231,9 +228,7 @@ impl Recipe {
 
     /// Replaces the content of one file. The digest does not change, so the new content must be derived from the old.
     pub fn replace(&mut self, name: &str, content: &[u8], temporary: &Path) -> Result<()> {
-        let file = write(content, temporary).step(format_args!("write {name}"))?;
-        self.files.insert(name.to_owned(), file.to_path_buf());
-        self.written.push(file);
+        self.files.insert(name.to_owned(), write(content, temporary).step(format_args!("write {name}"))?);
         Ok(())
     }
 
@@ -248,20 +243,25 @@ impl Recipe {
         names.filter(|name| *name == old).for_each(|name| new.clone_into(name));
     }
 
+    /// Returns the files as copies for a working directory.
+    pub fn copies<'a>(&'a self, blobs: &'a Blobs) -> impl Iterator<Item = (String, Given)> {
+        self.files.iter().map(|(name, file)| (name.clone(), Given::Copy(file.path(blobs))))
+    }
+
     /// Returns the recipe with verified copies in place of its blobs. A build outlasts its run, so it must be made from
     /// exactly the content that `digest` names.
     pub fn snapshot(&self, blobs: &Blobs) -> Result<Self> {
         let mut snapshot = self.clone();
-        for (name, blob) in std::mem::take(&mut snapshot.blobs) {
-            let copy = blobs.copy(blob).step("copy a source")?;
-            snapshot.files.insert(name, copy.to_path_buf());
-            snapshot.written.push(Arc::new(copy));
+        for file in snapshot.files.values_mut() {
+            if let RecipeFile::Blob(blob) = *file {
+                *file = RecipeFile::Temporary(blobs.copy(blob).step("copy a source")?.into());
+            }
         }
         Ok(snapshot)
     }
 }
 
-fn write(content: &[u8], temporary: &Path) -> io::Result<Arc<TempPath>> {
+fn write(content: &[u8], temporary: &Path) -> io::Result<RecipeFile> {
     let file = NamedTempFile::new_in(temporary)?.into_temp_path();
-    fs::write(&file, content).map(|()| Arc::new(file))
+    fs::write(&file, content).map(|()| RecipeFile::Temporary(file.into()))
 }

@@ -172,6 +172,16 @@ impl Client {
         Ok(())
     }
 
+    /// Sends a request as it is, with this client's credentials, and returns the reply whatever its status is.
+    pub async fn forward(&self, request: Request<Body>) -> Result<Response<Incoming>, Fault> {
+        self.transport.send(request).await
+    }
+
+    /// Returns the daemon's socket or URL.
+    pub fn address(&self) -> String {
+        self.transport.to_string()
+    }
+
     pub fn lost(&self, error: impl ToString) -> Fault {
         self.transport.lost(error)
     }

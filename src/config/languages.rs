@@ -176,11 +176,19 @@ impl Definitions {
         };
         // The operator may have changed the parent, so a built-in variant can remove an item that is no longer there.
         for (layer, is_strict) in [(built_in, false), (operators, true)] {
+            // `compiles_on_failure` holds only for the commands that it was written for.
+            if is_strict && layer.iter().any(|it| ["compile", "run"].iter().any(|&step| sets_command(it, step))) {
+                table.remove("compiles_on_failure");
+            }
             apply(&mut table, layer.clone().unwrap_or_default(), is_strict)
                 .map_err(|error| format!("languages.{id}.{error}"))?;
         }
         Ok(table)
     }
+}
+
+fn sets_command(layer: &Table, step: &str) -> bool {
+    layer.get(step).is_some_and(|step| step.get("command").is_some())
 }
 
 fn inherit(parent: &str, mut table: Table) -> Table {

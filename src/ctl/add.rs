@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::flags::{GlobalFlags, LimitFlags, not_empty};
-use super::layout::{count, fact, line, list, problem_contents};
+use super::layout::{fact, line, list};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::{Stream, notice};
 use super::{pins, requests};
 use crate::api::{AddOptions, AddOutcome, Added, Code, Fault, ProblemContent};
 use crate::client::{route, with_query};
+use crate::describe::{count, problem_contents};
 use crate::import::{self, ComparisonOverride, Found, Lint, Options, Package};
 use crate::model::{Priority, Problem, Version};
 

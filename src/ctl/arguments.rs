@@ -8,7 +8,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::exec::Exec;
 use super::flags::{GlobalFlags, PageFlags, is_path, not_empty};
 use super::runs::Run;
-use super::{budgets, eval, hosts, jobs, listing, manual, problems, results, reviews, starter, tokens, verify};
+use super::{
+    budgets, console, eval, hosts, jobs, listing, manual, problems, results, reviews, starter, tokens, verify,
+};
 use crate::model::{State, WrittenTime};
 
 /// Judges programs, and says why each one stopped.
@@ -171,6 +173,8 @@ pub enum CtlCommand {
     /// Add, list and revoke the tokens of callers that come over the network
     #[command(subcommand)]
     Token(tokens::TokenCommand),
+    /// Open the web console in your browser, signed in as you, until you press Ctrl-C
+    Console(console::ConsoleFlags),
     /// Show the roles that the daemon gives you
     Whoami,
     /// Test each limit with a probe, and report what this host enforces and how to fix the rest

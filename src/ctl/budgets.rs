@@ -7,12 +7,13 @@ use clap::Subcommand;
 use super::flags::PageFlags;
 use super::flags::not_empty;
 use super::layout::more;
-use super::layout::{self, Cell, Table, count, fact, line};
+use super::layout::{Cell, Table, fact, line};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::Stream;
 use crate::api::{Balance, Balances, BudgetRequest};
 use crate::client::route;
+use crate::describe::{self, count};
 
 #[derive(Subcommand)]
 pub enum BudgetCommand {
@@ -80,7 +81,7 @@ fn detail(balance: &Balance) -> String {
     line(&format!("{}: {}", budget.problem, summary(balance)))
         + &fact("budget", &budget.budget, stream)
         + &fact("oracle", &budget.oracle.to_string(), stream)
-        + &fact("limits", &layout::limits(&budget.limits).unwrap_or_default(), stream)
+        + &fact("limits", &describe::limits(&budget.limits).unwrap_or_default(), stream)
         + &fact(
             "for",
             &budget.holder.as_ref().map_or("anyone who knows its id".to_owned(), ToString::to_string),

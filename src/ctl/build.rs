@@ -6,12 +6,14 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::flags::{GlobalFlags, LimitFlags};
-use super::layout::{count, indent, line, list};
+use super::layout::{indent, line, list};
 use super::requests::bad_input;
 use super::session::Session;
 use super::status::{CommandResult, Status};
-use super::terminal::{Stream, escape};
+use super::terminal::Stream;
 use crate::api::{Code, Fault};
+use crate::describe::count;
+use crate::escape::escape;
 use crate::generate::{BuildReport, build};
 use crate::import::{self, Found, Options, ProblemFolder};
 

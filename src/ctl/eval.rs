@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::flags::{GlobalFlags, LimitFlags};
-use super::layout::{count, fact, line};
+use super::layout::{fact, line};
 use super::session::Session;
 use super::status::{CommandResult, Status};
-use super::terminal::{Stream, escape, notice};
+use super::terminal::{Stream, notice};
+use crate::describe::count;
+use crate::escape::escape;
 use crate::eval::{EvalJob, EvalOptions, Observer, Summary};
 use crate::import::ComparisonOverride;
 

@@ -1,10 +1,11 @@
 //! `judgectl hosts`: a fleet's workers, and the environments that they must have.
 
-use super::layout::{Cell, Table, count, line, list};
+use super::layout::{Cell, Table, line, list};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::Stream;
 use crate::api::{AdoptRequest, Adopted, Host, HostState, Hosts};
+use crate::describe::count;
 
 #[derive(clap::Subcommand)]
 pub enum HostsCommand {

@@ -6,13 +6,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::flags::{PageFlags, not_empty};
-use super::layout::{Cell, Table, count, fact, line, more, or_dash};
+use super::layout::{Cell, Table, fact, line, more, or_dash};
 use super::listing;
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::Stream;
 use crate::api::{Code, Fault, JobRequest, Jobs, MAX_PAGE, OfOutcome, RejudgedRuns, RunQuery, RunSummary, Runs};
 use crate::client::route;
+use crate::describe::{self, count};
 use crate::model::{
     JobState, RejudgeJob, RejudgeOutcome, RejudgedRun, RunFilter, State, Verdict, points, written_labels,
 };
@@ -61,7 +62,7 @@ pub async fn perform(session: &Session, command: &JobCommand) -> CommandResult {
         JobCommand::Wait { job } => wait(session, client.get(&route("/v1/jobs/{}", job), &()).await?).await,
         JobCommand::Cancel { job } => {
             let job: RejudgeJob = client.post(&route("/v1/jobs/{}/cancel", job), &()).await?;
-            session.present(&job, |job| line(&format!("the job is {}: {}", job.state, summary(job))));
+            session.present(&job, |job| line(&format!("the job is {}: {}", job.state, describe::job(job))));
             Ok(Status::passed_if(job.state == JobState::Cancelled))
         }
     }
@@ -145,31 +146,16 @@ async fn show(session: &Session, job: RejudgeJob) -> CommandResult {
             table.row([run, was, now, problem, new_run, labels], &Vec::from_iter(scores.or(it.error.clone())));
         }
         let rows = if flipped.is_empty() && errors.is_empty() { String::new() } else { table.or("") };
-        rows + &line(&summary(job)) + &fact("job", &format!("{} ({})", job.job, job.state), Stream::Out)
+        rows + &line(&describe::job(job)) + &fact("job", &format!("{} ({})", job.job, job.state), Stream::Out)
     });
     Ok(status)
-}
-
-fn summary(job: &RejudgeJob) -> String {
-    let RejudgeJob { total, rejudged, flips, failures, .. } = *job;
-    let runs = if rejudged == total { count(total as usize, "run") } else { format!("{rejudged} of {total} runs") };
-    let text = match job.preview {
-        Some(version) => format!("tried {runs} on version {version}: {flips} would flip"),
-        None if total == 0 => "there is nothing to rejudge".to_owned(),
-        None => format!("rejudged {runs}: {flips} flipped"),
-    };
-    let failed = (failures > 0).then(|| format!("{failures} could not be judged"));
-    let missing = total.saturating_sub(rejudged + failures);
-    let passed_over = (missing > 0 && job.state == JobState::Done)
-        .then(|| format!("{missing} had meanwhile been replaced, removed or made valid"));
-    [text].into_iter().chain(failed).chain(passed_over).chain(job.error.clone()).collect::<Vec<_>>().join("; ")
 }
 
 fn table(jobs: &[RejudgeJob]) -> String {
     let mut table = Table::new("JOB STATE STARTED PROBLEM PROGRESS");
     for job in jobs {
         let (state, by, problem) = (job.state.to_string(), format!("by {}", job.started), or_dash(&job.filter.problem));
-        table.row([&job.job, &state, &by, &problem, &summary(job)].map(Into::into), &[]);
+        table.row([&job.job, &state, &by, &problem, &describe::job(job)].map(Into::into), &[]);
     }
     table.or("there are no jobs")
 }

@@ -2,10 +2,11 @@
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str};
 
-use super::terminal::{Stream, escape, escape_lines};
+use super::terminal::Stream;
 use crate::api::{ShownFile, ShownFiles};
-use crate::model::State;
-use crate::model::{Binding, Comparison, Problem, StatedLimits, Verdict, points};
+use crate::describe::count;
+use crate::escape::{escape, escape_lines};
+use crate::model::{Binding, State, Verdict};
 
 /// A table whose columns are as wide as their widest cells. Each row can have lines of detail below it.
 pub struct Table {
@@ -76,10 +77,6 @@ pub fn or_dash(value: &Option<impl ToString>) -> String {
     value.as_ref().map_or("-".to_owned(), ToString::to_string)
 }
 
-pub fn joined(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-}
-
 /// Formats the contents of files, or their diffs, each under its name.
 pub fn files(ShownFiles { files, omitted_files }: &ShownFiles) -> String {
     let file = |ShownFile { name, change, text, truncated }: &ShownFile| {
@@ -117,32 +114,4 @@ pub fn verdict(verdict: Verdict, stream: Stream) -> String {
         Verdict::WrongAnswer | Verdict::RuntimeError | Verdict::CompileError => stream.style().red(),
     };
     format!("{:3}", style.bold().apply_to(verdict))
-}
-
-pub fn comparison(comparison: &Comparison) -> String {
-    let tolerances = [("absolute", comparison.absolute_tolerance), ("relative", comparison.relative_tolerance)];
-    let tolerances = tolerances.iter().filter_map(|(kind, error)| Some(format!(", {kind} tolerance {}", (*error)?)));
-    comparison.mode.to_string()
-        + &tolerances.chain(comparison.flags().map(|flag| format!(", {flag}"))).collect::<String>()
-}
-
-/// Formats a score, such as `40 of 100`.
-pub fn score(score: f64, full: Option<f64>) -> String {
-    points(score) + &full.map(|full| format!(" of {}", points(full))).unwrap_or_default()
-}
-
-/// Formats the stated limits. Returns `None` if no limit is stated.
-pub fn limits(limits: &StatedLimits) -> Option<String> {
-    let stated: Vec<_> =
-        limits.written().into_iter().filter_map(|(key, value)| Some(format!("{key} {}", value?))).collect();
-    (!stated.is_empty()).then(|| stated.join(", "))
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub fn problem_contents(problem: &Problem) -> String {
-    let (cases, solutions) = (count(problem.cases.len(), "case"), count(problem.solutions.len(), "example solution"));
-    format!("{cases} ({} hidden) and {solutions}", problem.cases.iter().filter(|case| !case.sample).count())
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::io::AsyncBufReadExt;
 
 use super::flags::RunFilterFlags;
-use super::layout::{Cell, Table, joined, line, more, or_dash};
+use super::layout::{Cell, Table, line, more, or_dash};
 use super::session::Session;
 use super::status::{CommandResult, Status};
-use super::terminal::{self, Stream, escape_in_json, notice};
+use super::terminal::{self, Stream, notice};
 use crate::api::{Code, EventQuery, Fault, FeedEvent, FeedEventKind, RETRY_AFTER, RunQuery, RunSummary, Runs};
 use crate::client::with_query;
+use crate::describe::joined;
+use crate::escape::escape_in_json;
 use crate::model::{Verdict, written_labels};
 
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ mod add;
 mod arguments;
 mod budgets;
 mod build;
+mod console;
 mod eval;
 mod exec;
 mod export;
@@ -134,6 +135,7 @@ async fn perform(arguments: &Arguments) -> CommandResult {
         }
         CtlCommand::Hosts { command } => hosts::perform(&open()?, command.as_ref()).await,
         CtlCommand::Token(command) => tokens::perform(&open()?, command).await,
+        CtlCommand::Console(flags) => console::perform(open()?, flags).await,
         CtlCommand::Languages => languages::languages(&open()?).await,
         CtlCommand::Whoami => upkeep::whoami(&open()?).await,
         CtlCommand::Doctor => upkeep::doctor(&open()?).await,

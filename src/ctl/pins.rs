@@ -4,9 +4,10 @@
 use indicatif::ProgressBar;
 
 use super::session::Session;
-use super::terminal::{escape, notice};
+use super::terminal::notice;
 use crate::api::{AtVersion, Code, Fault, ProblemDetail};
 use crate::client::{cache, reference, route};
+use crate::escape::escape;
 use crate::import::{self, Package, SampleProgram};
 use crate::model::{Digest, Encoding, Priority, Problem, StatedLimits, WrittenTime};
 use crate::verify::Verifier;

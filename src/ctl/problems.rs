@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::export::export;
 use super::flags::{GlobalFlags, PageFlags, not_empty};
-use super::layout::{self, Table, count, fact, line, list, more};
+use super::layout::{self, Table, fact, line, list, more};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::Stream;
@@ -17,7 +17,8 @@ use crate::api::{
     Published,
 };
 use crate::client::route;
-use crate::model::{Problem, ProblemState, RunFilter, Version};
+use crate::describe::{self, count};
+use crate::model::{ProblemState, RunFilter, Version};
 
 #[derive(Subcommand)]
 pub enum ProblemCommand {
@@ -192,44 +193,19 @@ fn detail(detail: &ProblemDetail) -> String {
     for (path, content) in &holds.solutions {
         files.row(["solution", path, &short(content), ""].map(Into::into), &[]);
     }
-    line(&format!("{}, version {} ({standing}): {}", version.problem, version.version, layout::problem_contents(holds)))
-        + &fact("oracle", &version.oracle.to_string(), stream)
-        + &judging(holds).iter().map(|(label, value)| fact(label, value, stream)).collect::<String>()
-        + &fact("limits", &layout::limits(&holds.limits).unwrap_or("the daemon's defaults".to_owned()), stream)
+    line(&format!(
+        "{}, version {} ({standing}): {}",
+        version.problem,
+        version.version,
+        describe::problem_contents(holds)
+    )) + &fact("oracle", &version.oracle.to_string(), stream)
+        + &describe::judging(holds).iter().map(|(label, value)| fact(label, value, stream)).collect::<String>()
+        + &fact("limits", &describe::limits(&holds.limits).unwrap_or("the daemon's defaults".to_owned()), stream)
         + &format!(
             "\n{}\n{}",
             files.or(""),
             versions(detail.versions.iter().map(|it| (it, role(it).unwrap_or("-").to_owned())))
         )
-}
-
-/// Lists how the problem's outputs are checked, and the other ways in which it differs from a plain problem.
-fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
-    let judging = &problem.judging;
-    let mut facts = Vec::from_iter(judging.compares().then(|| ("comparison", layout::comparison(&problem.comparison))));
-    let names = |names: Vec<&String>| names.into_iter().cloned().collect::<Vec<_>>().join(", ");
-    facts.extend(
-        judging.helpers().map(|(role, it)| (role, format!("{} ({})", names(it.files.keys().collect()), it.convention))),
-    );
-    let factors =
-        problem.factors.iter().map(|(language, by)| format!("{language}: time ×{}, memory ×{}", by.time, by.memory));
-    let function = judging.function.as_ref().map(|it| {
-        if it.has_signature() {
-            return [&it.signature].into_iter().chain(&it.methods).cloned().collect::<Vec<_>>().join("; ");
-        }
-        let weaker = if it.weaker { "weaker: in one process" } else { "by value" };
-        format!("{} ({}, seed {}, {weaker})", it.names.join(", "), it.style, it.seed)
-    });
-    let others = [
-        ("function", function.unwrap_or_default()),
-        ("passes", judging.passes.map(|most| format!("at most {most}")).unwrap_or_default()),
-        ("groups", names(judging.groups.iter().map(|group| &group.name).filter(|name| !name.is_empty()).collect())),
-        ("files", names(judging.input_file.iter().chain(&judging.output_file).collect())),
-        ("languages", names(judging.languages.iter().collect())),
-        ("validators", names(problem.validators.iter().map(|it| &it.name).collect())),
-        ("factors", factors.collect::<Vec<_>>().join("; ")),
-    ];
-    facts.into_iter().chain(others.into_iter().filter(|(_, value)| !value.is_empty())).collect()
 }
 
 fn short(digest: impl ToString) -> String {

@@ -4,9 +4,11 @@ use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::layout::{self, fact, indent, verdict};
-use super::terminal::{Stream, escape, escape_lines, notice};
+use super::terminal::{Stream, notice};
 use crate::api::Event;
-use crate::model::{CaseReport, Cause, Difference, Execution, GroupReport, Limits, Report, ShownCase, Verdict};
+use crate::describe;
+use crate::escape::{escape, escape_lines};
+use crate::model::{CaseReport, Difference, Execution, GroupReport, Limits, Report, ShownCase, Verdict};
 use crate::model::{RunStanding, State, Trial, written_labels};
 
 /// How many lines of stderr are shown for a failed case during a run. `show` prints all that was stored.
@@ -61,25 +63,10 @@ impl Drop for RunProgress {
 /// Formats the end of a report, which follows the cases: the verdict, and the binding that it is valid for.
 pub fn conclusion(report: &Report, stream: Stream) -> String {
     let mut text = groups(report, stream);
-    let summary = match (&report.compile, &report.error) {
-        (_, Some(error)) => format!("no verdict on the candidate: {}", escape_lines(error)),
-        (Some(compile), None) if report.verdict == Verdict::CompileError => {
-            text += &indent(&compile.message, "");
-            match compile.execution.cause {
-                Cause::Exited => "it does not compile".to_owned(),
-                _ => format!("the compiler stopped: {}", escape(&compile.execution.explanation)),
-            }
-        }
-        _ if report.binding.oracle.is_none() => {
-            report.cases.iter().filter_map(ShownCase::whole).map(|case| escape(&case.execution.explanation)).collect()
-        }
-        _ if report.cases.len() < report.total => {
-            format!("{} of {} passed, {} not run", report.passed, report.total, report.total - report.cases.len())
-        }
-        _ => format!("{} of {} passed", report.passed, report.total),
-    };
-    let summary = summary
-        + &report.score.map(|own| format!(", score {}", layout::score(own, report.max_score))).unwrap_or_default();
+    if let Some(compile) = report.compile.as_ref().filter(|_| report.verdict == Verdict::CompileError) {
+        text += &indent(&compile.message, "");
+    }
+    let summary = escape_lines(&describe::outcome(report));
     // Without an oracle the output was not checked, so a clean exit is not shown as AC.
     let unjudged = report.binding.oracle.is_none() && report.verdict == Verdict::Accepted;
     text +=
@@ -114,7 +101,7 @@ fn standing(RunStanding { state, reasons, details }: &RunStanding, stream: Strea
     match state {
         State::Valid => fact("standing", "valid", stream),
         State::Stale => {
-            let words = stream.style().red().bold().apply_to(format!("stale: {}", layout::joined(reasons)));
+            let words = stream.style().red().bold().apply_to(format!("stale: {}", describe::joined(reasons)));
             format!("{:12} {words}\n", "standing") + &details.iter().map(|it| fact("", it, stream)).collect::<String>()
         }
     }
@@ -123,7 +110,7 @@ fn standing(RunStanding { state, reasons, details }: &RunStanding, stream: Strea
 fn groups(report: &Report, stream: Stream) -> String {
     let width = name_width(report.groups.iter().map(|group| group.name.as_str()));
     let group = |group: &GroupReport| {
-        let score = group.score.map(|own| format!("  {}", layout::score(own, group.max_score))).unwrap_or_default();
+        let score = group.score.map(|own| format!("  {}", describe::score(own, group.max_score))).unwrap_or_default();
         let blocked =
             group.blocked_by.as_ref().map(|other| format!("  it requires {}", escape(other))).unwrap_or_default();
         format!(
@@ -163,16 +150,11 @@ pub fn stored(report: &Report) -> String {
             );
         }
     }
-    let Limits { cpu, wall, memory, output, pids, open_files } = report.limits;
     let (origin, stream) = (&report.provenance, Stream::Out);
     text += &conclusion(report, stream);
     text += &fact("source", &format!("{} ({})", report.source, report.language), stream);
-    text += &fact(
-        "limits",
-        &format!("cpu {cpu}, wall {wall}, memory {memory}, output {output}, {pids} pids, {open_files} open files"),
-        stream,
-    );
-    text.extend(report.comparison.map(|comparison| fact("comparison", &layout::comparison(&comparison), stream)));
+    text += &fact("limits", &describe::all_limits(&report.limits), stream);
+    text.extend(report.comparison.map(|comparison| fact("comparison", &describe::comparison(&comparison), stream)));
     let times = [("admitted", &origin.admitted), ("started", &origin.started)];
     text.extend(times.into_iter().filter_map(|(label, time)| Some(fact(label, time.as_ref()?, stream))));
     text + &fact(
@@ -190,7 +172,7 @@ fn case(case: &ShownCase, limits: &Limits, width: usize, brief: Option<usize>) -
         ShownCase::Whole(case) => {
             let reused =
                 case.reused_from.as_ref().map(|run| format!("   reused from {}", escape(run))).unwrap_or_default();
-            let score = case.score.map(|own| format!("   score {}", layout::score(own, None))).unwrap_or_default();
+            let score = case.score.map(|own| format!("   score {}", describe::score(own, None))).unwrap_or_default();
             let passes = case.passes.map(|count| format!("   pass {count}")).unwrap_or_default();
             format!(
                 "{start}  {}{score}{passes}{reused}\n{}",
@@ -244,24 +226,7 @@ fn case_details(case: &CaseReport, brief: Option<usize>) -> String {
 }
 
 fn evidence(execution: &Execution) -> String {
-    let it = &execution.evidence;
-    let facts = [
-        Some(it.killed_for.map_or("the supervisor did not kill it".to_owned(), |reason| {
-            format!("the supervisor killed it for {reason}")
-        })),
-        it.signal.map(|signal| format!("signal {signal}")),
-        it.exit_code.map(|code| format!("exit status {code}")),
-        it.oom.zip(it.oom_kill).map(|(oom, kills)| format!("memory.events oom={oom} oom_kill={kills}")),
-        it.pids_max.map(|count| format!("pids.events max={count}")),
-        it.watchdog_memory.map(|size| format!("the watchdog measured {size}")),
-        it.host_oom_kill.filter(|&count| count > 0).map(|count| format!("{count} OOM kills on the host")),
-        it.cpu_ticks.map(|ticks| format!("ticks charged it {ticks}")),
-        it.cpu_wait.map(|wait| format!("waited {wait} for a CPU")),
-        it.interactor_time.map(|time| format!("the interactor took {time}")),
-        Some(format!("{} bytes on stdout and {} on stderr", it.stdout.0, it.stderr.0)),
-        (execution.attempts > 1).then(|| format!("attempt {}", execution.attempts)),
-    ];
-    format!("    cause {}: {}\n", execution.cause, facts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+    format!("    cause {}: {}\n", execution.cause, describe::evidence(execution).join("; "))
 }
 
 fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {

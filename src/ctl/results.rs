@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::flags::{PageFlags, RunFilterFlags, not_empty};
 use super::jobs;
-use super::layout::{self, Cell, Table, count, joined, line, list, more};
+use super::layout::{Cell, Table, line, list, more};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::notice;
@@ -16,6 +16,7 @@ use crate::api::{
     AcceptOutcome, Acceptance, Code, Fault, JobRequest, Paging, RejudgeRequest, Rejudged, Selection, Standing,
     Standings,
 };
+use crate::describe::{self, count, joined};
 use crate::model::{Accepted, CandidateDigest, EnvironmentDigest, OracleDigest, State, Verdict, points};
 use crate::rules::accept::{Claim, StatedBinding};
 
@@ -122,7 +123,7 @@ pub async fn status(session: &Session, selection: &ResultFilter, page: &PageFlag
     session.present(&standings, |Standings { results, next }| {
         let mut table = Table::new("RESULT STATE VERDICT PROBLEM CANDIDATE");
         for Standing { result, state, why, limits } in results {
-            let own_limits = layout::limits(limits).map(|limits| format!(", with {limits}")).unwrap_or_default();
+            let own_limits = describe::limits(limits).map(|limits| format!(", with {limits}")).unwrap_or_default();
             let (state, verdict) = (Cell::state(*state), Cell::verdict(result.verdict));
             let candidate = name(result) + &own_limits;
             table.row(

@@ -10,6 +10,7 @@ use super::status::{CommandResult, Status};
 use super::terminal::{Stream, notice};
 use crate::api::{AtVersion, Note, ReviewRequest, Reviewed, Reviews};
 use crate::client::route;
+use crate::describe;
 use crate::import::Contents;
 use crate::model::{self, Revocation};
 
@@ -51,6 +52,7 @@ pub async fn review(session: &Session, review: &ReviewArguments) -> CommandResul
     let request = ReviewRequest {
         problem,
         version,
+        binding: None,
         draft: review.draft,
         source,
         language: review.candidate.lang.clone(),
@@ -98,7 +100,7 @@ fn confirmation(Reviewed { review, previous, changes, source_diff, contents }: &
         line(&format!("confirmed {subject}")) + &fact("review", &review.review, Stream::Out)
     };
     text += &layout::binding(&review.binding, Stream::Out);
-    text + &layout::limits(&review.limits).map(|limits| fact("own limits", &limits, Stream::Out)).unwrap_or_default()
+    text + &describe::limits(&review.limits).map(|limits| fact("own limits", &limits, Stream::Out)).unwrap_or_default()
 }
 
 fn table(reviews: &[model::Review]) -> String {

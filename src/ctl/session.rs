@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use super::flags::GlobalFlags;
 use super::local::PrivateDaemon;
-use super::terminal::{Stream, escape_in_json};
+use super::terminal::Stream;
 use crate::api::{Code, DEFAULT_SOCKET, Fault};
 use crate::client::{Client, DaemonUrl, Transport};
 use crate::config::{Flags, looks_like_network_address};
+use crate::escape::escape_in_json;
 use crate::text::decode;
 
 pub struct Session {
@@ -85,7 +86,7 @@ fn over_tcp(url: &str, global: &GlobalFlags) -> Result<Transport, Fault> {
 }
 
 /// An empty variable counts as one that is not set.
-fn variable(name: &str) -> Option<OsString> {
+pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 

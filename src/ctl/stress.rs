@@ -6,12 +6,14 @@ use indicatif::ProgressBar;
 
 use super::build::folder_of;
 use super::flags::{GlobalFlags, LimitFlags};
-use super::layout::{count, indent, line};
+use super::layout::{indent, line};
 use super::requests::{add_file, bad_input};
 use super::session::Session;
 use super::status::{CommandResult, Status};
-use super::terminal::{escape, notice};
+use super::terminal::notice;
 use crate::api::{Fault, MAX_SOURCE};
+use crate::describe::count;
+use crate::escape::escape;
 use crate::generate::{Search, SearchBudget, StressReport, Suspect};
 use crate::import::{self, Contents, Example, Expectation, Found, Options, Package};
 use crate::model::{Priority, Problem, Program, Verdict};

@@ -1,12 +1,13 @@
 //! Writes to the terminal. Text from a program, a compiler or a file name is escaped, so that it cannot control the
 //! terminal.
 
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::Style;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+
+use crate::escape::escape_lines;
 
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
@@ -78,35 +79,4 @@ pub async fn relay(mut output: impl AsyncBufRead + Unpin) -> io::Result<()> {
         write_out(b"\n");
     }
     Ok(())
-}
-
-/// Escapes text that has to stay on one line.
-pub fn escape(text: &str) -> String {
-    escape_where(text, needs_escape, |c| c.escape_default().to_string())
-}
-
-pub fn escape_lines(text: &str) -> String {
-    escape_where(
-        &text.replace("\r\n", "\n"),
-        |c| needs_escape(c) && c != '\n' && c != '\t',
-        |c| c.escape_default().to_string(),
-    )
-}
-
-/// JSON escapes the ASCII control characters. This also escapes the other characters that a terminal would act on.
-pub fn escape_in_json(json: &str) -> String {
-    escape_where(json, |c| needs_escape(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c)))
-}
-
-/// Returns whether `c` is a control character, or an invisible character that reorders or hides text.
-fn needs_escape(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
-}
-
-fn escape_where(text: &str, needs: impl Fn(char) -> bool, spell: impl Fn(char) -> String) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut escaped, c| {
-        if needs(c) { escaped.write_str(&spell(c)) } else { escaped.write_char(c) }.expect("a String takes any text");
-        escaped
-    })
 }

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::layout::{Table, count, joined, line, list};
+use super::layout::{Table, line, list};
 use super::session::Session;
 use super::status::{CommandResult, Status};
-use super::terminal::{Stream, escape, escape_lines, notice};
+use super::terminal::{Stream, notice};
 use crate::api::{Code, CollectRequest, Diagnosis, EraseRequest, Finding, Health, History, Identity, Page};
+use crate::describe::{count, joined};
+use crate::escape::{escape, escape_lines};
 use crate::model::{CheckReport, Erasure, Garbage, HistoryEntry, HistoryEvent, KeptRun, Size};
 
 pub async fn doctor(session: &Session) -> CommandResult {

@@ -5,6 +5,7 @@ mod claims;
 mod config_check;
 mod doctor;
 mod idle;
+mod journal;
 mod logs;
 mod network;
 mod private;

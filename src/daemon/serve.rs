@@ -12,9 +12,9 @@ use tokio::net::TcpListener;
 use super::claims::StateLock;
 use super::doctor::HostDoctor;
 use super::doctor::warnings::{HOW_TO_DELEGATE, HOW_TO_ISOLATE};
-use super::idle;
 use super::socket::Listening;
 use super::systemd::Activation;
+use super::{idle, journal};
 use crate::config::Config;
 use crate::engine::{StartError, host};
 use crate::error::{Context, Error, Result};
@@ -37,15 +37,16 @@ pub fn serve(
     ready: impl FnOnce(&Arc<Service>, &Arc<Server>, &Path) -> Result<()>,
 ) -> Result<()> {
     config.state = state.folder().to_owned();
-    sys::keep_heap_small();
+    // The runtime's threads only pass messages, and slow work moves to other threads. Setting their number also keeps
+    // the runtime from reading cgroup v1 to choose it.
+    let threads =
+        host::slots(&config)?.len().div_ceil(SLOTS_FOR_ONE_THREAD).max(if config.fleet.is_none() { 1 } else { 2 });
+    sys::keep_heap_small(threads);
     stop_on_signals(shutdown.clone())?;
     // Each client takes a descriptor, and the usual soft limit is only 1,024.
     getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard_limit)| setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit))
         .step("raise the limit on open files")?;
-    // The runtime's threads only pass messages, and slow work moves to other threads. Setting their number also keeps
-    // the runtime from reading cgroup v1 to choose it.
-    let threads = if config.fleet.is_none() && host::slots(&config)?.len() <= SLOTS_FOR_ONE_THREAD { 1 } else { 2 };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .enable_all()
@@ -90,6 +91,7 @@ async fn listen(
     service.fleet.iter().try_for_each(|fleet| fleet.start(&service.engine, &service.scheduler))?;
     ready(service, &server, socket.path())?;
     tokio::spawn(idle::shrink_when_idle(service.clone()));
+    tokio::spawn(journal::empty_after_runs(service.clone()));
     tokio::spawn(crate::http::deliver_callbacks(service.clone()));
 
     // A daemon that nobody can reach stops, and so gives up the lock on its state.
@@ -104,6 +106,7 @@ async fn listen(
     tokio::time::timeout(LAST_REPLIES, server.close()).await.ok();
     // A client may have begun to follow a run meanwhile.
     service.shutdown().tasks.wait().await;
+    service.empty_journal();
     reachable
 }
 

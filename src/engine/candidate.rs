@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tokio::sync::OnceCell;
+
 use super::context::RunContext;
 use crate::build::{Built, Executable, JobRunner, Recipe, ensure_toolchain_works};
-use crate::error::Result;
-use crate::exec::{Executed, Job};
+use crate::error::{Error, Result};
+use crate::exec::{Executed, Input, Job};
 use crate::model::{Case, CaseReport, CompileReport, Digest, Execution, Files, Limits, Verdict};
 use crate::sandbox::Given;
 use crate::toolchain::Toolchain;
@@ -19,9 +21,61 @@ pub struct CandidateRunner {
     pub toolchain: Arc<Toolchain>,
     /// The files that the problem's build puts in the working directory.
     pub included: Files,
+    /// This is set if the compile step has been put off until an execution fails.
+    pub deferred: Option<DeferredCompile>,
+}
+
+pub struct DeferredCompile {
+    recipe: Recipe,
+    limits: Limits,
+    /// The report of the compile if it has failed, and `None` once the source is known to compile.
+    failure: OnceCell<Option<CompileReport>>,
 }
 
 impl CandidateRunner {
+    /// Does the same as `compile`, but puts off a compile step that only checks the source, where the language allows
+    /// that. Call `confirm_compiles` after each execution.
+    pub async fn build(
+        &mut self,
+        recipe: &Recipe,
+        limits: &Limits,
+        report: &mut Option<CompileReport>,
+    ) -> Result<Option<Executable>> {
+        // The program may never load its other files, so its clean exit would say nothing about them. And Python also runs
+        // some files that are not source code, such as bytecode and zips. All of those have a zero byte.
+        let is_text = |source: Vec<u8>| !source.contains(&0);
+        let is_one_text = || {
+            recipe.files.len() == 1
+                && recipe.files.values().all(|it| it.read(&self.context.resources.blobs).is_ok_and(is_text))
+        };
+        if !self.toolchain.language.compiles_on_failure || !is_one_text() {
+            return self.compile(recipe, limits, report).await;
+        }
+        self.deferred = Some(DeferredCompile { recipe: recipe.clone(), limits: *limits, failure: OnceCell::new() });
+        self.context.builder().unchecked(&self.toolchain, recipe, limits).map(Some)
+    }
+
+    /// Runs a compile step that has been put off, unless an execution has shown that it would pass. If it fails, this
+    /// returns an error that stops the run, and `failed_compile` has its report.
+    pub async fn confirm_compiles(&self, execution: &Execution) -> Result<()> {
+        let deferred = self.deferred.as_ref().filter(|_| execution.failure() != Some(Verdict::JudgeError));
+        let Some(DeferredCompile { recipe, limits, failure }) = deferred else { return Ok(()) };
+        let compile = async || {
+            let mut report = None;
+            let passes = execution.evidence.exit_code == Some(0)
+                || Box::pin(self.compile(recipe, limits, &mut report)).await?.is_some();
+            Ok::<_, Error>(report.filter(|_| !passes))
+        };
+        match failure.get_or_try_init(compile).await? {
+            Some(_) => Err(Error::new("the source does not compile")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn failed_compile(&self) -> Option<CompileReport> {
+        self.deferred.as_ref()?.failure.get()?.clone()
+    }
+
     /// Puts the compiler's report in `report`. Returns `None` if the compile failed.
     pub async fn compile(
         &self,
@@ -70,6 +124,10 @@ impl CandidateRunner {
             .iter()
             .chain(&case.settings.files)
             .map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content))))
+    }
+
+    pub fn input(&self, digest: Digest) -> Input {
+        self.context.resources.blobs.in_memory(digest).map_or_else(|| Input::File(self.blob(digest)), Input::Memory)
     }
 
     pub fn blob(&self, digest: Digest) -> PathBuf {

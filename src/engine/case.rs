@@ -13,14 +13,14 @@ use super::function::{FunctionCandidate, JudgedCase};
 use super::helper::{BuiltHelper, CheckerInput, CheckerOutput, Helpers};
 use crate::build::Executable;
 use crate::error::{Context, Result};
-use crate::exec::{Eof, Job, Outcome};
+use crate::exec::{Eof, Input, Job, Outcome};
 use crate::model::{
     Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Signature,
     Verdict,
 };
 use crate::rules::ruling::{Mark, Ruling};
 use crate::rules::{attribute, compare, of_wrong_output, score};
-use crate::sandbox::Given;
+use crate::sandbox::{Given, Series};
 use crate::sys;
 
 /// How much of stderr is kept for a failed case.
@@ -35,6 +35,8 @@ pub struct CaseJudge {
     pub candidate: PreparedCandidate,
     pub limits: RunLimits,
     pub helpers: Helpers,
+    /// Identifies the cases that may follow each other in one sandbox.
+    pub series: u64,
 }
 
 pub enum PreparedCandidate {
@@ -65,7 +67,10 @@ impl CaseJudge {
                 Pass::new(judged.report)
             }
             PreparedCandidate::Compiled(candidate) => {
-                let job = candidate.job_within(&self.runner.toolchain, &limits, STDERR)?;
+                let mut job = candidate.job_within(&self.runner.toolchain, &limits, STDERR)?;
+                let at_once = 2 * self.runner.context.resources.slots.pool.size;
+                let series = Series { id: self.series, goes_on: position + at_once < self.oracle.cases.len() };
+                job.command.series = (self.oracle.cases.len() > 1).then_some(series);
                 match &self.signature {
                     Some(signature) => Box::pin(self.judge_by_signature(case, job, signature)).await?,
                     None if self.oracle.judging.output_only => Box::pin(self.judge_submitted(case, job)).await?,
@@ -117,18 +122,17 @@ impl CaseJudge {
     }
 
     async fn judge_by_comparison(&self, case: &Case, job: Job) -> Pass {
-        let (comparison, answer) = (self.comparison(case), self.runner.blob(case.answer));
+        let (comparison, answer) = (self.comparison(case), || self.runner.context.resources.blobs.reader(case.answer));
         let any_exit_status = self.oracle.judging.any_exit_status;
         let check = |mut output: &File, clean: bool| {
-            let difference =
-                if clean || any_exit_status { compare(&comparison, output, File::open(&answer)?)? } else { None };
+            let difference = if clean || any_exit_status { compare(&comparison, output, answer()?)? } else { None };
             let may_be_spacing =
                 difference.is_some() && matches!(comparison.mode, Mode::Lines | Mode::StrictLines | Mode::TrimEnd);
             output.rewind()?;
             let by_tokens = Comparison::from(Mode::Tokens);
-            Ok((difference, may_be_spacing && compare(&by_tokens, output, File::open(&answer)?)?.is_none()))
+            Ok((difference, may_be_spacing && compare(&by_tokens, output, answer()?)?.is_none()))
         };
-        let (mut report, found) = self.runner.execute(&self.job(case, job, self.runner.blob(case.input)), check).await;
+        let (mut report, found) = self.runner.execute(&self.job(case, job, None), check).await;
         let stderr = report.stderr.as_deref().unwrap_or_default();
         let is_uncaught = self.runner.toolchain.language.uncaught.iter().any(|phrase| stderr.contains(phrase));
         let has_exited = report.verdict == Verdict::RuntimeError && report.execution.cause == Cause::Exited;
@@ -154,7 +158,7 @@ impl CaseJudge {
             }
             return Ok(Pass::new(report));
         };
-        job.stdin = Some(folder.join(name));
+        job.stdin = Some(Input::File(folder.join(name)));
         match self.oracle.judging.compares() {
             true => Ok(self.judge_by_comparison(case, job).await),
             false => self.judge_with_helpers(case, job, None).await,
@@ -180,7 +184,7 @@ impl CaseJudge {
             // A pass needs only what the pass before it has left.
             let [unneeded, own] = [-2, 0].map(|back| folders.path().join((i64::from(number) + back).to_string()));
             sys::remove_tree(&unneeded).and_then(|()| fs::create_dir(&own)).on("prepare", &own)?;
-            let mut job = self.job(case, job.clone(), input.clone());
+            let mut job = self.job(case, job.clone(), Some(&input));
             call.iter().for_each(|call| call.apply(&mut job));
             let mut pass = self.pass(case, job, call, &input, folders.path(), number).await?;
             // If the folder has been removed, the helpers' files are missing, and their ruling would be misread.
@@ -305,7 +309,8 @@ impl CaseJudge {
         (pass, output)
     }
 
-    fn job(&self, case: &Case, mut job: Job, input: PathBuf) -> Job {
+    /// `input` is a file to use in place of the case's own input.
+    fn job(&self, case: &Case, mut job: Job, input: Option<&Path>) -> Job {
         let (judging, files) = (&self.oracle.judging, &mut job.command.files);
         job.command.arguments.extend(case.settings.arguments.iter().cloned());
         files.extend(self.runner.files_of(case));
@@ -314,8 +319,11 @@ impl CaseJudge {
         match &judging.input_file {
             _ if judging.interactor.is_some() || judging.output_only => {}
             // The program gets its own copy, because many programs open their input for writing too.
-            Some(name) => drop(files.insert(name.clone(), Given::OnDisk(Some(input)))),
-            None => job.stdin = Some(input),
+            Some(name) => drop(files.insert(
+                name.clone(),
+                Given::OnDisk(Some(input.map_or_else(|| self.runner.blob(case.input), Path::to_owned))),
+            )),
+            None => job.stdin = Some(input.map_or_else(|| self.runner.input(case.input), |it| Input::File(it.into()))),
         }
         job
     }

@@ -84,9 +84,8 @@ impl FunctionCandidate {
         Ok(Job::new(Command { program: Some(self.harness.on_host()), files, ..command }, purpose))
     }
 
-    fn add_candidate(&self, job: &mut Job, given: impl Iterator<Item = (String, Given)>) {
-        let own = self.recipe.files.iter().map(|(name, path)| (name.clone(), Given::Copy(path.clone())));
-        for (name, file) in given.chain(own) {
+    fn add_candidate(&self, job: &mut Job, runner: &CandidateRunner, case: &Case) {
+        for (name, file) in runner.files_of(case).chain(self.recipe.copies(&runner.context.resources.blobs)) {
             job.command.files.entry(name).or_insert(file);
         }
     }
@@ -147,7 +146,7 @@ impl FunctionCandidate {
             job.command.files.extend(content.map(|(name, path)| (format!(".judged.{name}"), Given::Copy(path))));
             // Only the ruling goes to stdout.
             job.command.limits.output.0 = limits.output.0.max(MAX_HARNESS_OUTPUT as u64);
-            self.add_candidate(&mut job, runner.files_of(case));
+            self.add_candidate(&mut job, runner, case);
             let printed;
             (report, printed) = runner.execute(&job, |output, _| end_of(output)).await;
             let printed = printed.unwrap_or_default();
@@ -156,7 +155,7 @@ impl FunctionCandidate {
         } else {
             let settings = json!({"side": "candidate", "names": names, "style": style, "entry": entry, "preamble": preamble, "awaits_classes": awaits_classes});
             let mut job = self.job(&runner.toolchain, limits, &settings, stderr_tail)?;
-            self.add_candidate(&mut job, runner.files_of(case));
+            self.add_candidate(&mut job, runner, case);
             let mut other = self.job(&runner.toolchain, &self.limits, &for_tests("tests"), MAX_HARNESS_OUTPUT)?;
             other.step = "tests";
             other.command.files.extend(content.map(|(name, path)| (name.to_owned(), Given::ReadOnly(path))));

@@ -49,7 +49,7 @@ impl WholeOutput {
 impl CandidateRunner {
     /// Builds and executes the candidate. Returns `None` if the compile failed. The output is `None` if the judge has failed.
     pub async fn run_alone(
-        &self,
+        &mut self,
         mut recipe: Recipe,
         invocation: &Invocation,
         limits: &Limits,
@@ -61,15 +61,17 @@ impl CandidateRunner {
         let mut job = if options.runs_in_place {
             self.job_in_place(&recipe, limits)?
         } else {
-            built = self.compile(&recipe, limits, compile).await?;
+            built = self.build(&recipe, limits, compile).await?;
             let Some(executable) = &built else { return Ok(None) };
             executable.job(None, STDERR)
         };
         (job.stdin, job.fetch, job.merges_stderr) =
-            (stdin.map(|it| self.blob(it)), fetch.clone(), options.merges_stderr);
+            (stdin.map(|it| self.input(it)), fetch.clone(), options.merges_stderr);
         job.is_patient = options.is_patient;
         job.command.files.extend(options.folders.iter().map(|path| (path.clone(), Given::Folder)));
         job.command.stack = options.stack.filter(|_| !self.toolchain.language.sizes_its_stack());
+        // A zygote has started with the usual options and stack.
+        job.command.fork.take_if(|_| job.command.stack.is_some() || !options.runtime_options.is_empty());
         job.command.arguments.splice(1..1, options.runtime_options.iter().cloned());
         job.command.arguments.extend(args.iter().cloned());
         for (path, file) in files {
@@ -78,7 +80,13 @@ impl CandidateRunner {
         for (path, file) in &self.included {
             job.command.files.entry(path.clone()).or_insert(Given::ReadOnly(self.blob(*file)));
         }
-        self.execute_repeatedly(job, invocation).await.map(Some)
+        let (report, output) = self.execute_repeatedly(job, invocation).await?;
+        let confirmed = self.confirm_compiles(&report.execution).await;
+        if let Some(failed) = self.failed_compile() {
+            *compile = Some(failed);
+            return Ok(None);
+        }
+        confirmed.map(|()| Some((report, output)))
     }
 
     fn job_in_place(&self, recipe: &Recipe, limits: &Limits) -> Result<Job> {
@@ -87,7 +95,7 @@ impl CandidateRunner {
             Isolation::None => ".",
         };
         let mut command = self.toolchain.run_command(&recipe.command_input(folder.as_ref(), limits))?;
-        command.files.extend(recipe.files.iter().map(|(name, path)| (name.clone(), Given::Copy(path.clone()))));
+        command.files.extend(recipe.copies(&self.context.resources.blobs));
         let (phrases, code_size) = (self.toolchain.language.phrases(), self.toolchain.runtime_size);
         Ok(Job::new(command, Purpose::Run { stderr_tail: STDERR, phrases, code_size }))
     }

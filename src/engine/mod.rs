@@ -37,7 +37,6 @@ pub use self::context::RunContext;
 pub use self::environment::{compose_environment, helper_language, languages_needed};
 pub use self::error::{PlanError, StartError};
 use self::host::Cgroups;
-#[cfg(feature = "fleet")]
 pub use self::lone::WholeOutput;
 pub use self::plan::{Plan, RunKind, Submission};
 pub use self::pool::{Load, Tenant};
@@ -85,7 +84,7 @@ impl Engine {
         };
         let slots = Slots::start(&config, setup).await?;
         let builds = BuildCache::open(config.state.join("judged.builds"), config.build_cache)?;
-        let settings = Settings::new(config, cgroups.enforcement, slots.launchers.intercepts, digest_cache.clone())?;
+        let settings = Settings::new(config, cgroups.enforcement, slots.launchers.abilities, digest_cache.clone())?;
         let resources = Resources { blobs, temporary, builds, harness: Mutex::default(), slots, cgroups };
         Ok(Self { settings: Mutex::new(settings.into()), digest_cache, resources: resources.into() })
     }
@@ -102,8 +101,8 @@ impl Engine {
     /// Runs that start from now on use this config. Returns the keys whose new values need a restart.
     pub fn reload(&self, mut config: Config) -> Result<Vec<&'static str>> {
         let kept = config.keep_what_needs_a_restart(&self.settings().config);
-        let settings =
-            Settings::new(config, self.cgroups().enforcement, self.can_intercept(), self.digest_cache.clone())?;
+        let abilities = self.resources.slots.launchers.abilities;
+        let settings = Settings::new(config, self.cgroups().enforcement, abilities, self.digest_cache.clone())?;
         self.resources.slots.pool.set_memory_budget(host::memory_budget(&settings.config));
         self.resources.builds.fit_in(settings.config.build_cache);
         *self.settings.lock() = settings.into();
@@ -155,7 +154,7 @@ impl Engine {
 
     /// This is false in a container whose runtime intercepts system calls itself.
     pub fn can_intercept(&self) -> bool {
-        self.resources.slots.launchers.intercepts
+        self.resources.slots.launchers.abilities.intercepts
     }
 
     /// Counts the launchers that hold a slot while they are stopped or overdue.

@@ -12,8 +12,8 @@ use crate::build::{arrange, arrange_with_names};
 use crate::config::Config;
 use crate::error::Error;
 use crate::model::{
-    Binding, Candidate, CaseReport, Digest, Environment, HostProfile, Invocation, Isolation, Judging, Language, Limits,
-    Oracle, ProblemLimits, Program, Size, SourceFile, StatedLimits, ToolchainIdentity,
+    Binding, Candidate, CaseReport, Digest, Environment, HostProfile, Invocation, Isolation, Judging, Limits, Oracle,
+    ProblemLimits, Program, Size, SourceFile, StatedLimits, ToolchainIdentity,
 };
 use crate::store::{BlobHold, Blobs, FileState};
 
@@ -117,7 +117,7 @@ impl Plan {
             candidate: Candidate { files: vec![SourceFile { name: None, content: empty }] },
             kind: RunKind::Execute(Invocation::default()),
             language: String::new(),
-            environment: Environment::new(host, Limits::built_in(), Language::default(), toolchain),
+            environment: Environment::new(host, Limits::built_in(), Default::default(), toolchain),
             reused: BTreeMap::new(),
             hold: None,
         }
@@ -133,7 +133,7 @@ impl Plan {
         let digests = self.blobs();
         // Looking at a few files takes less time than leaving the runtime's thread would.
         if digests.len() <= FEW_BLOBS
-            && let Some(states) = digests.iter().map(|&blob| blobs.state_if_verified(blob)).collect()
+            && let Some(states) = digests.iter().map(|&blob| blobs.state_if_usable(blob)).collect()
         {
             return Ok(states);
         }
@@ -150,7 +150,7 @@ impl Plan {
         if (self.environment.isolation, environment.isolation) == (Isolation::Namespaces, Isolation::None) {
             return Err(Error::new("it was admitted to run in isolation, and the daemon now has none"));
         }
-        if environment.digest() != self.environment.digest() {
+        if !self.reused.is_empty() && environment.digest() != self.environment.digest() {
             self.reused.clear();
         }
         self.environment = environment;

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::poll_immediate;
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::candidate::CandidateRunner;
@@ -28,6 +29,8 @@ use crate::rules::score::{self, Tally};
 const MAX_CHECK_AGE: Duration = Duration::from_millis(20);
 /// How many cases may have ended while an earlier case is still running. Each holds all of its details until then.
 const MAX_EARLY_CASES: usize = 1_000;
+
+static NEXT_SERIES: AtomicU64 = AtomicU64::new(0);
 
 /// What a run reports while it is being judged.
 #[derive(Clone)]
@@ -63,7 +66,7 @@ async fn judge_until_stable(context: &RunContext, plan: &mut Plan, progress: &im
         let (mut findings, losses) = (Findings::default(), resources.temporary.restore());
         findings.error = attempt(context, plan, &toolchains, &mut findings, progress).await.err();
 
-        let mut kept_its_files = block_in_place(|| context.builds.release()) && resources.temporary.restore() == losses;
+        let mut kept_its_files = context.builds.release() && resources.temporary.restore() == losses;
         match plan.verify_blobs(&resources.blobs) {
             Ok(now) => kept_its_files &= !now.iter().zip(blobs_before).any(|(now, then)| now.was_edited_since(then)),
             Err(error) if findings.error.is_none() => return Err(error),
@@ -94,13 +97,13 @@ async fn attempt(
         Recipe::new(&plan.candidate, &toolchain.language, build, &resources.blobs, &resources.temporary.path)?;
     let signature = plan.kind.judging().signature();
     if let Some((driver, signature)) = toolchain.language.driver.zip(signature.as_ref()) {
-        recipe.add_driver(driver, signature, &resources.temporary.path)?;
+        recipe.add_driver(driver, signature, &resources.blobs, &resources.temporary.path)?;
     }
     // The cases have a token of their own, so that stopping them early does not cancel the grader.
     let of_cases = RunContext { cancel: context.cancel.child_token(), ..context.clone() };
     let included =
         build.filter(|build| build.in_working_directory).map(|build| build.files.clone()).unwrap_or_default();
-    let runner = CandidateRunner { context: of_cases, toolchain: toolchain.clone(), included };
+    let mut runner = CandidateRunner { context: of_cases, toolchain: toolchain.clone(), included, deferred: None };
     let (limits, Findings { compile, cases, is_helper_error, output, .. }) =
         (plan.environment.run_limits(), &mut *findings);
     let mut keep = |case: CaseReport| {
@@ -123,15 +126,16 @@ async fn attempt(
         Some(function) => PreparedCandidate::Function(
             FunctionCandidate::new(function, &recipe, &limits.widest(), !fail_fast, context)?.into(),
         ),
-        None => match runner.compile(&recipe, &limits.common, compile).await? {
+        None => match runner.build(&recipe, &limits.common, compile).await? {
             Some(executable) => PreparedCandidate::Compiled(executable.into()),
             None => return Ok(()),
         },
     };
     let helpers =
         Helpers::build(&oracle.judging, toolchains, context).await.inspect_err(|_| *is_helper_error = true)?;
+    let series = NEXT_SERIES.fetch_add(1, Ordering::Relaxed);
     let is_scored = score::is_scored(&oracle);
-    let judge = Arc::new(CaseJudge { runner, oracle, signature, is_scored, candidate, limits, helpers });
+    let judge = Arc::new(CaseJudge { runner, oracle, signature, is_scored, candidate, limits, helpers, series });
     let mut known = Cow::Borrowed(&plan.reused);
     // A compile would cost a function task more than everything else, so the compiler runs only to confirm a CE.
     if let PreparedCandidate::Function(candidate) = &judge.candidate {
@@ -148,7 +152,12 @@ async fn attempt(
             return Ok(());
         }
     }
-    let stopped = judge.judge_cases(&known, fail_fast, keep).await?;
+    let stopped = judge.judge_cases(&known, fail_fast, keep).await;
+    if let Some(report) = judge.runner.failed_compile() {
+        (findings.compile, findings.cases) = (Some(report), Vec::new());
+        return Ok(());
+    }
+    let stopped = stopped?;
     let is_whole = findings.cases.len() == judge.oracle.cases.len();
     if is_whole && findings.cases.iter().all(|case| case.verdict != Verdict::JudgeError) {
         let grades = judge.grade(&findings.cases, context).await;
@@ -217,7 +226,10 @@ impl CaseJudge {
     async fn judge_named(self: Arc<Self>, position: usize, reused: Option<CaseReport>) -> Result<(usize, CaseReport)> {
         let report = match reused {
             Some(report) => report,
-            None => self.judge_case(position).await?.report,
+            None => {
+                let report = self.judge_case(position).await?.report;
+                self.runner.confirm_compiles(&report.execution).await.map(|()| report)?
+            }
         };
         let case = &self.oracle.cases[position];
         Ok((position, CaseReport { name: case.name.clone(), sample: case.sample, ..report }))

@@ -9,6 +9,7 @@ use super::error::PlanError;
 use super::plan::Plan;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::exec::Abilities;
 use crate::model::{Enforcement, Environment, HostProfile, Limits};
 use crate::sandbox::policy_digest;
 use crate::toolchain::{DigestCache, Toolchain, Toolchains};
@@ -27,13 +28,14 @@ impl Settings {
     pub(super) fn new(
         config: Config,
         enforcement: Enforcement,
-        can_intercept: bool,
+        abilities: Abilities,
         digest_cache: Option<Arc<dyn DigestCache>>,
     ) -> Result<Self> {
         let host = HostProfile {
             enforcement,
             isolation: config.isolation,
-            system_calls: policy_digest(enforcement, config.isolation, can_intercept),
+            system_calls: policy_digest(enforcement, config.isolation, abilities.intercepts),
+            can_fork: abilities.forks,
             compile_limits: config.compile_limits.resolve().map_err(Error::new)?,
         };
         Ok(Self { toolchains: Toolchains::new(&config, digest_cache).into(), host, config })

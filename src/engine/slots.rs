@@ -115,7 +115,7 @@ impl SlotRunner<'_> {
                 slot = &mut pending_lease => lease.replace(slot).and(None),
                 Ok(spare) = self.slots.spares.acquire(), if may_prepare => Some(spare),
             };
-            match (self.slots.launchers.take().await, spare) {
+            match (self.slots.launchers.take(job).await, spare) {
                 (Ok(launcher), spare) => break (launcher, spare),
                 (Err(error), None) => return (Outcome::setup_failed(error), None),
                 (Err(error), Some(spare)) => {

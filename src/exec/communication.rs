@@ -57,8 +57,8 @@ impl Communication<'_> {
         let clock = memfd_create("clock", MemfdFlags::CLOEXEC).step("create a clock")?;
         // In all of these lists, the manager comes last.
         let (jobs, mut taken) = (self.jobs(&channels), Vec::<BorrowedLauncher<'_>>::new());
-        for _ in &jobs {
-            taken.push(launchers.take().await?);
+        for job in &jobs {
+            taken.push(launchers.take(job).await?);
         }
         let (stops, requests): (Vec<_>, Vec<_>) = jobs.iter().map(|_| oneshot::channel()).unzip();
         let (stops, ended) = (Mutex::new(stops), Mutex::new(vec![false; jobs.len()]));

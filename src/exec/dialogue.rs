@@ -53,7 +53,7 @@ pub async fn run_dialogue(
     let joining = "join a candidate to its interactor";
     let [(own_link, own), (other_link, other)] = join([candidate, interactor]).step(joining)?;
     let mut stdout = Some(own_link.descriptors[1].try_clone().step(joining)?);
-    let (mut launcher, mut partner) = (launchers.take().await?, launchers.take().await?);
+    let (mut launcher, mut partner) = (launchers.take(candidate).await?, launchers.take(interactor).await?);
     let both_ended = CancellationToken::new();
     let first = async {
         let outcome = launcher.execute_on(candidate, Some(own_link), ready(cpu), cancel).await;

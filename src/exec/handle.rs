@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -21,7 +21,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::job::{Job, LauncherSetup, Outcome, Request};
+use super::affinity::Affinity;
+use super::job::{Abilities, Input, Job, LauncherSetup, Outcome, Request};
 use super::stall::{LAUNCHER_TIMEOUT, StallWatch, Stalled};
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, frame};
@@ -39,8 +40,9 @@ pub struct LauncherHandle {
     /// the launcher would wake the runtime.
     replies: BufReader<Receiver>,
     pub(super) watch: StallWatch,
-    /// Whether the system calls of this launcher's programs can be intercepted.
-    pub(super) intercepts: bool,
+    pub(super) abilities: Abilities,
+    /// Describes the launcher's last job, so that a similar job can be given to it.
+    pub(super) affinity: Affinity,
     /// The name of the launcher's last job.
     job: Option<String>,
     /// Set from a job's start until its outcome has been read.
@@ -60,8 +62,8 @@ impl LauncherHandle {
         // The path in /proc always leads to the running build, even after an upgrade has replaced the file.
         let mut handle = Self::spawn(Command::new("/proc/self/exe").arg0("judged").arg(LAUNCHER_ROLE), setup, stalled)?;
         send(&handle.socket, setup).await?;
-        let ready = timeout(LAUNCHER_TIMEOUT, receive::<Result<bool>>(&mut handle.replies)).await;
-        handle.intercepts = ready.step("hear from a new launcher")???;
+        let ready = timeout(LAUNCHER_TIMEOUT, receive::<Result<Abilities>>(&mut handle.replies)).await;
+        handle.abilities = ready.step("hear from a new launcher")???;
         Ok(handle)
     }
 
@@ -90,7 +92,8 @@ impl LauncherHandle {
             socket,
             replies,
             watch,
-            intercepts: false,
+            abilities: Abilities::default(),
+            affinity: Affinity::default(),
             job: None,
             is_busy: false,
         })
@@ -142,7 +145,7 @@ impl LauncherHandle {
         cancel: &CancellationToken,
     ) -> Outcome {
         let name = Uuid::new_v4().simple().to_string();
-        (self.job, self.is_busy) = (Some(name.clone()), true);
+        (self.job, self.is_busy, self.affinity) = (Some(name.clone()), true, Affinity::of(job));
         let error = match self.try_execute(&name, job, link, slot, cancel).await {
             Ok((answered, outcome)) if answered == name => {
                 self.is_busy = false;
@@ -177,7 +180,15 @@ impl LauncherHandle {
         cancel: &CancellationToken,
     ) -> Result<(String, Outcome)> {
         let socket = &self.socket;
+        let input = match &job.stdin {
+            Some(Input::Memory(content)) => Some([sealed_file(content).step("put the input in a file")?]),
+            _ => None,
+        };
         send(socket, &Request::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
+        if let Some(input) = input {
+            let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &input));
+            pass.await.step("pass the input to a launcher")?;
+        }
         let (mut longest, mut request) = (Duration::from(job.command.limits.wall) * 3 / 2 + job.max_extension(), None);
         if let Some(DialogueLink { descriptors, request: own, others_wall }) = link {
             let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &descriptors));
@@ -208,6 +219,15 @@ impl LauncherHandle {
         send(socket, &Request::Cancel).await?;
         reply.await
     }
+}
+
+/// Nobody can change the file, not even a program that has its owner's uid.
+fn sealed_file(content: &[u8]) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.write_all(content)?;
+    fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
+    fchmod(&file, Mode::from(0o444))?;
+    Ok(file.into())
 }
 
 async fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {

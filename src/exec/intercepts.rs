@@ -1,5 +1,6 @@
 //! Answers the few system calls that the seccomp filter passes to the supervisor (docs/sandbox.md).
 
+use std::cell::Cell;
 use std::os::fd::AsFd;
 
 use nix::errno::Errno;
@@ -12,6 +13,7 @@ use crate::sys::seccomp::Listener;
 pub struct Intercepts<'a> {
     pub listener: &'a Listener,
     pub scratch: &'a Scratch,
+    pub has_used_ipc: &'a Cell<bool>,
 }
 
 impl Intercepts<'_> {
@@ -24,6 +26,10 @@ impl Intercepts<'_> {
             // The kernel will refuse the allocation without recording that, so record it here.
             Intercepted::Oversized(size) => {
                 evidence.refused = evidence.refused.max(Some(size));
+                call.allow()
+            }
+            Intercepted::Ipc => {
+                self.has_used_ipc.set(true);
                 call.allow()
             }
             // A real memfd could keep its memory after it is closed, through a mapping or inside a socket. A file in

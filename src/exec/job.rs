@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,11 +21,20 @@ pub struct LauncherSetup {
     pub cgroups: Option<PathBuf>,
 }
 
+/// A launcher's answer to its set-up.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Abilities {
+    /// Whether system calls can be intercepted. They cannot in a container whose runtime intercepts some itself.
+    pub intercepts: bool,
+    /// Whether a zygote can fork programs into their sandboxes.
+    pub forks: bool,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub command: Command,
     /// If this is `None`, stdin is empty.
-    pub stdin: Option<PathBuf>,
+    pub stdin: Option<Input>,
     pub purpose: Purpose,
     /// Which side of a dialogue the program is, if any.
     pub side: Option<Side>,
@@ -42,6 +52,13 @@ pub struct Job {
     /// The name of this step in the journal.
     #[serde(skip)]
     pub step: &'static str,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Input {
+    File(PathBuf),
+    /// The launcher gets this content as a sealed memory file, directly after the job.
+    Memory(#[serde(skip)] Arc<[u8]>),
 }
 
 /// What to copy from the working directory at the end. A compiler's directory is copied only after a clean exit.
@@ -135,8 +152,8 @@ impl Outcome {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request<'a> {
-    /// Prepares a job, under a name that no other execution has. For a side of a dialogue, the descriptors are sent
-    /// directly afterwards. The next request is `Go` or `Cancel`.
+    /// Prepares a job, under a name that no other execution has. The descriptors of an input in memory and of a
+    /// dialogue are sent directly afterwards. The next request is `Go` or `Cancel`.
     Prepare(String, Box<Cow<'a, Job>>),
     /// The job has a slot and may start. The number is the CPU to pin it to, if any.
     Go(Option<usize>),

@@ -4,8 +4,8 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -18,7 +18,7 @@ use super::capture::Capture;
 use super::collect::{collect, fetch};
 use super::host_oom::HostOom;
 use super::intercepts::Intercepts;
-use super::job::{Job, LauncherSetup, Outcome, Purpose, Request, Side};
+use super::job::{Abilities, Input, Job, LauncherSetup, Outcome, Purpose, Request, Side};
 use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
@@ -27,12 +27,16 @@ use crate::cgroup::{self, ExecutionCgroup};
 use crate::error::{Context, Result};
 use crate::model::{Enforcement, FetchedFiles, Size};
 use crate::rules::{attribute, failure};
-use crate::sandbox::{Given, Sandbox, Scratch};
-use crate::sys::frame;
+use crate::sandbox::{Given, OpenSandbox, Sandbox};
 use crate::sys::launch::Init;
+use crate::sys::{self, frame};
 
 /// How long an idle launcher keeps its zygotes.
 const ZYGOTES_IDLE_MILLIS: u16 = 10_000;
+/// How long an idle launcher keeps a sandbox for the next case of the same run.
+const KEPT_IDLE_MILLIS: u16 = 100;
+/// How long it keeps a sandbox that it has made ahead of time.
+const AHEAD_IDLE_MILLIS: u16 = 2_000;
 
 struct Launcher {
     daemon: File,
@@ -47,11 +51,13 @@ struct Launcher {
 /// An execution whose program waits to make its exec.
 struct PreparedExecution {
     group: Option<ExecutionCgroup>,
-    scratch: Scratch,
+    sandbox: OpenSandbox,
     input_size: Size,
     capture: Capture,
     turns: Option<Turns>,
     init: Init,
+    /// Set once the program has ended, if its init waits for another.
+    init_waits: bool,
 }
 
 pub fn main() -> ExitCode {
@@ -72,8 +78,9 @@ fn serve() -> Result<()> {
     };
     umask(Mode::from_bits_truncate(0o022));
     nix::sys::prctl::set_name(c"judged-launcher").step("name the launcher")?;
-    let prepared = Sandbox::prepare(setup.sandbox.clone());
-    frame::send(&daemon, &prepared.as_ref().map(|sandbox| sandbox.listener.is_some())).step("report to the daemon")?;
+    let prepared = Sandbox::prepare(setup.sandbox.clone(), setup.cgroups.is_some());
+    let abilities = |sandbox: &Sandbox| Abilities { intercepts: sandbox.listener.is_some(), forks: sandbox.can_fork };
+    frame::send(&daemon, &prepared.as_ref().map(abilities)).step("report to the daemon")?;
     let Ok(sandbox) = prepared else {
         return Ok(());
     };
@@ -93,11 +100,29 @@ fn serve() -> Result<()> {
 
 impl Launcher {
     fn next_request(&mut self) -> Result<Option<Request<'static>>> {
-        let mut daemon = [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)];
-        if self.sandbox.has_zygotes() && poll(&mut daemon, ZYGOTES_IDLE_MILLIS) == Ok(0) {
+        if self.sandbox.is_kept() && self.is_idle_for(KEPT_IDLE_MILLIS) {
+            self.replace_sandbox()?;
+        }
+        if self.sandbox.is_waiting() && self.is_idle_for(AHEAD_IDLE_MILLIS) {
+            self.sandbox.discard()?;
+        }
+        if self.sandbox.has_zygotes() && self.is_idle_for(ZYGOTES_IDLE_MILLIS) {
             self.sandbox.end_zygotes();
         }
         self.receive_request()
+    }
+
+    fn is_idle_for(&self, millis: u16) -> bool {
+        poll(&mut [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)], millis) == Ok(0)
+    }
+
+    fn replace_sandbox(&mut self) -> Result<()> {
+        self.sandbox.discard()?;
+        if self.is_idle_for(0) {
+            // After a failure the next execution makes its own sandbox, and reports the cause.
+            self.sandbox.make_ahead().ok();
+        }
+        Ok(())
     }
 
     fn receive_request(&self) -> Result<Option<Request<'static>>> {
@@ -105,9 +130,18 @@ impl Launcher {
     }
 
     fn execute(&mut self, name: &str, job: &Job) -> Result<()> {
+        let in_memory = matches!(job.stdin, Some(Input::Memory(_))).then(|| frame::receive_descriptors(&self.daemon));
+        let in_memory = in_memory.transpose().step("take the input")?;
+        // The program gets the file opened anew, for reading only.
+        let stdin = match (&job.stdin, &in_memory) {
+            (_, Some([file])) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
+            (Some(Input::File(path)), _) => path.clone(),
+            _ => PathBuf::from("/dev/null"),
+        };
         let link = job.side.map(|_| frame::receive_descriptors(&self.daemon)).transpose();
         let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
-        let mut prepared = self.prepare(name, job, link.step("take a dialogue's pipes")?, cgroup.as_deref());
+        let mut prepared = self.prepare(name, job, &stdin, link.step("take a dialogue's pipes")?, cgroup.as_deref());
+        drop(in_memory);
         let outcome = match (self.receive_request()?, &mut prepared) {
             (Some(Request::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
             (Some(Request::Go(_)), Err(error)) => Err(error.clone()),
@@ -115,43 +149,48 @@ impl Launcher {
         };
         if outcome.is_err() {
             self.sandbox.end_zygotes();
-            self.sandbox.reap();
+            self.sandbox.discard()?;
         }
         let outcome = outcome.unwrap_or_else(Outcome::setup_failed);
         // If the daemon has gone, the next read shows that.
         frame::send(&self.daemon, &(name, &outcome)).ok();
 
-        // Let the daemon go first if it was woken on this CPU, so that the verdict does not wait for the cleanup.
-        rustix::thread::sched_yield();
+        // The daemon is often woken on this CPU, and the verdict must not wait for the cleanup. After a lone execution,
+        // neither should the next request.
+        match job.command.series.is_none() && job.side.is_none() && self.sandbox.expects_another() {
+            true => sys::move_to_another_cpu().step("return to all of its CPUs")?,
+            false => rustix::thread::sched_yield(),
+        }
         if outcome.evidence.never_started() {
             // The program's process may still be moving into the cgroup.
-            self.sandbox.reap();
+            self.sandbox.discard()?;
         }
-        drop(prepared);
+        if let Ok(prepared) = prepared {
+            self.sandbox.close(prepared.sandbox, prepared.init_waits && outcome.evidence.setup_error.is_none());
+        }
         if let Some(Err(error)) = cgroup.as_deref().map(cgroup::destroy) {
             eprintln!("judged: a cgroup is left until the daemon stops: {error}");
         }
-        self.sandbox.forget_last_program()?;
         // This comes last, because the kernel is slow to destroy init's namespaces.
-        self.sandbox.reap();
-        Ok(())
+        if self.sandbox.is_kept() { Ok(()) } else { self.replace_sandbox() }
     }
 
     fn prepare(
         &mut self,
         name: &str,
         job: &Job,
+        stdin: &Path,
         link: Option<[OwnedFd; 3]>,
         cgroup: Option<&Path>,
     ) -> Result<PreparedExecution> {
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
         let group = cgroup.map(|path| ExecutionCgroup::create(path, enforcement, limits)).transpose()?;
-        let mut scratch = self.sandbox.scratch(name, limits)?;
-        let (stdin, mut input_size) = open_input(job.stdin.as_deref())?;
+        let mut sandbox = self.sandbox.open(name, &job.command)?;
+        let (stdin, mut input_size) = open_input(stdin)?;
         for (name, given) in &job.command.files {
-            scratch.give(name, given)?;
+            sandbox.scratch.give(name, given)?;
             if let Given::ReadOnly(path) | Given::OnDisk(Some(path)) = given {
-                input_size.0 += open_input(Some(path))?.1.0;
+                input_size.0 += open_input(path)?.1.0;
             }
         }
         let (capture, [stdout, stderr]) = Capture::new(job.purpose.clone(), limits.output, self.output.clone())?;
@@ -164,12 +203,20 @@ impl Launcher {
             None if job.merges_stderr => ([stdin.into(), stdout.try_clone().step("share a pipe")?, stdout], None),
             None => ([stdin.into(), stdout, stderr], None),
         };
-        let init = self.sandbox.start(&job.command, &scratch, stdio, group.as_ref().map(ExecutionCgroup::as_fd))?;
-        Ok(PreparedExecution { group, scratch, input_size, capture, turns, init })
+        let init = self.sandbox.start(&mut sandbox, &job.command, stdio, group.as_ref().map(ExecutionCgroup::as_fd))?;
+        Ok(PreparedExecution { group, sandbox, input_size, capture, turns, init, init_waits: false })
     }
 
     fn supervise(&mut self, job: &Job, prepared: &mut PreparedExecution, cpu: Option<usize>) -> Result<Outcome> {
-        let PreparedExecution { group, scratch, input_size, capture, turns, init } = prepared;
+        let PreparedExecution {
+            group,
+            sandbox: OpenSandbox { scratch, .. },
+            input_size,
+            capture,
+            turns,
+            init,
+            init_waits,
+        } = prepared;
         let (limits, enforcement) = (&job.command.limits, self.setup.sandbox.enforcement);
         let usage = Usage::new(init, group.as_ref(), self.schedstat.as_ref());
         init.go(cpu);
@@ -185,11 +232,13 @@ impl Launcher {
             .transpose()?;
         let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
         let backstop = Backstop::new(limits, cores);
-        let intercepts = self.sandbox.listener.as_ref().map(|listener| Intercepts { listener, scratch });
+        let Sandbox { listener, has_used_ipc, .. } = &self.sandbox;
+        let intercepts = listener.as_ref().map(|listener| Intercepts { listener, scratch, has_used_ipc });
         let (max_extension, daemon) = (job.max_extension(), &self.daemon);
         let supervisor =
             Supervisor { limits, max_extension, cores, daemon, init, usage, backstop, watchdog, intercepts, turns };
-        let mut evidence = supervisor.run(capture)?;
+        let mut evidence;
+        (evidence, *init_waits) = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;
         if let Some(group) = &group {
             group.finish(&mut evidence)?;
@@ -222,8 +271,7 @@ impl Launcher {
     }
 }
 
-fn open_input(path: Option<&Path>) -> Result<(File, Size)> {
-    let path = path.unwrap_or(Path::new("/dev/null"));
+fn open_input(path: &Path) -> Result<(File, Size)> {
     let file = File::open(path).on("open the input", path)?;
     let size = file.metadata().on("inspect the input", path)?.len();
     // The page cache is charged to the process that first reads a page, and that must not be the program. The kernel

@@ -5,8 +5,9 @@ use std::ops::{Deref, DerefMut};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 
+use super::affinity::Affinity;
 use super::handle::LauncherHandle;
-use super::job::LauncherSetup;
+use super::job::{Abilities, Job, LauncherSetup};
 use super::stall::Stalled;
 use crate::error::Result;
 
@@ -14,8 +15,7 @@ pub struct Launchers {
     setup: LauncherSetup,
     idle: Mutex<Vec<LauncherHandle>>,
     stalled: Stalled,
-    /// Whether system calls can be intercepted. They cannot in a container whose runtime intercepts some itself.
-    pub intercepts: bool,
+    pub abilities: Abilities,
 }
 
 /// A launcher that was taken from the pool. It goes back to the pool when this is dropped.
@@ -25,7 +25,8 @@ impl Launchers {
     pub async fn start(setup: LauncherSetup, count: usize) -> Result<Self> {
         let stalled = Stalled::default();
         let idle = try_join_all((0..count).map(|_| LauncherHandle::start(&setup, &stalled))).await?;
-        Ok(Self { setup, intercepts: idle.iter().all(|handle| handle.intercepts), idle: Mutex::new(idle), stalled })
+        let abilities = idle.first().map(|handle| handle.abilities).unwrap_or_default();
+        Ok(Self { setup, abilities, idle: Mutex::new(idle), stalled })
     }
 
     /// Returns how many launchers have a job, and are stopped or overdue.
@@ -33,10 +34,14 @@ impl Launchers {
         self.stalled.count()
     }
 
-    /// Takes the most recently used launcher, because it is the most likely to have the needed root already.
-    pub async fn take(&self) -> Result<BorrowedLauncher<'_>> {
+    /// Takes the launcher whose last job was most like this one. Among equals, it takes the most recently used.
+    pub async fn take(&self, job: &Job) -> Result<BorrowedLauncher<'_>> {
+        let wanted = Affinity::of(job);
         loop {
-            let idle = self.idle.lock().pop();
+            let idle = {
+                let mut idle = self.idle.lock();
+                (0..idle.len()).max_by_key(|&index| idle[index].affinity.with(&wanted)).map(|best| idle.remove(best))
+            };
             match idle {
                 Some(handle) if handle.watch.is_running() => return Ok(BorrowedLauncher(self, Some(handle))),
                 // Destroy this launcher first, because the next one may need its uid.
@@ -87,7 +92,7 @@ mod tests {
     use tokio::process::Command;
     use tokio_util::sync::CancellationToken;
 
-    use super::super::{Job, Outcome, Purpose};
+    use super::super::{Outcome, Purpose};
     use super::*;
     use crate::model::{Enforcement, Isolation, StatedLimits, UidRange};
     use crate::sandbox::{self, Layout};
@@ -108,17 +113,17 @@ mod tests {
             LauncherHandle::spawn(Command::new("/bin/sh").args(["-c", script]).arg(folder), &setup, &stalled).unwrap();
         let limits = StatedLimits::default().resolve().unwrap();
         let job = Job::new(sandbox::Command::new(Vec::new(), [].into(), limits, Layout::default()), Purpose::Compile);
-        (Launchers { setup, idle: Mutex::new(vec![handle]), stalled, intercepts: false }, job)
+        (Launchers { setup, idle: Mutex::new(vec![handle]), stalled, abilities: Abilities::default() }, job)
     }
 
     #[tokio::test]
     async fn a_launcher_whose_job_was_given_up_midway_gets_no_other() {
         let folder = tempfile::tempdir().unwrap();
         let (launchers, job) = with_one_launcher("exec sleep 60", folder.path());
-        drop(launchers.take().await.unwrap());
+        drop(launchers.take(&job).await.unwrap());
         assert_eq!(launchers.idle.lock().len(), 1);
 
-        let (mut launcher, cancel) = (launchers.take().await.unwrap(), CancellationToken::new());
+        let (mut launcher, cancel) = (launchers.take(&job).await.unwrap(), CancellationToken::new());
         let execution = launcher.execute(&job, ready(None), &cancel);
         assert!(tokio::time::timeout(Duration::from_millis(50), execution).await.is_err());
         drop(launcher);
@@ -131,7 +136,7 @@ mod tests {
         let reply = frame::encode(&("another", Outcome::never_started())).unwrap();
         std::fs::write(folder.path().join("reply"), reply).unwrap();
         let (launchers, job) = with_one_launcher("cat $0/reply >&0; exec sleep 60", folder.path());
-        let outcome = launchers.take().await.unwrap().execute(&job, ready(None), &CancellationToken::new()).await;
+        let outcome = launchers.take(&job).await.unwrap().execute(&job, ready(None), &CancellationToken::new()).await;
         assert_eq!(outcome.evidence.setup_error.unwrap(), "the launcher answered for another job");
     }
 }

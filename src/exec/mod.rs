@@ -3,6 +3,7 @@
 //! `Launchers`, their handles and dialogues run in the daemon. The rest runs in a launcher, which supervises the
 //! program.
 
+mod affinity;
 mod backstop;
 mod capture;
 mod check;
@@ -28,6 +29,6 @@ mod watchdog;
 pub use communication::Communication;
 pub use dialogue::{Eof, run_dialogue};
 pub use handle::LAUNCHER_ROLE;
-pub use job::{Collection, Executed, Job, LauncherSetup, Outcome, Purpose, Side};
+pub use job::{Abilities, Collection, Executed, Input, Job, LauncherSetup, Outcome, Purpose, Side};
 pub use launcher::main as launcher_main;
 pub use launchers::{BorrowedLauncher, Launchers};

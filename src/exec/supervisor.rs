@@ -54,8 +54,8 @@ struct ReadyDescriptors {
 }
 
 impl Supervisor<'_> {
-    /// Returns once every process of the program is dead.
-    pub fn run(mut self, capture: &mut Capture) -> Result<Evidence> {
+    /// Returns once every process of the program is dead. Also returns whether init waits for another program.
+    pub fn run(mut self, capture: &mut Capture) -> Result<(Evidence, bool)> {
         let mut evidence = Evidence::default();
         let started = self.await_start(&mut evidence)?;
         let mut lateness = Lateness::since(started);
@@ -100,7 +100,7 @@ impl Supervisor<'_> {
                 }
             };
         };
-        self.conclude(evidence, started, &ending, killed, &lateness)
+        Ok((self.conclude(evidence, started, &ending, killed, &lateness)?, ending.init_waits))
     }
 
     /// Returns the monotonic time of the exec. Init reports it up to 2 ms late, so the program's intercepted calls are

@@ -11,6 +11,8 @@ from judged_harness.reference import Reference
 from judged_harness.tests import Apart
 
 SETTINGS = ".judged.json"
+# The modules that solutions and tests import most often.
+COMMON = ["bisect", "copy", "heapq", "math", "resource", "string"]
 
 
 def tame_random() -> None:
@@ -26,15 +28,28 @@ def tame_random() -> None:
     random.seed(1 << 32)
 
 
+def become_zygote() -> None:
+    """Returns only in a fork."""
+    import judged_zygote as zygote
+    from judged_harness.rehearsal import rehearse
+
+    # Common code runs before any fork. Otherwise each child would have to copy the pages that a first use writes.
+    for name in COMMON:
+        __import__(name)
+    for _ in range(10):
+        rehearse()
+    site_path = zygote.prepare_site()
+    sys.argv[1:] = zygote.serve()
+    if site_path:
+        zygote.load_site(site_path)
+
+
 def main() -> None:
     tame_random()
     # What can be built before a fork is built once, because a child has to copy every page that it writes.
     sides: dict[str, Any] = {"candidate": Candidate(), "tests": Apart(), "reference": Reference()}
     if sys.argv[1:] == ["--fork"]:
-        from judged_harness import zygote
-
-        zygote.serve()
-        del sys.argv[1:]
+        become_zygote()
     with open(SETTINGS, "rb", 0) as file:
         settings = json.load(file)
     os.remove(SETTINGS)

@@ -3,23 +3,39 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Budgets;
-use crate::api::Diagnosis;
+use crate::api::{Code, Diagnosis, Fault};
 use crate::model::Principal;
-use crate::service::Service;
+use crate::service::{Caller, Service};
+use crate::sys;
 
 #[derive(Clone)]
 pub struct App {
     pub service: Arc<Service>,
-    pub doctor: Arc<dyn Doctor>,
+    doctor: Arc<dyn Doctor>,
+    /// What the doctor found last, and when.
+    pub(super) last_diagnosis: Arc<Mutex<Option<(String, Diagnosis)>>>,
     pub(super) budgets: Arc<Budgets>,
 }
 
 impl App {
     pub fn new(service: Arc<Service>, doctor: Arc<dyn Doctor>) -> Self {
-        Self { budgets: Budgets::new(service.engine.temporary().path.clone()), service, doctor }
+        let budgets = Budgets::new(service.engine.temporary().path.clone());
+        Self { service, doctor, last_diagnosis: Arc::default(), budgets }
+    }
+
+    pub(super) async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Fault> {
+        let (shutdown, doctor, principal) = (self.service.shutdown(), self.doctor.clone(), caller.principal().clone());
+        let cancel = shutdown.cancel.child_token();
+        let _waiting = cancel.clone().drop_guard();
+        // The diagnosis has its own task, so that a disconnect cancels the probe cleanly instead of dropping it midway.
+        let diagnosis = shutdown.tasks.spawn(async move { doctor.diagnose(principal, cancel).await });
+        let diagnosis = diagnosis.await.map_err(|error| Code::Internal.fault(error))?;
+        *self.last_diagnosis.lock() = Some((sys::timestamp(), diagnosis.clone()));
+        Ok(diagnosis)
     }
 }
 

@@ -107,7 +107,7 @@ fn token_in(authorization: &HeaderValue) -> Option<String> {
 }
 
 /// The message is the same for every reason, so that it tells a stranger nothing.
-fn invalid_token() -> Fault {
+pub fn invalid_token() -> Fault {
     Code::Unauthorized.fault("the token is wrong, has expired or has been revoked")
 }
 

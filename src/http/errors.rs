@@ -75,6 +75,7 @@ impl From<ServiceError> for Fault {
             TokenNameTaken(_) => Code::NameTaken,
             InvalidProblem(_) | BudgetNeedsStoredProblem | BudgetOfOtherProblem { .. } => Code::InvalidProblem,
             VersionNotCurrent { .. } | VersionNotWaiting { .. } => Code::VersionNotCurrent,
+            BindingChanged(_) => Code::BindingChanged,
             SourceNeedsContentOrFiles | UnknownEntry(_) => Code::InvalidSource,
             DigestMismatch { .. } => Code::DigestMismatch,
             AttemptsOutOfRange(_) | InvalidCompileLimit(_) | BudgetLimitsOverridden(_) | TokenLifetimeOutOfRange => {

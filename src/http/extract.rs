@@ -17,6 +17,9 @@ use crate::api::{Code, Fault, MAX_JSON_VALUES, MAX_REQUEST};
 use crate::model::Size;
 use crate::text::strip_bom;
 
+/// Only a body of up to this size is parsed on the runtime's thread, where it holds up other clients.
+const QUICK: Size = Size::kib(64);
+
 /// How long the request's body may stall.
 #[derive(Clone, Copy)]
 pub struct BodyTimeout(pub Duration);
@@ -40,10 +43,29 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Fault;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
-        let query = serde_html_form::Deserializer::from_bytes(parts.uri.query().unwrap_or_default().as_bytes());
-        let invalid = |error| Code::MalformedRequest.fault(format!("in the query: {error}"));
-        serde_path_to_error::deserialize(query).map(Self).map_err(invalid)
+        parse_form(parts.uri.query().unwrap_or_default().as_bytes(), "query").map(Self)
     }
+}
+
+/// The body of a web form, of at most `MAX_KIB` KiB. It is kept in memory, outside of any budget.
+pub struct FormBody<T, const MAX_KIB: u64>(pub T);
+
+impl<T: DeserializeOwned, S: Sync, const MAX_KIB: u64> FromRequest<S> for FormBody<T, MAX_KIB> {
+    type Rejection = Fault;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Fault> {
+        let (mut body, mut bytes) = (BodyChunks::of(request, Size::kib(MAX_KIB))?, Vec::new());
+        while let Some(chunk) = body.next().await? {
+            bytes.extend(chunk);
+        }
+        parse_form(&bytes, "form").map(Self)
+    }
+}
+
+/// `place` names where the fields came from.
+pub fn parse_form<T: DeserializeOwned>(bytes: &[u8], place: &str) -> Result<T, Fault> {
+    let invalid = |error| Code::MalformedRequest.fault(format!("in the {place}: {error}"));
+    serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(bytes)).map_err(invalid)
 }
 
 /// A JSON body, whatever its `Content-Type` says.
@@ -61,8 +83,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
 pub async fn read_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T, Fault> {
     let budget = RequestBudget::of(request.extensions());
     let mut body = receive(request, &budget).await?;
-    if body.length <= LARGE.0 {
+    if body.length <= QUICK.0 {
         return read(body.read()?);
+    }
+    if body.length <= LARGE.0 {
+        return block_in_place(|| read(body.read()?));
     }
     budget.wait_for_memory(body.length).await;
     budget.parse_alone(|| read(body.read()?))

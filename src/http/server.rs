@@ -23,7 +23,7 @@ use super::auth::Peer;
 use super::connections::{Connection, ConnectionCounts, MAX_CONNECTIONS};
 use super::extract::BodyTimeout;
 use super::tls::Tls;
-use super::{protocols, v1};
+use super::{console, protocols, v1};
 use crate::api::IDEMPOTENCY_KEY;
 use crate::api::LAST_EVENT_ID;
 use crate::config::FleetRole;
@@ -115,7 +115,7 @@ impl Server {
         let native = v1::router(self.app.clone());
         match self.app.service.settings().config.fleet_role() {
             Some(FleetRole::Worker) => native,
-            _ => native.merge(protocols::router(&self.app)),
+            _ => native.merge(protocols::router(&self.app)).merge(console::router(&self.app)),
         }
     }
 

@@ -1,13 +1,14 @@
 //! What a verdict is valid for: one candidate, one oracle and one environment.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
     CandidateDigest, Digest, Encoding, EnvironmentDigest, Language, Limits, Oracle, OracleDigest, Program, RunLimits,
-    Step, fingerprint, harness_digest, is_default, words,
+    Step, fingerprint, harness_digest, is_default, script_zygote_digest, words,
 };
 
 // The test in `revisions` fails when one of these may have to be raised.
@@ -119,12 +120,15 @@ pub struct Environment {
     /// In a function task: the digest of the harness's files, or of the driver if the problem has a signature.
     #[serde(default, skip_serializing_if = "is_default")]
     pub harness: Option<Digest>,
+    /// The digest of the zygote's files, if ordinary programs are forked from a zygote.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub zygote: Option<Digest>,
     /// The digest of the system call policy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub system_calls: Option<Digest>,
     pub limits: Limits,
     pub compile_limits: Limits,
-    pub language: Language,
+    pub language: Arc<Language>,
     pub toolchain: ToolchainIdentity,
     /// The limits of the cases that do not use `limits`, by the case's position.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -142,12 +146,14 @@ pub struct HostProfile {
     /// The digest of the system call policy.
     pub system_calls: Digest,
     pub compile_limits: Limits,
+    /// Whether a zygote can fork programs into their sandboxes.
+    pub can_fork: bool,
 }
 
 impl Environment {
     /// Creates an environment with this build's architecture and revisions.
-    pub fn new(host: &HostProfile, limits: Limits, language: Language, toolchain: ToolchainIdentity) -> Self {
-        let HostProfile { enforcement, isolation, system_calls, compile_limits } = *host;
+    pub fn new(host: &HostProfile, limits: Limits, language: Arc<Language>, toolchain: ToolchainIdentity) -> Self {
+        let HostProfile { enforcement, isolation, system_calls, compile_limits, can_fork } = *host;
         Self {
             architecture: std::env::consts::ARCH.to_owned(),
             enforcement,
@@ -156,6 +162,7 @@ impl Environment {
             attribution_revision: ATTRIBUTION_REVISION,
             harness_revision: None,
             harness: None,
+            zygote: (can_fork && language.forks_scripts()).then(script_zygote_digest),
             system_calls: Some(system_calls),
             limits,
             compile_limits,
@@ -168,7 +175,8 @@ impl Environment {
 
     /// Converts the environment for a function task. Returns `None` if the language does not support function tasks.
     pub fn harnessed(mut self) -> Option<Self> {
-        self.language.run = self.language.harness_step()?;
+        let run = self.language.harness_step()?;
+        (Arc::make_mut(&mut self.language).run, self.zygote) = (run, None);
         Some(self.with_harness(harness_digest()))
     }
 
@@ -190,11 +198,13 @@ impl Environment {
             .field("attribution_revision", self.attribution_revision)
             .each("harness_revision", self.harness_revision)
             .each("harness", self.harness)
+            .each("zygote", self.zygote)
             .each("system_calls", self.system_calls)
             .field("toolchain", self.toolchain.digest)
             .field("source", &self.language.source)
             .each("conventions", self.language.conventions)
-            .each("counts_as", &self.language.counts_as);
+            .each("counts_as", &self.language.counts_as)
+            .each("compiles_on_failure", self.language.compiles_on_failure.then_some(true));
         if let Some(compile) = &self.language.compile {
             encode_step(encoding.field("step", "compile"), compile, &self.compile_limits);
         }
@@ -303,6 +313,7 @@ mod tests {
             attribution_revision: 1,
             harness_revision: None,
             harness: None,
+            zygote: None,
             system_calls: None,
             limits,
             compile_limits: Limits { pids: 512, ..limits },

@@ -1,4 +1,4 @@
-//! The Python files that run both sides of a function task (docs/functions.md).
+//! The Python files that run both sides of a function task (docs/functions.md), and those that fork ordinary programs.
 
 use std::sync::LazyLock;
 
@@ -36,16 +36,27 @@ pub const HARNESS: &[(&str, &str)] = &files![
     "judged_harness/tolerance.py",
     "judged_harness/trial.py",
     "judged_harness/values.py",
-    "judged_harness/zygote.py"
+    "judged_zygote.py"
 ];
 
+/// The files of a zygote for ordinary programs.
+pub const SCRIPT_ZYGOTE: &[(&str, &str)] =
+    &[("warnings.py", include_str!("../harness/judged_script.py")), files!["judged_zygote.py"][0]];
+
 pub fn harness_digest() -> Digest {
-    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-        let mut encoding = Encoding::new("judged.harness.1");
-        for (name, text) in HARNESS {
-            encoding.field("name", name).field("content", Digest::of(text.as_bytes()));
-        }
-        encoding.finish()
-    });
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| digest_of(HARNESS));
     *DIGEST
+}
+
+pub fn script_zygote_digest() -> Digest {
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| digest_of(SCRIPT_ZYGOTE));
+    *DIGEST
+}
+
+fn digest_of(files: &[(&str, &str)]) -> Digest {
+    let mut encoding = Encoding::new("judged.harness.1");
+    for (name, text) in files {
+        encoding.field("name", name).field("content", Digest::of(text.as_bytes()));
+    }
+    encoding.finish()
 }

@@ -68,6 +68,13 @@ pub struct Language {
     /// Whether the sources can run as they are, because `compile` only checks them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interpreted: bool,
+    /// Whether a source that exits with status 0 would also have passed `compile`. That step then runs only after an
+    /// execution has failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compiles_on_failure: bool,
+    /// Whether programs may be forked from an interpreter that has started already. This is only for CPython.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forks: bool,
     /// Whether a request may add options at the end of the compiler's command.
     #[serde(default, skip_serializing_if = "is_default")]
     pub takes_options: bool,
@@ -141,6 +148,12 @@ impl Language {
     /// Whether the runtime is told how large its stack is.
     pub fn sizes_its_stack(&self) -> bool {
         self.run.command.iter().chain(self.run.env.values()).any(|word| word.contains("{stack_kib}"))
+    }
+
+    /// Returns whether a zygote can stand in for the command of `run`. It imitates only the built-in command.
+    pub fn forks_scripts(&self) -> bool {
+        let is_usual = self.run.command.get(1..).is_some_and(|words| words == ["-E", "-s", "{program}/{source}"]);
+        self.forks && is_usual && !self.run.env.keys().any(|name| name.starts_with("PYTHON"))
     }
 
     /// Returns the step that replaces `run` in a function task.

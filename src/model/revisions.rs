@@ -25,6 +25,7 @@ const PINS: [Pin; 4] = [
         code: &[
             "build/compile.rs",
             "build/java.rs",
+            "build/preload.rs",
             "build/prepared.rs",
             "build/recipe.rs",
             "build/startable.rs",
@@ -42,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "8d30d31d35f1d218"),
+        pinned: (4, "81addcf2f3393e41"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -62,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "82b6a06eb2903d21"),
+        pinned: (1, "b911311f4dfce865"),
     },
     Pin {
         name: "HARNESS_REVISION",
@@ -78,7 +79,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "0e01768f2baaaf12"),
+        pinned: (2, "289782bb98b6c41c"),
     },
 ];
 

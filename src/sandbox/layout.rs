@@ -22,7 +22,7 @@ pub fn locale_folders() -> impl Iterator<Item = PathBuf> {
 pub struct Layout {
     /// Identifies the state of the files. A bind mount keeps showing a file that has been replaced, so each state needs
     /// its own root. This field is first, so that two toolchains' layouts are told apart at once.
-    stamp: Option<Digest>,
+    pub stamp: Option<Digest>,
     pub(super) binds: BTreeSet<PathBuf>,
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) hidden: BTreeSet<PathBuf>,

@@ -1,9 +1,11 @@
 //! What a program runs inside: its namespaces, root, identity and system call filter.
 //!
-//! Everything here except `Layout` runs in a launcher.
+//! Everything here except `Command` and `Layout` runs in a launcher.
 
+mod command;
 mod container;
 mod identity;
+mod isolation;
 mod layout;
 mod mounts;
 mod program;
@@ -11,32 +13,31 @@ mod root;
 mod scratch;
 mod seccomp;
 mod sockets;
+mod waiting;
 mod zygotes;
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::fs::File;
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use nix::unistd::sethostname;
 use serde::{Deserialize, Serialize};
 
-use self::container::{MOUNTS, SECCOMP_PROFILE, needs};
-use self::identity::LauncherIdentity;
+pub use self::command::{COMMON_MODULES, Command, Fork, Series};
 pub use self::identity::why_uids_are_shared;
+use self::isolation::LauncherIsolation;
 pub use self::layout::{Layout, locale_folders};
 use self::mounts::OwnMounts;
-use self::root::Roots;
 pub use self::scratch::{Given, Scratch};
 pub use self::seccomp::{Intercepted, policy_digest};
 pub use self::sockets::UnixSockets;
+use self::waiting::{Shape, Used, Waiting};
 use self::zygotes::Zygotes;
 use crate::error::{Context, Result};
-use crate::model::{Enforcement, Isolation, Limits, Size, UidRange};
-use crate::sys::launch::{self, Init, Launch, Spawner};
+use crate::model::{Enforcement, Isolation, Size, UidRange};
+use crate::sys::launch::{Confinement, Init, InitSpec, Launch, Privileges, Spawner};
 use crate::sys::seccomp::Listener;
 use crate::sys::{self, SingleThreaded, procfs};
 
@@ -63,42 +64,6 @@ pub struct Setup {
     pub temporary: PathBuf,
 }
 
-/// A program to start, and all that it is given.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Command {
-    /// The first argument is the executable's absolute path.
-    pub arguments: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub limits: Limits,
-    pub layout: Layout,
-    /// A folder on the host, shown read-only at `PROGRAM_FOLDER`.
-    pub program: Option<PathBuf>,
-    /// The files to put in the working directory, by relative path.
-    pub files: BTreeMap<String, Given>,
-    /// The arguments that are paths in the working directory. They are made absolute.
-    pub paths: Range<usize>,
-    /// Whether the command can run as a zygote, when `--fork` is added to its arguments.
-    pub forks: bool,
-    /// The soft limit on the stack, in place of the usual one.
-    pub stack: Option<Size>,
-}
-
-impl Command {
-    pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Layout) -> Self {
-        Self {
-            arguments,
-            env,
-            limits,
-            layout,
-            program: None,
-            files: BTreeMap::new(),
-            paths: 0..0,
-            forks: false,
-            stack: None,
-        }
-    }
-}
-
 /// The part of the sandbox that a launcher keeps between executions.
 pub struct Sandbox {
     setup: Setup,
@@ -110,17 +75,31 @@ pub struct Sandbox {
     pub listener: Option<Listener>,
     /// This is set only under `watchdog` enforcement with isolation.
     pub sockets: Option<UnixSockets>,
+    /// Set once a program may have created an object in the IPC namespace.
+    pub has_used_ipc: Cell<bool>,
+    /// Whether a zygote can fork a program into its sandbox.
+    pub can_fork: bool,
+    /// The file that counts the network namespace's sockets.
+    protocols: Option<File>,
+    waiting: Option<Waiting>,
+    /// The shape of the last sandbox, and whether the next is expected to have it too.
+    last: Option<(Shape, bool)>,
 }
 
-struct LauncherIsolation {
-    identity: LauncherIdentity,
-    roots: Roots,
-    filters: seccomp::ProgramFilters,
+/// The sandbox of one execution. Give it to `Sandbox::start`, and then back to `Sandbox::close`.
+pub struct OpenSandbox {
+    pub scratch: Scratch,
+    shape: Shape,
+    has_init: bool,
+    /// This is set if a program of the same series has run here before.
+    earlier: Option<Used>,
+    /// This is set if the sandbox may be kept for another program.
+    kept_for: Option<Used>,
 }
 
 impl Sandbox {
     /// Turns this process into a launcher.
-    pub fn prepare(setup: Setup) -> Result<Self> {
+    pub fn prepare(setup: Setup, has_cgroups: bool) -> Result<Self> {
         let process = SingleThreaded::check().step("launch from a single thread")?;
         sys::hide_inherited_descriptors().step("hide inherited descriptors")?;
         // Programs inherit this. With huge pages, touching one byte can cost 2 MiB, and whether
@@ -134,61 +113,155 @@ impl Sandbox {
             }
         };
         let sockets = (isolation.is_some() && setup.enforcement == Enforcement::Watchdog).then(UnixSockets::open);
-        let spawner = Spawner::new(process)?;
+        let spawner = Spawner::new(process, isolation.is_some())?;
         // The filter comes last, because the steps above make calls that it would refuse.
         let listener = seccomp::install(setup.enforcement, setup.isolation, max_allocation())?;
-        Ok(Self { setup, spawner, zygotes: Zygotes::default(), isolation, listener, sockets })
+        let can_fork = isolation.is_some() && (!has_cgroups || spawner.has_clone3());
+        let protocols = File::open(sockets::PROTOCOLS).ok();
+        let (zygotes, has_used_ipc, waiting, last) = Default::default();
+        Ok(Self {
+            setup,
+            spawner,
+            zygotes,
+            isolation,
+            listener,
+            sockets,
+            has_used_ipc,
+            can_fork,
+            protocols,
+            waiting,
+            last,
+        })
     }
 
-    pub fn scratch(&self, name: &str, limits: &Limits) -> Result<Scratch> {
-        let on_disk = self.setup.temporary.join(name);
-        match &self.isolation {
-            Some(isolation) => Scratch::in_memory(limits.memory, isolation.identity.uid, on_disk),
-            None => Scratch::on_host(on_disk),
+    /// Returns the waiting sandbox if it suits the command, and otherwise a new one.
+    pub fn open(&mut self, name: &str, command: &Command) -> Result<OpenSandbox> {
+        let (layout, memory) = (command.layout.clone(), command.limits.memory);
+        let mut shape = Shape { layout, memory, is_forked: self.can_fork && command.fork.is_some() };
+        self.discard_unless_suited(&shape, command)?;
+        if let Some(isolation) = self.isolation.as_mut().filter(|_| shape.is_forked) {
+            let root = isolation.roots.prepare(&command.layout, &self.setup.temporary)?;
+            self.zygotes.prepare(command, root, |it| self.spawner.start_zygote(&it, self.listener.as_ref()));
+            // An init that was made for forks has no filter, so a program that starts by exec needs another init.
+            if self.zygotes.of(command).is_none() {
+                shape.is_forked = false;
+                self.discard_unless_suited(&shape, command)?;
+            }
         }
+        let is_repeated = self.last.as_ref().is_some_and(|(last, _)| *last == shape);
+        self.last = Some((shape.clone(), is_repeated && !command.files.values().any(Given::is_mounted)));
+        let has_init = self.waiting.is_some();
+        let (scratch, earlier) = match self.waiting.take() {
+            Some(Waiting { scratch, used, .. }) => (scratch, used),
+            None => (self.new_scratch(name, memory)?, None),
+        };
+        Ok(OpenSandbox { scratch, shape, has_init, earlier, kept_for: None })
     }
 
-    /// Starts init, which prepares the program's process up to the point just before its exec.
+    /// Has init prepare the program's process, up to the point just before its exec.
     pub fn start(
         &mut self,
+        open: &mut OpenSandbox,
         command: &Command,
-        scratch: &Scratch,
         stdio: [OwnedFd; 3],
         cgroup: Option<BorrowedFd<'_>>,
     ) -> Result<Init> {
-        let mut processes = None;
-        let own_mounts;
-        let confinement = match &mut self.isolation {
-            Some(LauncherIsolation { identity, roots, filters }) => {
-                let root = roots.prepare(&command.layout, &self.setup.temporary)?;
-                self.zygotes.prepare(command, root, |interpreter| {
-                    self.spawner.start_zygote(&interpreter, cgroup.is_some(), self.listener.as_ref())
-                });
-                // Under `cgroup` enforcement, RLIMIT_NPROC would refuse a fork before `pids.max` could count the
-                // refusal.
-                if self.setup.enforcement == Enforcement::Watchdog {
-                    processes = Some(u64::from(command.limits.pids) + identity.companions(self.zygotes.count()));
-                }
-                own_mounts = OwnMounts::new(command, scratch)?;
-                let (mounts, uid) = (own_mounts.in_order(scratch)?, identity.uid_to_assume());
-                let filter = self.zygotes.of(command).map_or(&filters.executed, |_| &filters.forked);
-                Some(launch::Confinement { root, mounts, uid, filter: filter.clone() })
-            }
-            None => None,
+        let identity = self.isolation.as_ref().map(|isolation| &isolation.identity);
+        let privileges = identity.map_or(Privileges::Kept, |identity| Privileges::Dropped(identity.uid_to_assume()));
+        let zygote = self.zygotes.of(command).filter(|_| open.shape.is_forked);
+        let is_bound = zygote.is_some() && command.fork == Some(Fork::ScriptWithNumpy);
+        // Under `cgroup` enforcement, RLIMIT_NPROC would refuse a fork before `pids.max` could count the refusal.
+        let processes = (identity.filter(|_| self.setup.enforcement == Enforcement::Watchdog))
+            .map(|identity| u64::from(command.limits.pids) + identity.companions(self.zygotes.count(), is_bound));
+        let program = match (&command.program, &command.script) {
+            _ if identity.is_none() || open.earlier.is_some() => None,
+            (_, Some((name, text))) => Some(mounts::of_texts(&[(name, text)])?),
+            (folder, None) => folder.as_ref().map(|folder| mounts::copy(folder, false)).transpose()?,
         };
-        let (work, temporary) = scratch.paths();
+        let starts_small = self.starts_small(&open.shape);
+        // Only the listener shows that the IPC namespace is unused. Without a cgroup, CPU time is read from init, where
+        // that of earlier programs would be included.
+        let can_keep = self.isolation.is_some() && self.listener.is_some() && cgroup.is_some();
+        let own_mounts;
+        let new_init = match &mut self.isolation {
+            _ if open.has_init => None,
+            Some(isolation) => {
+                own_mounts = OwnMounts::new(&command.layout, &open.scratch)?;
+                let confinement = confine(isolation, &self.setup, &open.shape, &own_mounts, &open.scratch)?;
+                Some(InitSpec { confinement: Some(confinement), starts_small })
+            }
+            None => Some(InitSpec { confinement: None, starts_small }),
+        };
+        if let Some(series) = command.series.filter(|series| series.goes_on && can_keep && command.files.is_empty()) {
+            let state = open.earlier.take().map_or_else(|| open.scratch.state(), |earlier| Ok(earlier.state));
+            open.kept_for = Some(Used { series: series.id, state: state.step("inspect the scratch space")? });
+        }
+        let (work, temporary) = open.scratch.paths();
         let launch = Launch {
-            confinement,
             cgroup,
             stdio: stdio.each_ref().map(AsFd::as_fd),
+            mount: program.as_ref().map(AsFd::as_fd).zip(Some(program::c_string(PROGRAM_FOLDER)?)),
             arguments: program::arguments(command, &work)?,
             env: program::env(command, &temporary)?,
             work_folder: program::c_string(work)?,
             rlimits: program::rlimits(command, processes),
-            is_pinned: self.setup.is_pinned,
-            starts_small: self.setup.enforcement == Enforcement::Watchdog && command.limits.memory < SMALL_LIMIT,
+            privileges,
+            keeps_init: open.kept_for.is_some(),
         };
-        self.spawner.start(launch, self.zygotes.of(command))
+        self.spawner.start(new_init, launch, zygote)
+    }
+
+    /// Keeps the sandbox for the next case of its series, if the program has provably left nothing in it. `init_waits`
+    /// comes from the program's ending, and means that no process is left.
+    pub fn close(&mut self, OpenSandbox { scratch, shape, kept_for, .. }: OpenSandbox, init_waits: bool) {
+        // Sockets that have been sent through each other outlive their process, together with any other descriptors that
+        // they carry. The launcher itself has a pair for init, and a pair for each zygote.
+        let has_only_own_sockets =
+            || self.protocols.as_ref().and_then(sockets::count_again) == Some(2 + 2 * self.zygotes.count());
+        let is_clean = |_: &Used| init_waits && !self.has_used_ipc.get() && has_only_own_sockets();
+        let Some(before) = kept_for.filter(is_clean) else { return };
+        if let Some(state) = scratch.state().ok().filter(|state| state.follows(&before.state)) {
+            self.waiting = Some(Waiting { shape, scratch, used: Some(Used { state, ..before }) });
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    /// Returns whether a sandbox is being kept for the next case of a series.
+    pub fn is_kept(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|waiting| waiting.used.is_some())
+    }
+
+    /// Ends the last sandbox, with whatever is left of its program.
+    pub fn discard(&mut self) -> Result<()> {
+        self.waiting = None;
+        self.zygotes.end_bound();
+        self.spawner.reap();
+        // The programs share this process's IPC namespace.
+        if self.isolation.is_some() && (self.has_used_ipc.take() || self.listener.is_none()) {
+            unshare(CloneFlags::CLONE_NEWIPC).step("create an IPC namespace")?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the last two sandboxes had the same shape, so that the next can be made ahead of time.
+    pub fn expects_another(&self) -> bool {
+        self.isolation.is_some() && matches!(self.last, Some((_, true)))
+    }
+
+    /// Makes the next sandbox, if another is expected. Call this after `discard`.
+    pub fn make_ahead(&mut self) -> Result<()> {
+        let Some((shape, _)) = self.last.clone().filter(|_| self.expects_another()) else { return Ok(()) };
+        // Nothing is put on disk for a sandbox that has no mounted files, so the name is never used.
+        let (scratch, starts_small) = (self.new_scratch("ahead", shape.memory)?, self.starts_small(&shape));
+        let Some(isolation) = self.isolation.as_mut() else { return Ok(()) };
+        let own_mounts = OwnMounts::new(&shape.layout, &scratch)?;
+        let confinement = Some(confine(isolation, &self.setup, &shape, &own_mounts, &scratch)?);
+        self.spawner.start_ahead(InitSpec { confinement, starts_small })?;
+        self.waiting = Some(Waiting { shape, scratch, used: None });
+        Ok(())
     }
 
     /// Returns whether RLIMIT_NPROC can enforce a program's process limit.
@@ -204,47 +277,36 @@ impl Sandbox {
         self.zygotes.clear();
     }
 
-    /// Ends whatever is left of the last program and its init.
-    pub fn reap(&mut self) {
-        self.spawner.reap();
+    fn discard_unless_suited(&mut self, shape: &Shape, command: &Command) -> Result<()> {
+        let suits = self.waiting.as_ref().is_some_and(|it| it.suits(shape, command)) && self.spawner.has_waiting_init();
+        if suits { Ok(()) } else { self.discard() }
     }
 
-    /// Moves to a new IPC namespace, because the last program shared the current one with this process.
-    pub fn forget_last_program(&self) -> Result<()> {
-        match self.isolation {
-            Some(_) => unshare(CloneFlags::CLONE_NEWIPC).step("create an IPC namespace"),
-            None => Ok(()),
+    fn new_scratch(&self, name: &str, memory: Size) -> Result<Scratch> {
+        let on_disk = self.setup.temporary.join(name);
+        match &self.isolation {
+            Some(isolation) => Scratch::in_memory(memory, isolation.identity.uid, on_disk),
+            None => Scratch::on_host(on_disk),
         }
+    }
+
+    fn starts_small(&self, shape: &Shape) -> bool {
+        self.setup.enforcement == Enforcement::Watchdog && shape.memory < SMALL_LIMIT
     }
 }
 
-impl LauncherIsolation {
-    fn set_up(process: SingleThreaded, setup: &Setup) -> Result<Self> {
-        let identity = LauncherIdentity::take(process, setup.uids, setup.enforcement)?;
-        // The network namespace has no interface up and nothing that a program can change, so all programs can share
-        // it. The launcher is in the program's IPC namespace, so that the watchdog can measure it.
-        unshare(
-            CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWIPC,
-        )
-        .step("create namespaces")
-        .map_err(needs(SECCOMP_PROFILE))?;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
-            .step("keep the sandbox's mounts from the host")
-            .map_err(needs(MOUNTS))?;
-        sethostname(HOST_NAME).step("set the host name").map_err(needs(SECCOMP_PROFILE))?;
-        // A program can reopen its stdin through /proc, and may even own the file. Only a
-        // read-only mount keeps it from rewriting the case.
-        bind(&setup.inputs, &setup.inputs)?;
-        File::open(&setup.inputs)
-            .and_then(sys::make_read_only)
-            .on("protect", &setup.inputs)
-            .map_err(needs(SECCOMP_PROFILE))?;
-        container::check_proc(process)?;
-        // This root is only a trial, and is dropped again.
-        Roots::new(identity.uid)?.prepare(&Layout::default(), &setup.temporary).map_err(needs(SECCOMP_PROFILE))?;
-        let roots = Roots::new(identity.uid)?;
-        Ok(Self { identity, roots, filters: seccomp::ProgramFilters::new()? })
-    }
+fn confine<'a>(
+    isolation: &'a mut LauncherIsolation,
+    setup: &Setup,
+    shape: &Shape,
+    own_mounts: &'a OwnMounts,
+    scratch: &'a Scratch,
+) -> Result<Confinement<'a>> {
+    Ok(Confinement {
+        root: isolation.roots.prepare(&shape.layout, &setup.temporary)?,
+        mounts: own_mounts.in_order(scratch)?,
+        filter: (!shape.is_forked).then(seccomp::for_init).transpose()?,
+    })
 }
 
 /// Returns the size of the largest allocation that the kernel allows. That is the host's RAM plus its swap, unless the

@@ -1,16 +1,18 @@
-//! The mounts that one execution adds to its copy of a root: its program, its scratch space and its given files.
+//! The mounts that one sandbox adds to its copy of a root: its scratch space and its given files.
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::CWD;
-use rustix::mount::{OpenTreeFlags, open_tree};
+use rustix::fs::{CWD, Mode, OFlags, openat};
+use rustix::mount::{MountAttrFlags, OpenTreeFlags, open_tree};
 
 use super::program::c_string;
 use super::scratch::{FOLDERS, TEMPORARY};
-use super::{Command, PROGRAM_FOLDER, Scratch, WORK_FOLDER};
+use super::{Layout, Scratch, WORK_FOLDER};
 use crate::error::{Context, Result};
 use crate::sys;
 use crate::sys::launch::Mount;
@@ -24,17 +26,16 @@ pub struct OwnMounts {
 }
 
 impl OwnMounts {
-    pub fn new(command: &Command, scratch: &Scratch) -> Result<Self> {
-        let program = command.program.iter().map(|folder| Ok((copy(folder, false)?, PROGRAM_FOLDER.into())));
+    pub fn new(layout: &Layout, scratch: &Scratch) -> Result<Self> {
         let files = (scratch.binds.iter())
             .map(|(name, path, is_writable)| Ok((copy(path, *is_writable)?, Path::new(WORK_FOLDER).join(name))));
-        let shown = command.layout.binds.iter().chain(command.layout.links.keys());
+        let shown = layout.binds.iter().chain(layout.links.keys());
         let carried: BTreeSet<PathBuf> =
             shown.filter_map(|path| Some(path.strip_prefix("/tmp").ok()?.iter().next()?.into())).collect();
         for name in &carried {
             scratch.make_mount_point(&Path::new(TEMPORARY).join(name), Path::new("/tmp").join(name).is_dir())?;
         }
-        Ok(Self { detached: program.chain(files).collect::<Result<_>>()?, carried })
+        Ok(Self { detached: files.collect::<Result<_>>()?, carried })
     }
 
     /// Lists the mounts in the order in which init makes them. The whole scratch space is first mounted on the working
@@ -57,4 +58,17 @@ pub fn copy(path: &Path, is_writable: bool) -> Result<OwnedFd> {
         sys::make_read_only(&copy).on("protect", path)?;
     }
     Ok(copy)
+}
+
+/// Returns a detached, read-only mount that holds these files. Each is given as its name and its text.
+pub fn of_texts(files: &[(&str, &str)]) -> Result<OwnedFd> {
+    let write = || {
+        let folder = sys::new_filesystem(c"tmpfs", &[(c"mode", c"755")], MountAttrFlags::empty())?;
+        for (name, text) in files {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+            File::from(openat(&folder, *name, flags, Mode::from(0o755))?).write_all(text.as_bytes())?;
+        }
+        sys::make_read_only(&folder).map(|()| folder)
+    };
+    write().step("write a program's files")
 }

@@ -6,7 +6,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid, chownat, fstatvfs, mkdirat, mknodat, openat, symlinkat};
+use rustix::fs::{
+    AtFlags, FileType, Gid, Mode, OFlags, Uid, chownat, fstatvfs, mkdirat, mknodat, openat, statat, symlinkat,
+};
 use rustix::mount::MountAttrFlags;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +48,26 @@ pub struct Scratch {
     owner: Option<u32>,
     /// Each name in the working directory, the host's file to mount on it, and whether that is writable.
     pub(super) binds: Vec<(String, PathBuf, bool)>,
+}
+
+/// Everything about an empty scratch space that a program can change.
+pub(super) struct ScratchState {
+    folders: Vec<[i128; 7]>,
+    /// The number of a file that was created for this purpose. A tmpfs numbers its files in order.
+    last_file: u64,
+}
+
+impl ScratchState {
+    /// Returns whether no file was created since `earlier`, not even for a moment, and no folder has changed.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        self.folders == earlier.folders && self.last_file == earlier.last_file + 1
+    }
+}
+
+impl Given {
+    pub(super) fn is_mounted(&self) -> bool {
+        matches!(self, Self::ReadOnly(_) | Self::OnDisk(_) | Self::Fifo(_))
+    }
 }
 
 impl Scratch {
@@ -95,6 +117,20 @@ impl Scratch {
         }
         let usage = fstatvfs(&self.top).step("measure the scratch space")?;
         Ok(Size((usage.f_blocks - usage.f_bfree) * usage.f_frsize))
+    }
+
+    pub(super) fn state(&self) -> rustix::io::Result<ScratchState> {
+        let describe = |(name, _): &(&str, _)| {
+            let it = statat(&self.top, *name, AtFlags::empty())?;
+            let nanos = |seconds, fraction| i128::from(seconds) * 1_000_000_000 + i128::from(fraction);
+            let times =
+                [(it.st_atime, it.st_atime_nsec), (it.st_mtime, it.st_mtime_nsec), (it.st_ctime, it.st_ctime_nsec)];
+            let [accessed, modified, changed] = times.map(|(seconds, fraction)| nanos(seconds, fraction));
+            Ok([it.st_mode.into(), it.st_uid.into(), it.st_gid.into(), it.st_size.into(), accessed, modified, changed])
+        };
+        let probe = openat(&self.top, ".", OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+        let folders = FOLDERS.iter().map(describe).collect::<rustix::io::Result<_>>()?;
+        Ok(ScratchState { folders, last_file: rustix::fs::fstat(probe)?.st_ino })
     }
 
     /// The working directory and the folder for temporary files, as the program sees them.

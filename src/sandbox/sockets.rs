@@ -2,12 +2,15 @@
 //!
 //! No other kind of socket can hold data there, since no interface is up.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
 
 use crate::sys::procfs;
 
+pub(super) const PROTOCOLS: &str = "/proc/self/net/protocols";
 /// From sock_diag(7) and `linux/unix_diag.h`.
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 /// The flags that ask for the three attributes below.
@@ -23,7 +26,7 @@ const TYPE_AT: usize = HEADER + 1;
 /// The index of the word in `MEMINFO` that counts the memory of data which a socket has sent and nobody has read.
 const UNREAD: usize = libc::SK_MEMINFO_WMEM_ALLOC as usize;
 /// The largest number of sockets that the launcher itself has, to init and to its zygotes.
-const OWN_SOCKETS: u64 = 6;
+const OWN_SOCKETS: u64 = 10;
 
 pub struct UnixSockets {
     /// `None` where netlink is forbidden.
@@ -89,7 +92,17 @@ fn attribute(message: &[u8], kind: u16, word: usize) -> Option<u64> {
 
 /// Counts the Unix sockets that take up memory, whether they are open or closed.
 fn count() -> u64 {
-    let protocols = procfs::read("/proc/self/net/protocols").unwrap_or_default();
+    count_in(&procfs::read(PROTOCOLS).unwrap_or_default())
+}
+
+/// Does the same as `count`, from the file `PROTOCOLS`, which stays open because this is called after each case.
+pub(super) fn count_again(protocols: &File) -> Option<u64> {
+    let mut text = [0; 4 << 10];
+    let length = protocols.read_at(&mut text, 0).ok().filter(|&length| length < text.len())?;
+    Some(count_in(&String::from_utf8_lossy(&text[..length])))
+}
+
+fn count_in(protocols: &str) -> u64 {
     let of_unix = protocols.lines().filter(|line| line.starts_with("UNIX"));
     of_unix.filter_map(|line| line.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum()
 }

@@ -2,16 +2,19 @@
 
 use std::os::fd::BorrowedFd;
 
-use super::mounts::copy;
-use super::{Command, PROGRAM_FOLDER, program};
+use super::mounts::{copy, of_texts};
+use super::{COMMON_MODULES, Command, Fork, PROGRAM_FOLDER, program, seccomp};
 use crate::error::{Error, Result};
-use crate::sys::launch::{Interpreter, Zygote};
+use crate::model::SCRIPT_ZYGOTE;
+use crate::sys::launch::{Interpreter, MAX_FORKED_ARGUMENTS, Zygote};
 
-/// Two are needed, because the two sides of a function task may have different memory limits.
-const MAX_KEPT: usize = 2;
+/// Each memory limit needs its own zygote, and the two sides of a function task or of a checked case may differ.
+const MAX_KEPT: usize = 4;
+/// The interpreter, its two options and the script. Each fork gets the arguments after these.
+const SCRIPT_ARGUMENTS: usize = 4;
 
-/// The newest zygote is last. If a command's zygote could not start, its entry has `None` and the command is run with
-/// exec.
+/// The most recently used zygote is last. If a command's zygote could not start, its entry has `None` and the command is
+/// run with exec.
 #[derive(Default)]
 pub struct Zygotes(Vec<(Command, Option<Zygote>)>);
 
@@ -29,6 +32,11 @@ impl Zygotes {
         self.0.clear();
     }
 
+    /// Ends the zygote that has entered the current sandbox, if there is one.
+    pub fn end_bound(&mut self) {
+        self.0.retain(|(_, zygote)| !zygote.as_ref().is_some_and(Zygote::is_bound));
+    }
+
     pub fn prepare(
         &mut self,
         command: &Command,
@@ -36,40 +44,67 @@ impl Zygotes {
         start: impl FnOnce(Interpreter<'_>) -> Result<Zygote>,
     ) {
         self.0.retain(|(_, zygote)| zygote.as_ref().is_none_or(Zygote::is_alive));
-        if !command.forks || self.0.iter().any(|(own, _)| starts_alike(own, command)) {
-            return;
+        if let Some(index) = self.0.iter().position(|(own, _)| starts_alike(own, command)) {
+            return self.0[index..].rotate_left(1);
         }
         self.0.drain(..self.0.len().saturating_sub(MAX_KEPT - 1));
         let zygote = interpreter(command, root).and_then(start);
         let zygote =
             zygote.map_err(|error| eprintln!("judged: each execution will start its own interpreter: {error}"));
-        self.0.push((Command { files: [].into(), ..command.clone() }, zygote.ok()));
+        self.0.push((Command { files: [].into(), script: None, ..command.clone() }, zygote.ok()));
     }
 
+    /// A program with very long arguments is not forked, because they would not fit in the request.
     pub fn of(&self, command: &Command) -> Option<&Zygote> {
-        self.0.iter().find(|(own, _)| command.forks && starts_alike(own, command))?.1.as_ref()
+        let length: usize =
+            command.arguments.iter().map(|argument| argument.len() + super::WORK_FOLDER.len() + 2).sum();
+        self.0.iter().find(|(own, _)| length <= MAX_FORKED_ARGUMENTS && starts_alike(own, command))?.1.as_ref()
     }
 }
 
 fn starts_alike(a: &Command, b: &Command) -> bool {
-    (&a.arguments, &a.env, &a.layout, &a.program, a.limits.memory)
-        == (&b.arguments, &b.env, &b.layout, &b.program, b.limits.memory)
+    (a.fork, own_arguments(a), &a.env, &a.layout, a.limits.memory)
+        == (b.fork, own_arguments(b), &b.env, &b.layout, b.limits.memory)
+        && (a.fork != Some(Fork::Harness) || a.program == b.program)
 }
 
+/// Returns the arguments that the command's zygote is started for.
+fn own_arguments(command: &Command) -> &[String] {
+    let count = if command.fork == Some(Fork::Harness) { usize::MAX } else { SCRIPT_ARGUMENTS };
+    &command.arguments[..count.min(command.arguments.len())]
+}
+
+/// A zygote has privileges, so it must load only the standard library and the judge's own files. With `-S` it runs no
+/// `.pth` file. Each fork gets the installed packages and PYTHONPATH once it is inside its sandbox.
 fn interpreter<'a>(command: &Command, root: BorrowedFd<'a>) -> Result<Interpreter<'a>> {
-    let folder = command.program.as_ref().ok_or_else(|| Error::new("it has no program"))?;
-    // A zygote has privileges, so it must load only the standard library and the harness. With `-S` it runs no `.pth`
-    // file. Each fork gets the installed packages and PYTHONPATH once it is inside its sandbox.
-    let mut arguments: Vec<_> = command.arguments.iter().map(String::as_str).chain(["--fork"]).collect();
-    arguments.insert(1, "-S");
-    let mut command = command.clone();
+    let (own, mut command) = (own_arguments(command), command.clone());
     let search_path = command.env.remove("PYTHONPATH");
     command.env.extend(search_path.map(|path| ("JUDGED_PYTHONPATH".to_owned(), path)));
+    let (arguments, folder) = match (command.fork, own, &command.program) {
+        (
+            Some(fork @ (Fork::Script | Fork::ScriptWithCommonModules | Fork::ScriptWithNumpy)),
+            [python, _, _, script],
+            _,
+        ) => {
+            // `-W` makes the interpreter import `warnings` as it starts, and it finds the judge's file of that name.
+            command.env.insert("PYTHONPATH".to_owned(), PROGRAM_FOLDER.to_owned());
+            let modules = if fork == Fork::ScriptWithCommonModules { COMMON_MODULES } else { "" };
+            (vec![python, "-S", "-s", "-Wd", script, modules, "--fork"], of_texts(SCRIPT_ZYGOTE)?)
+        }
+        (Some(Fork::Harness), [python, rest @ ..], Some(harness)) => {
+            let rest = rest.iter().map(String::as_str);
+            ([python, "-S"].into_iter().chain(rest).chain(["--fork"]).collect(), copy(harness, false)?)
+        }
+        _ => return Err(Error::new("the command cannot be forked")),
+    };
     Ok(Interpreter {
         root,
-        program: (copy(folder, false)?, program::c_string(PROGRAM_FOLDER)?),
+        program: (folder, program::c_string(PROGRAM_FOLDER)?),
         arguments: arguments.into_iter().map(program::c_string).collect::<Result<_>>()?,
         env: program::env(&command, "/tmp".as_ref())?,
         stack: program::stack_rlimit(&command.limits),
+        filter: seccomp::for_forks()?,
+        own_arguments: own.len(),
+        binds: command.fork == Some(Fork::ScriptWithNumpy),
     })
 }

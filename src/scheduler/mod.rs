@@ -31,7 +31,7 @@ use crate::api::{Activity, Pending};
 use crate::engine::{Engine, Plan};
 use crate::messages;
 use crate::model::{Admission, PerPrincipal, Principal, Priority};
-use crate::store::{self, IdempotencyKey, Store, Tables};
+use crate::store::{self, Durability, IdempotencyKey, Store, Tables};
 
 /// How long a report that could not be stored waits for its next try.
 const STORE_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -143,6 +143,7 @@ impl Scheduler {
         admission: Admission,
         plan: Plan,
         key: Option<&IdempotencyKey>,
+        durability: Durability,
         allow: impl FnOnce(&Tables<'_>) -> Result<(), E>,
     ) -> Result<Admitted, E> {
         let Admission { priority, principal, share, .. } = &admission;
@@ -159,7 +160,7 @@ impl Scheduler {
             if !self.queue.lock().has_room_for_unrecorded(principal, footprint) {
                 return Err(SchedulerError::TooMuchUnrecorded.into());
             }
-        } else if let Some(earlier) = self.runner.store.write(|tables| {
+        } else if let Some(earlier) = self.runner.store.write_with(durability, |tables| {
             if let Some(key) = key {
                 match keyed_run(tables, principal, key)? {
                     None => tables.add_key(&admission, key)?,
@@ -285,6 +286,8 @@ impl Scheduler {
         let cancelled = run.cancelled_by_caller.load(Ordering::SeqCst);
         let mut store = || self.runner.store_report(&run.admission, &mut judged, cancelled, was_started);
         if let Err(error) = store() {
+            // The followers are told that the run stays admitted, and its admission may not have been synced yet.
+            tokio::task::block_in_place(|| self.runner.store.sync()).ok();
             run.publish(RunEvent::Failed(error.into()));
             drop(turn);
             while store().is_err() {

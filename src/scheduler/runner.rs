@@ -1,6 +1,6 @@
 //! Takes one run from the queue on disk, through its executor, to a stored report.
 
-use std::io;
+use std::io::{self, Read};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -11,10 +11,9 @@ use super::error::SchedulerError;
 use super::executor::{Executor, StartedRun};
 use super::queue::{MAX_RESUMPTIONS, QueuedRun, RunEvent};
 use super::quota;
-use crate::engine::RunKind;
-use crate::engine::{Engine, JudgedRun, Plan};
-use crate::model::{Admission, Verdict};
-use crate::store::{self, FinishedRun, Store};
+use crate::engine::{Engine, JudgedRun, Plan, RunKind, WholeOutput};
+use crate::model::{Admission, Digest, Verdict};
+use crate::store::{self, BlobHold, FinishedRun, SMALL_BLOB, Store};
 use crate::sys;
 
 pub struct Runner {
@@ -68,7 +67,7 @@ impl Runner {
             let (blobs, hold) = (&self.store.blobs, self.store.blobs.hold());
             let (charged, _room) = quota::fit(&self.store, admission, judged)?;
             if let Some(output) = &mut judged.output {
-                blobs.add(output.rewound().map_err(|error| blobs.error(error))?, &hold)?;
+                self.add_output(output, &hold)?;
             }
 
             let JudgedRun { report, plan, .. } = &*judged;
@@ -90,8 +89,9 @@ impl Runner {
                 cancelled,
                 charged,
             };
-            let own =
-                quota::own_blobs(admission, judged).into_iter().filter_map(|blob| Some((blob, blobs.size(blob)?)));
+            let output_size = report.deciding_execution().map(|it| it.stdout_bytes);
+            let size = |blob| blobs.size(blob).or(output_size.filter(|_| Some(blob) == report.stdout_digest()));
+            let own = quota::own_blobs(admission, judged).into_iter().filter_map(|blob| Some((blob, size(blob)?)));
             let (own, finished): (Vec<_>, _) = (own.collect(), &report.provenance.finished);
             self.store.write(|tables| {
                 tables.add_run(&record)?;
@@ -101,6 +101,16 @@ impl Runner {
                 })
             })
         })
+    }
+
+    fn add_output(&self, output: &mut WholeOutput, hold: &BlobHold) -> Result<(), store::Error> {
+        let (blobs, mut start) = (&self.store.blobs, Vec::new());
+        let output = output.rewound().map_err(|error| blobs.error(error))?;
+        output.take(SMALL_BLOB as u64 + 1).read_to_end(&mut start).map_err(|error| blobs.error(error))?;
+        match start.len() <= SMALL_BLOB {
+            true => self.store.add_blob_with_next_write(Digest::of(&start), &start, hold).map(drop),
+            false => blobs.add(start.chain(output), hold).map(drop),
+        }
     }
 
     async fn execute(&self, run: &QueuedRun) -> Result<JudgedRun, SchedulerError> {
@@ -116,7 +126,13 @@ impl Runner {
     }
 
     fn stored_plan(&self, admission: &Admission) -> Result<Plan, store::Error> {
-        block_in_place(|| self.store.read(|tables| tables.plan(&admission.run)))
+        block_in_place(|| {
+            // The plan that was admitted held copies of its newest blobs. This one needs their files.
+            self.store
+                .name_new_blobs()
+                .unwrap_or_else(|error| tracing::warn!(%error, "cannot store a run's blobs yet"));
+            self.store.read(|tables| tables.plan(&admission.run))
+        })
     }
 
     /// Returns a JE for a run that cannot be judged at all.

@@ -9,7 +9,7 @@ use crate::config::{Config, user_name};
 use crate::engine::{Plan, Settings, Submission};
 use crate::fleet::Fleet;
 use crate::model::{AuditInfo, Principal, Right, Role, Size};
-use crate::store::Store;
+use crate::store::{Durability, Store};
 use crate::{messages, sys};
 
 #[derive(Clone)]
@@ -21,12 +21,20 @@ pub struct Caller {
     pub(super) version_changes: u64,
     pub(super) principal: Principal,
     pub(super) roles: Vec<Role>,
+    /// How a new run is stored when it is admitted.
+    pub(super) admits: Durability,
 }
 
 impl Caller {
     pub fn new(service: Arc<Service>, principal: Principal, roles: Vec<Role>) -> Self {
         let version_changes = *service.version_changes.borrow();
-        Self { settings: service.settings(), version_changes, service, principal, roles }
+        Self { settings: service.settings(), version_changes, service, principal, roles, admits: Durability::Synced }
+    }
+
+    /// Returns the same caller, for a request that hears nothing of its run before the report. The report's sync then
+    /// also covers the admission.
+    pub fn waiting_for_the_report(self) -> Self {
+        Self { admits: Durability::Deferred, ..self }
     }
 
     /// Returns the same caller with the current settings, for work that outlasts a reload.
@@ -36,6 +44,10 @@ impl Caller {
 
     pub fn principal(&self) -> &Principal {
         &self.principal
+    }
+
+    pub fn roles(&self) -> &[Role] {
+        &self.roles
     }
 
     pub fn config(&self) -> &Config {

@@ -63,6 +63,8 @@ pub enum ServiceError {
     ProblemTooLarge { count: usize, kind: &'static str },
     #[error("{problem:?} is at version {current}, not {reviewed}: nothing was confirmed")]
     VersionNotCurrent { problem: String, current: u32, reviewed: u32 },
+    #[error("the {0} is no longer the one that you looked at, so nothing was confirmed")]
+    BindingChanged(&'static str),
     #[error("the draft of {problem:?} is version {waiting}, not {stated}, so nothing was published")]
     VersionNotWaiting { problem: String, waiting: u32, stated: u32 },
     #[error("{0:?} is retired, and takes no new submissions")]
@@ -164,6 +166,10 @@ pub enum Missing {
     Job(String),
     #[error("{problem:?} has no version {number}")]
     Version { problem: String, number: u32 },
+    #[error("version {number} of {problem:?} is neither its current version nor its draft")]
+    OpenVersion { problem: String, number: u32 },
+    #[error("version {version} has no example solution {path:?}")]
+    Solution { version: u32, path: String },
     #[error("there is no run {0:?} in this daemon's state")]
     Run(String),
     #[error("the run {0} has not finished")]

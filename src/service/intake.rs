@@ -14,11 +14,19 @@ use crate::store::{BlobHold, Reservation, disk_size};
 pub(super) struct Intake<'a> {
     caller: &'a Caller,
     hold: BlobHold,
-    /// Whether the contents are for an unrecorded run, and are needed only until it ends.
-    is_transient: bool,
+    keeping: Keeping,
     /// The blobs that this request has brought or named so far.
     seen: HashSet<Digest>,
     uploads: NewUploads<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Keeping {
+    AtOnce,
+    /// The contents are for a recorded run, and small ones are stored together with its admission.
+    WithRun,
+    /// The contents are for an unrecorded run, and are needed only until it ends.
+    Transient,
 }
 
 /// The blobs that came as text, and that this caller had not sent before.
@@ -31,7 +39,17 @@ struct NewUploads<'a> {
 impl Caller {
     pub(super) fn intake(&self) -> Intake<'_> {
         let uploads = NewUploads { caller: self, blobs: Vec::new(), room: self.reserve() };
-        Intake { caller: self, hold: self.store().blobs.hold(), is_transient: false, seen: HashSet::new(), uploads }
+        Intake {
+            caller: self,
+            hold: self.store().blobs.hold(),
+            keeping: Keeping::AtOnce,
+            seen: HashSet::new(),
+            uploads,
+        }
+    }
+
+    pub(super) fn intake_for_run(&self, is_unrecorded: bool) -> Intake<'_> {
+        Intake { keeping: if is_unrecorded { Keeping::Transient } else { Keeping::WithRun }, ..self.intake() }
     }
 }
 
@@ -43,10 +61,6 @@ impl Drop for NewUploads<'_> {
 }
 
 impl Intake<'_> {
-    pub fn transient_if(self, is_transient: bool) -> Self {
-        Self { is_transient, ..self }
-    }
-
     /// Stores the texts, and returns what keeps them from being removed.
     pub fn texts(mut self, mut texts: impl Iterator<Item = String>) -> Result<BlobHold> {
         texts.try_for_each(|text| self.blob(Content::Text(text)).map(drop))?;
@@ -147,16 +161,21 @@ impl Intake<'_> {
             return Ok(digest);
         }
         self.hold.add(digest);
-        let blobs = &self.caller.store().blobs;
-        match bytes {
-            _ if self.caller.has_blob(digest)? => {}
-            Some(bytes) if self.is_transient => blobs.add_transient(digest, bytes, &self.hold)?,
-            Some(bytes) => {
-                self.uploads.room.add(disk_size(bytes.len() as u64))??;
-                self.uploads.blobs.push((blobs.add(bytes, &self.hold)?, Size(bytes.len() as u64)));
-            }
-            None => return Err(ServiceError::BlobNotSent(digest)),
+        if self.caller.has_blob(digest)? {
+            return Ok(digest);
         }
+        let (store, bytes) = (self.caller.store(), bytes.ok_or(ServiceError::BlobNotSent(digest))?);
+        if self.keeping == Keeping::Transient {
+            return Ok(store.blobs.add_transient(digest, bytes, &self.hold).map(|()| digest)?);
+        }
+        self.uploads.room.add(disk_size(bytes.len() as u64))??;
+        if self.keeping == Keeping::AtOnce {
+            store.blobs.add(bytes, &self.hold)?;
+        } else if !store.add_blob_with_next_write(digest, bytes, &self.hold)? {
+            // The run may start before the blob's own file has its name.
+            store.blobs.add_transient(digest, bytes, &self.hold)?;
+        }
+        self.uploads.blobs.push((digest, Size(bytes.len() as u64)));
         Ok(digest)
     }
 }

@@ -8,7 +8,7 @@ use super::error::{Missing, Result, ServiceError};
 use super::job_runner::end;
 use super::paging::Page;
 use crate::api::{JobRequest, Jobs, OfOutcome, Paging, RejudgedRuns};
-use crate::model::{HistoryEvent, JobState, RejudgeJob, RejudgeOutcome, RunFilter, State};
+use crate::model::{AuditInfo, HistoryEvent, JobState, RejudgeJob, RejudgeOutcome, RunFilter, State};
 use crate::store::{Search, StoredJob, Tables};
 
 /// After this many daemons have resumed a job without any progress, the job is assumed to be what kills them.
@@ -27,25 +27,7 @@ impl Caller {
                 (true, None) => return Err(ServiceError::NeedsStoredProblem("a preview")),
                 (false, _) => None,
             };
-            let (total, rejudged, judged, flips, failures, ended, error) = Default::default();
-            let (job, state) = (new_id(), JobState::Running);
-            let job = RejudgeJob {
-                job,
-                state,
-                started,
-                ended,
-                filter,
-                preview,
-                total,
-                rejudged,
-                judged,
-                flips,
-                failures,
-                error,
-            };
-            let mut stored = StoredJob { number: 0, last_run: tables.last_event()?, resumptions: 0, job };
-            stored.job.total = tables.count(&Search { job: Some(&stored), ..Search::of(&stored.job.filter) })?;
-            Ok(stored)
+            new_job(tables, filter, started, preview)
         })?;
         self.store().write(|tables| {
             let RejudgeJob { job, total, started, filter, .. } = &stored.job;
@@ -114,6 +96,22 @@ impl Caller {
         }
         Ok(())
     }
+}
+
+/// Returns a job that is not stored yet, with the number of runs that it chooses.
+pub(super) fn new_job(
+    tables: &Tables<'_>,
+    filter: RunFilter,
+    started: AuditInfo,
+    preview: Option<u32>,
+) -> Result<StoredJob> {
+    let (total, rejudged, judged, flips, failures, ended, error) = Default::default();
+    let (job, state) = (new_id(), JobState::Running);
+    let job =
+        RejudgeJob { job, state, started, ended, filter, preview, total, rejudged, judged, flips, failures, error };
+    let mut stored = StoredJob { number: 0, last_run: tables.last_event()?, resumptions: 0, job };
+    stored.job.total = tables.count(&Search { job: Some(&stored), ..Search::of(&stored.job.filter) })?;
+    Ok(stored)
 }
 
 fn find(tables: &Tables<'_>, id: &str) -> Result<StoredJob> {

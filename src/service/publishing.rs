@@ -109,7 +109,7 @@ fn waiting(tables: &Tables<'_>, name: &str) -> Result<CurrentVersion> {
     tables.draft(name)?.map_or_else(|| current(tables, name), Ok)
 }
 
-fn listed(tables: &Tables<'_>, name: &str) -> Result<ListedProblem> {
+pub(super) fn listed(tables: &Tables<'_>, name: &str) -> Result<ListedProblem> {
     let now = current(tables, name)?;
     Ok(ListedProblem { state: now.state(), draft: now.draft, version: now.version })
 }

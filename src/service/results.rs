@@ -108,10 +108,7 @@ impl Caller {
         let (mut versions, mut rated) = ([None, None], Vec::new());
         for (number, result) in results {
             let review = review_of(tables, &result)?;
-            let now = match &mut versions[usize::from(review.draft)] {
-                Some(now) => now,
-                unread => unread.insert(ProblemNow::of_review(&self.settings, tables, &review)?),
-            };
+            let now = ProblemNow::cached_for(&mut versions, &self.settings, tables, &review)?;
             environments.resolve(&review.language, &now.oracle.judging);
             let situation = now.situation(&review, environments)?;
             rated.push(RatedResult { number, standing: now.standing(result, &review, &situation)?, review });

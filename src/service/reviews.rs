@@ -14,8 +14,18 @@ use crate::store::{CurrentVersion, Tables};
 
 impl Caller {
     pub fn review(&self, request: ReviewRequest) -> Result<Reviewed> {
-        let ReviewRequest { problem: name, version, draft, source, language, limits, name: given, note, dry_run } =
-            request;
+        let ReviewRequest {
+            problem: name,
+            version,
+            binding,
+            draft,
+            source,
+            language,
+            limits,
+            name: given,
+            note,
+            dry_run,
+        } = request;
         given.iter().try_for_each(|given| check_label("candidate's name", given))?;
         check_note(note.as_ref())?;
         let seen = self.store().read(|tables| under_review(tables, &name, draft, version))?;
@@ -51,6 +61,8 @@ impl Caller {
             reviewed: self.act(),
             revoked: None,
         };
+
+        binding.iter().try_for_each(|stated| check_binding(stated, &review.binding))?;
 
         let (previous, mut changes) = self.store().read(|tables| {
             let (previous, mut changes) = (previous(tables, &review)?, Vec::new());
@@ -156,6 +168,15 @@ fn check_current(now: &CurrentVersion, reviewed: u32) -> Result<()> {
         return Err(ServiceError::VersionNotCurrent { problem: name.clone(), current, reviewed });
     }
     Ok(())
+}
+
+fn check_binding(stated: &Binding, now: &Binding) -> Result<()> {
+    let parts = [
+        ("candidate", stated.candidate == now.candidate),
+        ("oracle", stated.oracle == now.oracle),
+        ("environment", stated.environment == now.environment),
+    ];
+    parts.into_iter().try_for_each(|(part, is_same)| is_same.then_some(()).ok_or(ServiceError::BindingChanged(part)))
 }
 
 fn previous(tables: &Tables<'_>, review: &Review) -> Result<Option<Review>> {

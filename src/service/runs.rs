@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::caller::Caller;
 use super::checks::{check_label, current, draft, new_id};
 use super::error::{Denial, Missing, Result, ServiceError};
+use super::intake::Intake;
 use super::queue::{Events, final_report};
 use crate::api::{ExecRequest, ProblemChoice, ProblemContent, RunRequest};
 use crate::engine::{Plan, RunKind};
@@ -63,7 +64,7 @@ impl Caller {
             return Ok(earlier);
         }
         let (budget, limits, draft) = (request.budget.clone(), request.limits, request.draft);
-        let PlannedRun { plan, problem, trial } = self.plan_run(request, unrecorded)?;
+        let PlannedRun { plan, problem, trial } = self.plan_run(request, self.intake_for_run(unrecorded))?;
         let name = plan.kind.stored().map(|(name, _)| name.clone());
         let (name, mut overrides) = (name.as_deref(), None);
         match (name, &trial) {
@@ -77,7 +78,7 @@ impl Caller {
 
         let admission =
             Admission { budget: budget.clone(), draft, overrides, trial, ..self.admission(&plan, &queueing) };
-        let admitted = self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), |tables| {
+        let admitted = self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admits, |tables| {
             budget
                 .as_deref()
                 .zip(name)
@@ -95,20 +96,19 @@ impl Caller {
         let queueing = Queueing { priority, share, unrecorded: record == Some(false), labels, key: None };
         self.earlier_run(&queueing, false)?;
         let kind = RunKind::Judge { oracle: problem.oracle().into(), fail_fast, stored: None };
-        let intake = self.intake().transient_if(queueing.unrecorded);
+        let intake = self.intake_for_run(queueing.unrecorded);
         let plan = self.plan(intake.submission(source, language, limits, problem.allowance(), kind)?)?;
         self.check_own_content(&plan, &queueing)?;
-        self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, |_| Ok(()))
+        self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, self.admits, |_| Ok(()))
     }
 
     /// Returns the binding that a run of this request would have if it started now.
     pub fn binding(&self, request: RunRequest) -> Result<Binding> {
-        self.plan_run(request, false).map(|planned| planned.plan.binding())
+        self.plan_run(request, self.intake()).map(|planned| planned.plan.binding())
     }
 
-    fn plan_run(&self, request: RunRequest, unrecorded: bool) -> Result<PlannedRun> {
+    fn plan_run(&self, request: RunRequest, mut intake: Intake<'_>) -> Result<PlannedRun> {
         let RunRequest { problem, source, language, limits, fail_fast, budget, draft, samples_only, .. } = request;
-        let mut intake = self.intake().transient_if(unrecorded);
         let (problem, stored, trial) = match problem {
             ProblemChoice::Given(_) if budget.is_some() => return Err(ServiceError::BudgetNeedsStoredProblem),
             ProblemChoice::Given(_) if draft => return Err(ServiceError::NeedsStoredProblem("a run on a draft")),
@@ -151,7 +151,7 @@ impl Caller {
             return Err(ServiceError::NeedsStoredProblem("a run on a draft"));
         }
         let (problem, trial) = problem.map(|name| self.for_trial(name, draft, TrialKind::Input)).transpose()?.unzip();
-        let (problem, mut intake) = (problem.unwrap_or_default(), self.intake().transient_if(unrecorded));
+        let (problem, mut intake) = (problem.unwrap_or_default(), self.intake_for_run(unrecorded));
         let mut invocation = intake.invocation(stdin, args, files, fetch)?;
         intake.add_builds(&mut invocation, builds)?;
         if trial.is_some() {
@@ -173,7 +173,7 @@ impl Caller {
             None => self.check_own_content(&plan, &queueing)?,
         }
         let admission = Admission { draft, trial, ..self.admission(&plan, &queueing) };
-        self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), |_| Ok(()))
+        self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admits, |_| Ok(()))
     }
 
     /// Admits a rejudge or a replay, neither of which needs a budget. Dropping the events cancels the run.
@@ -181,7 +181,10 @@ impl Caller {
         let Repeat { plan, labels, draft, overrides, trial, replay_of } = repeat;
         let queueing = Queueing { priority, labels, ..Queueing::default() };
         let admission = Admission { draft, overrides, trial, replay_of, ..self.admission(&plan, &queueing) };
-        self.follow_admitted(self.service.scheduler.admit::<ServiceError>(admission, plan, None, |_| Ok(()))?, true)
+        self.follow_admitted(
+            self.service.scheduler.admit::<ServiceError>(admission, plan, None, self.admits, |_| Ok(()))?,
+            true,
+        )
     }
 
     /// Judges a plan at bulk priority, as a step of some larger work, and stores nothing.

@@ -175,7 +175,8 @@ impl BatchReader<'_> {
         let reference =
             task.reference().map(|it| Reference { program: self.offered(it), allow_weaker, option: ALLOW_WEAKER });
         let BenchmarkTask { mut problem, texts, form, .. } = task;
-        let hold = caller.intake().transient_if(!options.record).texts(texts.into_values())?;
+        let intake = if options.record { caller.intake() } else { caller.intake_for_run(true) };
+        let hold = intake.texts(texts.into_values())?;
         if !caller.may(Right::Inspect) {
             // A row's limits are its format's and not the caller's wish, so they are lowered instead of being refused.
             let (own, ceiling) = (problem.limits, caller.settings.config.submitter_limits);

@@ -81,7 +81,7 @@ impl Caller {
         loop {
             let admitted = block_in_place(|| {
                 let plan = self.plan_snippet(snippet.clone(), &queueing)?;
-                self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, |_| Ok(()))
+                self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, self.admits, |_| Ok(()))
             });
             if let Err(ServiceError::Scheduler(SchedulerError::QueueFull { .. } | SchedulerError::TooMuchUnrecorded)) =
                 admitted
@@ -116,7 +116,7 @@ impl Caller {
             return Err(ServiceError::InvalidCompileLimit(error));
         }
 
-        let mut intake = self.intake().transient_if(queueing.unrecorded);
+        let mut intake = self.intake_for_run(queueing.unrecorded);
         files.extend(sources.clone());
         let mut invocation = intake.invocation(stdin, args, files, fetch)?;
         let [answer, attachment] = [answer, attachment].map(|it| it.map(|content| intake.blob(content)).transpose());

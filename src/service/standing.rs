@@ -60,6 +60,19 @@ impl<'a> ProblemNow<'a> {
         Ok(Self::of(settings, tables, reviewed_version(tables, review)?))
     }
 
+    /// Does the same as `of_review` for many reviews of one problem. `cache` keeps its current version and its draft.
+    pub fn cached_for<'c>(
+        cache: &'c mut [Option<Self>; 2],
+        settings: &'a Settings,
+        tables: &'a Tables<'a>,
+        review: &Review,
+    ) -> Result<&'c mut Self> {
+        Ok(match &mut cache[usize::from(review.draft)] {
+            Some(now) => now,
+            unread => unread.insert(Self::of_review(settings, tables, review)?),
+        })
+    }
+
     /// Returns the current state of what the review confirmed. `environments` must have been resolved for the review's
     /// language and this problem.
     pub fn situation(&self, review: &Review, environments: &Environments<'_>) -> Result<ReviewState> {

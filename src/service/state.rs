@@ -112,7 +112,14 @@ impl Service {
 
     /// Frees the memory of the store's caches. This blocks.
     pub fn shrink(&self) {
+        // A request that was refused may have added to the journal, and no run follows it.
+        self.empty_journal();
         self.store.shrink();
+    }
+
+    /// After a failure the blobs stay in the journal, where they are safe. This blocks.
+    pub fn empty_journal(&self) {
+        self.store.empty_journal().unwrap_or_else(|error| tracing::warn!(%error, "cannot sync the newest blobs yet"));
     }
 }
 

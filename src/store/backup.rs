@@ -20,7 +20,8 @@ impl Store {
         archive.sparse(false);
         archive.append_path_with_name(copy.path(), DATABASE).map_err(Error::Backup)?;
         drop(copy);
-        // Each blob was stored before anything referred to it, so every blob that the copy needs is there.
+        // Each blob was stored before anything referred to it. So every blob that the copy needs is there, or is in the
+        // copy's journal.
         archive.append_dir(BLOBS, self.blobs.folder()).map_err(Error::Backup)?;
         for digest in self.blobs.all() {
             let path = self.blobs.stored_path(digest?);

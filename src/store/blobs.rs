@@ -3,17 +3,18 @@
 //! The contents of an unrecorded run are transient blobs instead. They are never synced, and last only while held.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
 use super::Error;
-use super::holds::{BlobHold, Holds};
+use super::holds::{BlobHold, Holds, Transient};
 use super::uploads::disk_size;
 use super::verified::{BlobStamp, FileState, LOCAL_CLOCK_LAG, VerifiedBlobs};
 use crate::model::{Digest, Hasher, Size};
@@ -21,6 +22,9 @@ use crate::sys;
 
 /// The subfolder for transient blobs. It is inside the blobs' folder, because launchers make that folder read-only.
 const TRANSIENT: &str = "transient";
+/// A transient blob of up to this size is kept in memory, while all of them together are below the second size.
+const MAX_IN_MEMORY: usize = 4 << 10;
+const ALL_IN_MEMORY: usize = 16 << 20;
 
 pub struct Blobs {
     folder: PathBuf,
@@ -28,6 +32,10 @@ pub struct Blobs {
     pub(super) holds: Holds,
     verified: VerifiedBlobs,
 }
+
+pub trait BlobReader: Read + Seek {}
+
+impl<T: Read + Seek> BlobReader for T {}
 
 /// A blob that is being written. Dropping it leaves nothing behind.
 pub struct NewBlob<'a> {
@@ -58,7 +66,20 @@ impl Blobs {
     pub fn path(&self, digest: Digest) -> PathBuf {
         // A verified stored blob is preferred, because the transient copy may go while a recorded run still needs it.
         let transient = self.holds.transient(digest).filter(|_| self.state_if_verified(digest).is_none());
-        transient.unwrap_or_else(|| self.stored_path(digest))
+        transient.and_then(|blob| self.file_of(&blob)).unwrap_or_else(|| self.stored_path(digest))
+    }
+
+    /// Returns the content of a small transient blob. Using it is faster than asking for the blob's `path`.
+    pub fn in_memory(&self, digest: Digest) -> Option<Arc<[u8]>> {
+        self.holds.transient(digest)?.content.clone()
+    }
+
+    /// Opens a blob that the caller has verified.
+    pub fn reader(&self, digest: Digest) -> io::Result<Box<dyn BlobReader>> {
+        Ok(match self.in_memory(digest) {
+            Some(content) => Box::new(io::Cursor::new(content)),
+            None => Box::new(File::open(self.path(digest))?),
+        })
     }
 
     /// Returns the state of a stored blob that is known to be intact. This never reads the blob, and so is quick.
@@ -73,7 +94,8 @@ impl Blobs {
 
     /// Returns `None` if the blob is not stored.
     pub fn size(&self, digest: Digest) -> Option<Size> {
-        fs::metadata(self.path(digest)).ok().map(|metadata| Size(metadata.len()))
+        let in_memory = self.in_memory(digest).map(|content| content.len() as u64);
+        in_memory.or_else(|| Some(fs::metadata(self.path(digest)).ok()?.len())).map(Size)
     }
 
     /// Returns the space that an unprivileged user may still use on the blobs' file system.
@@ -95,12 +117,24 @@ impl Blobs {
         }
     }
 
+    /// Does the same as `state_if_verified`, but a blob that is only transient counts too.
+    pub fn state_if_usable(&self, digest: Digest) -> Option<FileState> {
+        match fs::metadata(self.stored_path(digest)) {
+            Ok(file) => self.verified.has(BlobStamp::of(digest, &file)).then(|| FileState::of(Some(&file))),
+            Err(_) => self.holds.transient(digest).map(|_| FileState::default()),
+        }
+    }
+
     /// Does the same as `verify`, but a transient blob does not count.
     pub fn verify_stored(&self, digest: Digest) -> Result<FileState, Error> {
-        if let Some(state) = self.state_if_verified(digest) {
+        let file = match fs::metadata(self.stored_path(digest)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::MissingOrDamaged(digest)),
+            file => file.map_err(|source| self.error(source))?,
+        };
+        let state = FileState::of(Some(&file));
+        if self.verified.has(BlobStamp::of(digest, &file)) {
             return Ok(state);
         }
-        let state = FileState::of(fs::metadata(self.stored_path(digest)).ok().as_ref());
         let stamp = self.hash_again(digest)?;
         // Whoever stored the blob may not have synced its directory entry.
         File::open(self.shard_folder(digest))
@@ -117,6 +151,9 @@ impl Blobs {
 
     /// Reads a whole blob into memory. Use this only for small blobs, such as a source.
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>, Error> {
+        if let Some(content) = self.in_memory(digest) {
+            return Ok(content.to_vec());
+        }
         let mut bytes = Vec::new();
         self.open_verified(digest)?.read_to_end(&mut bytes).map_err(|source| self.error(source))?;
         self.confirm(digest, Digest::of(&bytes)).map(|()| bytes)
@@ -144,15 +181,60 @@ impl Blobs {
     /// Makes `content` available under its `digest` until no hold has that digest any more.
     pub fn add_transient(&self, digest: Digest, content: &[u8], hold: &BlobHold) -> Result<(), Error> {
         hold.add(digest);
-        let write = || {
-            let folder = self.folder.join(TRANSIENT);
-            let mut file = NamedTempFile::new_in(&folder)
-                .or_else(|_| fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(&folder)))?;
-            file.write_all(content)?;
-            file.as_file().set_permissions(Permissions::from_mode(0o444)).map(|()| file.into_temp_path())
+        let blob = match content.len() <= MAX_IN_MEMORY && self.holds.bytes_in_memory() < ALL_IN_MEMORY {
+            true => Transient { content: Some(content.into()), file: OnceLock::new() },
+            false => Transient { content: None, file: self.write_transient(content)?.into() },
         };
-        hold.add_transient(digest, write().map_err(|source| self.error(source))?, disk_size(content.len() as u64));
+        hold.add_transient(digest, blob, disk_size(content.len() as u64));
         Ok(())
+    }
+
+    /// If the file cannot be written, whatever needs it fails to find the blob, and the log says why.
+    fn file_of(&self, blob: &Transient) -> Option<PathBuf> {
+        if blob.file.get().is_none() {
+            let file =
+                self.write_transient(blob.content.as_ref()?).inspect_err(|error| tracing::warn!("{error}")).ok()?;
+            blob.file.get_or_init(|| file);
+        }
+        blob.file.get().map(|file| file.to_path_buf())
+    }
+
+    fn write_transient(&self, content: &[u8]) -> Result<TempPath, Error> {
+        let folder = self.folder.join(TRANSIENT);
+        let written = write_in(&folder, content)
+            .or_else(|_| fs::create_dir_all(&folder).and_then(|()| write_in(&folder, content)));
+        written.map_err(|source| self.error(source))
+    }
+
+    /// Writes a file that is ready to become a blob, but does not sync it.
+    pub(super) fn write_unnamed(&self, content: &[u8]) -> Result<TempPath, Error> {
+        write_in(&self.temporary, content).map_err(|source| self.error(source))
+    }
+
+    /// Replaces a blob's file with a new one, without syncing it. This does nothing if the blob has been removed.
+    pub(super) fn write_again(&self, digest: Digest, content: &[u8]) -> Result<(), Error> {
+        let (file, path, _alone) = (self.write_unnamed(content)?, self.stored_path(digest), lock_shard(digest));
+        if path.exists() { file.persist(path).map_err(|error| self.error(error.error)) } else { Ok(()) }
+    }
+
+    /// Stores a file from `write_unnamed` without syncing it. Only the journal may do that. A file that already has the
+    /// right content stays, because a sandbox may be about to mount it.
+    pub(super) fn name_unsynced(&self, digest: Digest, content: &[u8], file: TempPath) -> Result<(), Error> {
+        let (path, _alone) = (self.stored_path(digest), lock_shard(digest));
+        let name = || {
+            self.create_shard_folder(digest)?;
+            if self.renew(digest)?.is_some() {
+                return Ok(());
+            }
+            if fs::read(&path).is_ok_and(|found| found == content) {
+                return File::open(&path).map(|file| set_stored_time(&file).unwrap_or_default());
+            }
+            let written = File::open(&file)?;
+            set_stored_time(&written)?;
+            file.persist(&path)?;
+            written.metadata().map(|written| self.verified.remember(BlobStamp::of(digest, &written)))
+        };
+        name().map_err(|source| self.error(source))
     }
 
     /// Removes a blob unless it is held, and returns whether it is gone. This is for a store that is only a cache.
@@ -213,6 +295,15 @@ impl Blobs {
         Ok(Some(file))
     }
 
+    fn create_shard_folder(&self, digest: Digest) -> io::Result<()> {
+        let folder = self.shard_folder(digest);
+        if folder.exists() {
+            Ok(())
+        } else {
+            fs::create_dir_all(&folder).and_then(|()| File::open(&self.folder)?.sync_all())
+        }
+    }
+
     fn shard_folder(&self, digest: Digest) -> PathBuf {
         self.folder.join(&digest.hex()[..2])
     }
@@ -229,7 +320,6 @@ impl NewBlob<'_> {
     /// An existing blob is replaced, which repairs any damage, unless it is already verified. Both paths write and sync
     /// the same amount, so the time taken does not reveal whether the blob existed.
     pub fn keep(self, hold: &BlobHold) -> Result<Digest, Error> {
-        static SHARD_LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
         let (digest, blobs) = (self.digest(), self.blobs);
         hold.add(digest);
         let shard_folder = blobs.shard_folder(digest);
@@ -239,12 +329,8 @@ impl NewBlob<'_> {
             self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
             set_stored_time(self.file.as_file())?;
             self.file.as_file().sync_all()?;
-            // Nobody may find a new shard folder before it is synced, or a new blob before it is recorded as verified.
-            let _alone = SHARD_LOCKS[usize::from(digest.bytes()[0])].lock();
-            if !shard_folder.exists() {
-                fs::create_dir_all(&shard_folder)?;
-                File::open(&blobs.folder)?.sync_all()?;
-            }
+            let _alone = lock_shard(digest);
+            blobs.create_shard_folder(digest)?;
             if let Some(file) = blobs.renew(digest)? {
                 return file.sync_all();
             }
@@ -253,6 +339,18 @@ impl NewBlob<'_> {
         };
         keep().map(|()| digest).map_err(|source| blobs.error(source))
     }
+}
+
+fn write_in(folder: &Path, content: &[u8]) -> io::Result<TempPath> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.as_file_mut().write_all(content)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o444)).map(|()| file.into_temp_path())
+}
+
+/// Nobody may find a new shard folder before it is synced, or a new blob before it is recorded as verified.
+fn lock_shard(digest: Digest) -> MutexGuard<'static, ()> {
+    static SHARD_LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
+    SHARD_LOCKS[usize::from(digest.bytes()[0])].lock()
 }
 
 /// Marks a blob as stored now. The mtime is set slightly in the past, so that any later write changes it.

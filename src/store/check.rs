@@ -76,10 +76,13 @@ impl Store {
         let mut found = CheckReport::default();
         let mut missing = self.read(|tables| {
             tables.check(&mut found);
-            Ok::<_, Error>(tables.needed_blobs(NEVER).unwrap_or_else(|error| {
+            let mut needed = tables.needed_blobs(NEVER).unwrap_or_else(|error| {
                 fault(&mut found.faults, format!("cannot tell which blobs are needed: {error}"));
                 Default::default()
-            }))
+            });
+            // These may get their files only with the next write.
+            tables.journaled_blobs().unwrap_or_default().iter().for_each(|digest| _ = needed.remove(digest));
+            Ok::<_, Error>(needed)
         })?;
         for digest in self.blobs.all() {
             let digest = digest?;

@@ -55,6 +55,10 @@ impl Store {
         garbage: &mut Garbage,
         stop: &dyn Fn() -> bool,
     ) -> Result<(), Error> {
+        if !dry_run {
+            // Otherwise the next daemon could bring back a blob that is removed here. This can fail on a full disk.
+            self.empty_journal().ok();
+        }
         let (sweep, written) = (self.blobs.holds.sweep(), format!("{cutoff:.3}"));
         let needed = self.read(|tables| tables.needed_blobs(if dry_run { &written } else { NEVER }))?;
         for digest in self.blobs.all().take_while(|_| !stop()) {
@@ -74,6 +78,9 @@ impl Store {
             if !needed.contains(&digest) {
                 sweep.unless_spared(digest, remove).transpose().map_err(|source| self.blobs.error(source))?;
             }
+        }
+        if garbage.blobs > 0 && !dry_run {
+            self.clear_log().ok();
         }
         Ok(())
     }

@@ -58,6 +58,7 @@ impl Store {
         if left.is_empty() {
             return Ok(());
         }
+        self.empty_journal()?;
         let mut blobs: Vec<_> = left.into_iter().flatten().collect();
         for attempt in 0..TRIES {
             if !blobs.is_empty() {
@@ -94,9 +95,12 @@ impl Store {
     /// Deleted rows stay in free pages, in the unused parts of other pages, and in the write-ahead log. SQLite's
     /// `secure_delete` misses the copies that it leaves when it moves rows between pages, so all pages are written anew.
     fn rewrite(&self) -> Result<(), Error> {
-        self.writer.lock().execute_batch("VACUUM")?;
+        self.writer.alone(|it| it.execute_batch("VACUUM"))?;
         // The log can be emptied only once no reader uses it, and a reader may be waiting for the writer's lock.
-        while self.writer.lock().query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))? {
+        while self
+            .writer
+            .alone(|it| it.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)))?
+        {
             sleep(PAUSE);
         }
         Ok(())

@@ -13,6 +13,11 @@ pub enum Error {
     Open(io::Error),
     #[error("cannot use the database: {0}")]
     Database(#[from] rusqlite::Error),
+    /// The failure of a transaction, which several writes may have shared.
+    #[error(transparent)]
+    Transaction(Arc<Error>),
+    #[error("cannot use the database: it has undone this write after another had failed")]
+    RolledBack,
     #[error("cannot upgrade the database: {0}")]
     Migration(#[from] rusqlite_migration::Error),
     #[error("the database has schema version {found}, from a newer judged; this one reads up to {supported}")]
@@ -40,7 +45,9 @@ impl Error {
             Self::Open(source) | Self::Blob { source, .. } | Self::Backup(source) => {
                 matches!(source.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
             }
+            Self::Transaction(error) => error.is_disk_full(),
             Self::Migration(_)
+            | Self::RolledBack
             | Self::TooNew { .. }
             | Self::DamagedRecord(_)
             | Self::Dangling(_)

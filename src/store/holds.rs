@@ -5,9 +5,8 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tempfile::TempPath;
@@ -20,10 +19,18 @@ pub(super) struct Holds(Arc<Mutex<Counts>>);
 #[derive(Default)]
 struct Counts {
     held: HashMap<Digest, usize>,
-    /// The files of the transient blobs. Each is removed when its last hold ends.
-    transient: HashMap<Digest, TempPath>,
+    /// Each transient blob is removed when its last hold ends.
+    transient: HashMap<Digest, Arc<Transient>>,
+    /// How many bytes of them are in memory.
+    in_memory: usize,
     /// During a sweep, this holds the blobs that have been released since the sweep began.
     released: Option<HashSet<Digest>>,
+}
+
+/// A small blob is kept in memory, and gets a file only when something needs one.
+pub(super) struct Transient {
+    pub content: Option<Arc<[u8]>>,
+    pub file: OnceLock<TempPath>,
 }
 
 /// No blob that is added to a hold is removed while the hold lives. Add the blob first, and then check whether it
@@ -42,13 +49,23 @@ impl Holds {
         BlobHold { holds: self.clone(), digests: Mutex::default(), transient_bytes: 0.into() }
     }
 
-    pub fn transient(&self, digest: Digest) -> Option<PathBuf> {
-        self.0.lock().transient.get(&digest).map(|file| file.to_path_buf())
+    pub fn transient(&self, digest: Digest) -> Option<Arc<Transient>> {
+        self.0.lock().transient.get(&digest).cloned()
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        self.0.lock().in_memory
     }
 
     pub fn sweep(&self) -> Sweep {
         self.0.lock().released = Some(HashSet::new());
         Sweep(self.clone())
+    }
+}
+
+impl Transient {
+    fn bytes_in_memory(&self) -> usize {
+        self.content.as_ref().map_or(0, |content| content.len())
     }
 }
 
@@ -64,9 +81,12 @@ impl BlobHold {
     }
 
     /// This hold must have the digest already.
-    pub(super) fn add_transient(&self, digest: Digest, file: TempPath, length: u64) {
+    pub(super) fn add_transient(&self, digest: Digest, blob: Transient, length: u64) {
         self.transient_bytes.fetch_add(length, Ordering::Relaxed);
-        self.holds.0.lock().transient.entry(digest).or_insert(file);
+        let counts = &mut *self.holds.0.lock();
+        if let Entry::Vacant(entry) = counts.transient.entry(digest) {
+            counts.in_memory += entry.insert(blob.into()).bytes_in_memory();
+        }
     }
 }
 
@@ -80,7 +100,9 @@ impl Drop for BlobHold {
                 && *count.get() == 0
             {
                 count.remove();
-                unused.extend(counts.transient.remove(&digest));
+                let removed = counts.transient.remove(&digest);
+                counts.in_memory -= removed.as_ref().map_or(0, |blob| blob.bytes_in_memory());
+                unused.extend(removed);
             }
             counts.released.as_mut().map(|released| released.insert(digest));
         }

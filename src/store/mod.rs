@@ -1,6 +1,7 @@
 //! What a daemon keeps: runs and the ledger in SQLite, and contents in a store addressed by digest.
 
 mod backup;
+mod bindings;
 mod blobs;
 mod budgets;
 mod check;
@@ -13,6 +14,7 @@ mod fleet;
 mod history;
 mod holds;
 mod jobs;
+mod journal;
 mod problems;
 mod queue;
 mod readers;
@@ -25,6 +27,7 @@ mod tickets;
 mod tokens;
 mod uploads;
 mod verified;
+mod writer;
 
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
@@ -37,12 +40,13 @@ pub use cohorts::CohortId;
 pub use error::{Error, LoggedError};
 pub use holds::BlobHold;
 pub use jobs::StoredJob;
+pub use journal::SMALL_BLOB;
 use parking_lot::Mutex;
 pub use problems::{CurrentVersion, ListedVersion};
 pub use queue::IdempotencyKey;
 pub use runs::{FinishedRun, StoredRun};
+use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 pub use search::{RunKey, Search};
 pub use summaries::StoredSummary;
@@ -51,7 +55,10 @@ pub use tokens::StoredToken;
 pub use uploads::{QuotaExceeded, Reservation, disk_size};
 pub use verified::{COARSE_CLOCK_LAG, FileState, LOCAL_CLOCK_LAG};
 
+use self::journal::Journal;
 use self::readers::Readers;
+pub use self::writer::Durability;
+use self::writer::Writer;
 use crate::model::PerPrincipal;
 
 /// Each step takes the schema up one version. A released step is never edited.
@@ -66,6 +73,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("8.sql")),
     M::up(include_str!("9.sql")),
     M::up(include_str!("10.sql")),
+    M::up(include_str!("11.sql")),
 ];
 const DATABASE: &str = "judged.db";
 const BLOBS: &str = "blobs";
@@ -79,9 +87,10 @@ pub struct Store {
     reserved: PerPrincipal<AtomicU64>,
     /// Whether the database did not exist before this store was opened.
     pub is_new: bool,
+    journal: Arc<Journal>,
     readers: Readers,
     /// This field is last, because the write-ahead log is merged into the database only if the writer closes last.
-    writer: Mutex<Connection>,
+    writer: Writer,
 }
 
 impl Store {
@@ -114,7 +123,10 @@ impl Store {
             folder.sync_all().map_err(Error::Open)?;
         }
         let (upkeep, reserved, readers) = (Mutex::default(), PerPrincipal::default(), Readers::open(path)?);
-        Ok(Self { blobs, upkeep, reserved, is_new: version == 0, readers, writer: Mutex::new(database) })
+        let journal = Arc::new(Journal::new(blobs.clone()));
+        let writer = Writer::new(database, journal.clone());
+        let store = Self { blobs, upkeep, reserved, is_new: version == 0, journal, readers, writer };
+        store.replay_journal().map(|()| store)
     }
 
     /// Returns the files that an open store in this folder cannot work without.
@@ -125,16 +137,27 @@ impl Store {
     /// Runs `work` in a write transaction, of which there is only one at a time. The changes are on disk when this
     /// returns, or are rolled back on an error.
     pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&Tables<'_>) -> Result<T, E>) -> Result<T, E> {
-        let mut writer = self.writer.lock();
-        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
-        let outcome = work(&Tables { database: &transaction })?;
-        transaction.commit().map_err(Error::from)?;
-        Ok(outcome)
+        self.write_with(Durability::Synced, work)
+    }
+
+    pub fn write_with<T, E: From<Error>>(
+        &self,
+        durability: Durability,
+        work: impl FnOnce(&Tables<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.writer.write(durability, work)
+    }
+
+    /// Syncs the writes that were `Deferred`, without a new write. That works even on a full disk.
+    pub fn sync(&self) -> Result<(), Error> {
+        File::open(self.blobs.folder().with_file_name(format!("{DATABASE}-wal")))
+            .and_then(|log| log.sync_all())
+            .map_err(Error::Open)
     }
 
     /// Frees SQLite's page cache. The kernel caches the same pages.
     pub fn shrink(&self) {
-        self.writer.lock().release_memory().ok();
+        self.writer.alone(Connection::release_memory).ok();
         self.readers.shrink();
     }
 

@@ -36,8 +36,8 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<Option<T>
     Ok(Some(serde_json::from_slice(&body)?))
 }
 
-/// Sends the descriptors with one dummy byte. Call this only between two messages.
-pub fn send_descriptors(socket: impl AsFd, descriptors: &[OwnedFd; 3]) -> io::Result<()> {
+/// Sends up to three descriptors with one dummy byte. Call this only between two messages.
+pub fn send_descriptors<const N: usize>(socket: impl AsFd, descriptors: &[OwnedFd; N]) -> io::Result<()> {
     let descriptors = descriptors.each_ref().map(AsFd::as_fd);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -45,7 +45,7 @@ pub fn send_descriptors(socket: impl AsFd, descriptors: &[OwnedFd; 3]) -> io::Re
     Ok(sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
 }
 
-pub fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 3]> {
+pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;

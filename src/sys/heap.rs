@@ -3,12 +3,13 @@
 /// Call this before the process starts a second thread.
 ///
 /// Tasks move between threads, and by default each thread has an arena that grows to fit the largest run that it has
-/// handled. Once a large buffer has been freed, later large buffers also stay in those arenas.
-pub fn keep_heap_small() {
+/// handled. Once a large buffer has been freed, later large buffers also stay in those arenas. But each arena has one
+/// lock, so a large host needs several.
+pub fn keep_heap_small(runtime_threads: usize) {
     #[cfg(target_env = "gnu")]
     // SAFETY: `mallopt` takes no pointers, and only sets the allocator's parameters.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_ARENA_MAX, runtime_threads.div_ceil(2).try_into().unwrap_or(1));
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -12,15 +13,15 @@ use super::scan::{FileGroup, FileScan, StatSnapshot};
 use super::template::Values;
 use super::watch::ChangeWatch;
 use crate::error::{Error, Result};
-use crate::model::{Digest, Language, Limits, Size, Step, ToolchainIdentity};
-use crate::sandbox::{Command, Layout, locale_folders};
+use crate::model::{Digest, EnvironmentDigest, Language, Limits, Size, Step, ToolchainIdentity};
+use crate::sandbox::{Command, Fork, Layout, locale_folders};
 
 /// These files of a Python package say how, where and in which time zone it was installed, so they differ between hosts.
 const HOST_SPECIFIC_PACKAGE_FILES: [&str; 6] =
     ["__pycache__", "RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "localtime"];
 
 pub struct Toolchain {
-    pub language: Language,
+    pub language: Arc<Language>,
     pub identity: ToolchainIdentity,
     /// The size of what a program's command maps: its executable and libraries.
     pub runtime_size: Size,
@@ -30,6 +31,8 @@ pub struct Toolchain {
     pub has_no_header: AtomicBool,
     /// This is set once the compiler's cache has failed in one of those ways.
     pub has_no_cache: AtomicBool,
+    /// The digest of the environment that compiles run in. Builds are kept under it.
+    pub compile_environment: OnceLock<EnvironmentDigest>,
     values: Values,
     compile_layout: Option<Layout>,
     run_layout: Layout,
@@ -67,6 +70,13 @@ impl Toolchain {
         scan.map(|scan| *watch = ChangeWatch::new(scan.stat_snapshot())).is_some()
     }
 
+    /// Does the same as `is_unchanged`, but returns false if finding out would take more than a few system calls.
+    pub fn is_known_unchanged(&self) -> bool {
+        self.settled
+            && self.watch.try_lock().is_some_and(|mut watch| watch.is_quiet())
+            && self.surroundings.is_current()
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         (self.stamp, self.identity.digest) == (other.stamp, other.identity.digest)
     }
@@ -89,14 +99,15 @@ impl Toolchain {
     }
 
     pub fn run_command(&self, input: &CommandInput<'_>) -> Result<Command> {
-        self.command(&self.language.run, &self.run_layout, input, None)
+        let fork = self.language.forks_scripts().then_some(Fork::Script);
+        Ok(Command { fork, ..self.command(&self.language.run, &self.run_layout, input, None)? })
     }
 
     /// Returns the command for either side of a function task.
     pub fn harness_command(&self, input: &CommandInput<'_>) -> Result<Command> {
         let step = self.language.harness_step().ok_or_else(|| Error::new("the language has no function tasks"))?;
-        let forks = self.language.function.as_ref().is_some_and(|harness| harness.forks);
-        Ok(Command { forks, ..self.command(&step, &self.run_layout, input, None)? })
+        let fork = self.language.function.iter().any(|harness| harness.forks).then_some(Fork::Harness);
+        Ok(Command { fork, ..self.command(&step, &self.run_layout, input, None)? })
     }
 
     fn command(&self, step: &Step, layout: &Layout, input: &CommandInput<'_>, cache: Option<&Path>) -> Result<Command> {
@@ -172,12 +183,13 @@ impl Toolchain {
             runtime_size: runtime.unwrap_or_default(),
             proven: AtomicBool::new(false),
             has_no_header: AtomicBool::new(false),
+            compile_environment: OnceLock::new(),
             has_no_cache: AtomicBool::new(false),
             compile_layout: language.compile.as_ref().map(|step| layout(step, &[])).transpose()?,
             run_layout: layout(&language.run, &packages.parts)?,
             settled: scan.settled(),
             watch: Mutex::new(ChangeWatch::new(scan.stat_snapshot())),
-            language,
+            language: language.into(),
             values,
             groups,
             surroundings,

@@ -74,7 +74,8 @@ impl Located {
             Some(interpreter) => find_packages(Command::new(interpreter), language, &mut values, &mut installation)?,
             None => PackageFiles::default(),
         };
-        Ok(Self { language: language.clone(), installation, values, parts, packages })
+        let forks = language.forks && values.first("forks") != Some("no");
+        Ok(Self { language: Language { forks, ..language.clone() }, installation, values, parts, packages })
     }
 
     /// Returns a snapshot that is no longer current when a part is replaced, or a package is installed or removed.

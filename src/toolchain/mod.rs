@@ -6,6 +6,7 @@ mod installed;
 mod libraries;
 mod located;
 mod registry;
+mod routes;
 mod scan;
 mod template;
 mod watch;

@@ -53,6 +53,11 @@ impl Toolchains {
     /// toolchain can then share one check of its files.
     pub fn get_since(&self, id: &str, since: Instant) -> Result<Arc<Toolchain>> {
         let KnownLanguage { language, checked, .. } = self.known(id)?;
+        // The usual case takes less time than leaving the runtime's thread would.
+        let last = checked.try_lock().and_then(|last| last.as_ref().map(|it| (it.toolchain.clone(), it.at)));
+        if let Some((toolchain, _)) = last.filter(|(toolchain, at)| *at >= since || toolchain.is_known_unchanged()) {
+            return Ok(toolchain);
+        }
         block_in_place(|| {
             let (mut checked, now) = (checked.lock(), Instant::now());
             let toolchain = match &*checked {

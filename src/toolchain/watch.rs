@@ -1,17 +1,23 @@
 //! Checks that a toolchain is unchanged, without a `stat` for each of its thousands of files.
 //!
-//! inotify reports a change to any of the files and folders. But it misses some changes, such as a write through a memory
+//! inotify reports a change to any of the files and folders, or to the way that leads to them. But it misses some changes, such as a write through a memory
 //! mapping that is still open. So while the toolchain is in use, another thread reads every stamp once a second.
 
 use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
+use super::routes::Routes;
 use super::scan::StatSnapshot;
 
 const AUDIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,8 +35,12 @@ pub struct ChangeWatch {
 
 struct Watches {
     events: OwnedFd,
-    /// The listed paths, and the links that lead out of them. No event shows that such a path leads somewhere else.
-    entrances: StatSnapshot,
+    /// The watches of the toolchain's own files and folders.
+    own: HashSet<i32>,
+    /// The entries on the way to those, each as its folder's watch and its name. Other entries there do not matter.
+    routes: HashSet<(i32, OsString)>,
+    /// The daemon's `mountinfo`, which signals each change to the mounts.
+    mounts: File,
     /// When the last reading of all the stamps began.
     audited: Instant,
     audit: Option<JoinHandle<bool>>,
@@ -41,13 +51,18 @@ impl ChangeWatch {
         Self { stat_snapshot: stat_snapshot.into(), stamps_left: STAMPS_BEFORE_WATCHING, watches: None }
     }
 
+    /// Returns true if the watches show that nothing has changed. This reads no stamp, and so does not block.
+    pub fn is_quiet(&mut self) -> bool {
+        if self.watches.take_if(|watches| !watches.are_quiet(&self.stat_snapshot)).is_some() {
+            self.stamps_left = STAMPS_BEFORE_WATCHING;
+        }
+        self.watches.is_some()
+    }
+
     /// Returns the same as `StatSnapshot::is_current`, but is cheaper when it is called often.
     pub fn is_current(&mut self) -> bool {
-        if let Some(watches) = &mut self.watches {
-            if watches.are_quiet(&self.stat_snapshot) {
-                return true;
-            }
-            (self.watches, self.stamps_left) = (None, STAMPS_BEFORE_WATCHING);
+        if self.is_quiet() {
+            return true;
         }
         self.stamps_left = self.stamps_left.saturating_sub(self.stat_snapshot.count());
         if self.stamps_left == 0 {
@@ -64,21 +79,44 @@ impl ChangeWatch {
 impl Watches {
     /// Returns `None` if the kernel has no watches left, or might not learn of a change.
     fn start(snapshot: &StatSnapshot) -> Option<Self> {
-        let events = inotify::init(CreateFlags::CLOEXEC).ok()?;
+        let mounts = File::open("/proc/self/mountinfo").ok()?;
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
         let of_file = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE | WatchFlags::MOVE_SELF;
         let of_folder = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let watch = |path: &Path, flags| {
+            LOCAL_FILE_SYSTEMS.contains(&rustix::fs::statfs(path).ok()?.f_type).then_some(())?;
+            inotify::add_watch(&events, path, flags).ok()
+        };
         let folders: HashSet<_> = snapshot.entries().filter_map(|(path, is_file)| (!is_file).then_some(path)).collect();
-        for (path, is_file) in snapshot.entries().filter(|(path, is_file)| *is_file || path.exists()) {
-            LOCAL_FILE_SYSTEMS.contains(&rustix::fs::statfs(&path).ok()?.f_type).then_some(())?;
-            inotify::add_watch(&events, &path, if is_file { of_file } else { of_folder }).ok()?;
+        let (mut own, mut on_the_way) = (HashSet::new(), Routes::default());
+        for (path, is_file) in snapshot.entries() {
+            if is_file || path.exists() {
+                own.insert(watch(&path, if is_file { of_file } else { of_folder })?);
+            }
+            if path.parent().is_none_or(|it| !folders.contains(it)) || path.is_symlink() {
+                on_the_way.add(&path);
+            }
         }
-        let paths = snapshot.entries().map(|(path, _)| path);
-        let (listed, inner): (Vec<_>, _) = paths.partition(|path| path.parent().is_none_or(|it| !folders.contains(it)));
-        let watched: Vec<_> = listed.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let leads_out =
-            |link: &PathBuf| link.canonicalize().ok().is_none_or(|to| !watched.iter().any(|it| to.starts_with(it)));
-        let entrances = inner.into_iter().filter(|path| path.is_symlink() && leads_out(path)).chain(listed);
-        Some(Self { events, entrances: StatSnapshot::of_paths(entrances), audited: Instant::now(), audit: None })
+        let entries = on_the_way.0.into_iter().filter(|(folder, _)| folder.is_dir());
+        let routes = entries.map(|(folder, name)| Some((watch(&folder, of_folder)?, name))).collect::<Option<_>>()?;
+        Some(Self { events, own, routes, mounts, audited: Instant::now(), audit: None })
+    }
+
+    /// Reads the waiting events, and returns whether none of them concerns the toolchain.
+    fn are_unrelated(&self) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 4 << 10];
+        let mut reader = inotify::Reader::new(&self.events, &mut buffer);
+        loop {
+            let event = match reader.next() {
+                Ok(event) => event,
+                Err(error) => return error == rustix::io::Errno::AGAIN,
+            };
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()).to_owned());
+            let is_on_the_way = name.is_none_or(|name| self.routes.contains(&(event.wd(), name)));
+            if is_on_the_way || self.own.contains(&event.wd()) {
+                return false;
+            }
+        }
     }
 
     fn are_quiet(&mut self, snapshot: &Arc<StatSnapshot>) -> bool {
@@ -89,7 +127,10 @@ impl Watches {
             let Ok(audit) = thread::Builder::new().spawn(move || snapshot.is_current()) else { return false };
             (self.audit, self.audited) = (Some(audit), Instant::now());
         }
-        passed_audit && rustix::io::ioctl_fionread(&self.events) == Ok(0) && self.entrances.is_current()
+        let mut watched = [PollFd::new(&self.events, PollFlags::IN), PollFd::new(&self.mounts, PollFlags::PRI)];
+        let is_polled = poll(&mut watched, Some(&Timespec::default())).is_ok();
+        let [has_events, has_other_mounts] = watched.map(|it| !it.revents().is_empty());
+        passed_audit && is_polled && !has_other_mounts && (!has_events || self.are_unrelated())
     }
 }
 
@@ -97,7 +138,6 @@ impl Watches {
 mod tests {
     use std::fs;
     use std::os::unix::fs::symlink;
-    use std::path::Path;
 
     use super::*;
     use crate::toolchain::scan::{FileGroup, FileScan};
@@ -114,7 +154,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_change_shows_at_the_next_look() {
-        let changes: [fn(&Path); 8] = [
+        let changes: [fn(&Path); 9] = [
             |home| write_unseen(&home.join("1/lib/deep/file")),
             |home| write_unseen(&home.join("other/hard")),
             |home| write_unseen(&home.join("other/one")),
@@ -123,6 +163,7 @@ mod tests {
             |home| fs::rename(home.join("2/lib/deep/file"), home.join("1/lib/deep/file")).unwrap(),
             |home| relink(home, "other/chosen", "two"),
             |home| relink(home, "other/current", "../2"),
+            |home| fs::rename(home.join("1"), home.join("moved")).unwrap(),
         ];
         let homes = changes.map(|_| {
             let holder = tempfile::tempdir_in("/dev/shm").unwrap();
@@ -148,6 +189,8 @@ mod tests {
         for (number, (change, home)) in changes.into_iter().zip(&homes).enumerate() {
             let [mut watched, mut unwatched] = [(); 2].map(|()| watch(home.path()));
             assert!((0..STAMPS_BEFORE_WATCHING).all(|_| watched.is_current()) && watched.watches.is_some());
+            fs::write(home.path().join("unrelated"), "").unwrap();
+            assert!(watched.is_quiet());
             change(home.path());
             assert!(!watched.is_current() && !unwatched.is_current(), "{number}");
         }

@@ -139,7 +139,7 @@ fn the_environment_has_the_harness_and_the_system_call_policy_by_content() {
     let recompute = "
 from pathlib import Path
 root = Path('src/harness')
-names = ['main.py'] + sorted(str(path.relative_to(root)) for path in root.glob('*/*.py'))
+names = ['main.py'] + sorted(str(path.relative_to(root)) for path in root.glob('*/*.py')) + ['judged_zygote.py']
 print(digest('judged.harness.1', *(it for name in names for it in ('name', name, 'content', blob((root / name).read_bytes())))))";
     let mut python = std::process::Command::new("python3");
     python.args(["-c", &(example("digests.md", "python") + recompute)]).current_dir(env!("CARGO_MANIFEST_DIR"));

@@ -169,6 +169,8 @@ fn a_build_is_of_the_sound_source_whatever_becomes_of_its_blob_meanwhile() {
     let source = "#include <a.h>\nsleep 42 || echo sound >mark";
     for (is_mended_in_time, verdict) in [(true, "AC"), (false, "JE")] {
         let daemon = Daemon::with_config(&config);
+        // Otherwise the run would have its own copy of the source, in memory.
+        daemon.upload(source);
         std::thread::scope(|threads| {
             let run = threads.spawn(|| execute(&daemon, source, Value::Null));
             let header = host::await_command(daemon.pid(), "sleep 41 ");

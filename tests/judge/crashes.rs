@@ -44,6 +44,14 @@ fn write_all_kinds(daemon: &Daemon, name: &str, promises: &Mutex<Vec<Promise>>) 
     promise(format!("runs/{}", id(&report, "run")), "", report.clone());
     promise(format!("budgets/{budget}"), "/spent/0/run", report["run"].clone());
 
+    // These small contents reach the disk only inside the database.
+    let stdin = format!("input of {name}");
+    let lone = send(
+        "POST /v1/executions",
+        json!({"source": self::source("read x; echo \"\\\"$x\\\"\""), "stdin": {"text": stdin}}),
+    )?;
+    promise(format!("runs/{}/stdout", id(&lone, "run")), "", json!(stdin));
+
     let claim = json!({"result": name, "review": review, "run": report["run"]});
     promise(format!("results?result={name}"), "/results/0", send("POST /v1/accept", claim.clone())?["kept"].clone());
     send(&format!("POST /v1/reviews/{review}/revoke"), json!({}))?;

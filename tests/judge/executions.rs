@@ -149,3 +149,23 @@ fn a_recorded_run_never_depends_on_the_contents_of_an_unrecorded_one() {
     assert_has(&daemon.ctl(&["--json", "replay", &run]).json(), json!({"same": true}));
     assert!(!daemon.state().join("blobs/transient").exists());
 }
+
+#[test]
+fn a_run_that_waits_in_the_queue_keeps_the_texts_that_came_with_it() {
+    let daemon = &Setup { slots: Some(1), ..Setup::default() }.start();
+    let holder = daemon.begin_http(
+        "POST /v1/executions",
+        json!({"source": source("sleep 111"), "limits": {"wall": "200s"}, "record": false}),
+    );
+    crate::support::host::await_command(daemon.pid(), "sleep 111 ");
+    std::thread::scope(|threads| {
+        // Only the first in line keeps its plan in memory.
+        let texts = ["first", "second", "third"];
+        let waiting = texts.map(|text| threads.spawn(move || exec(daemon, "cat", json!({"stdin": {"text": text}}))));
+        eventually("the runs to wait", || daemon.http("GET /v1/queue", "").json()["runs"].get(3).map(drop));
+        drop(holder);
+        for (run, text) in waiting.into_iter().zip(texts) {
+            assert_has(&run.join().unwrap(), json!({"verdict": "AC", "cases": [{"stdout": text}]}));
+        }
+    });
+}

@@ -15,11 +15,18 @@ fn holdings(daemon: &Daemon) -> Vec<(usize, usize)> {
             targets.partition(|target| target.to_string_lossy().starts_with("mnt:"));
         // A launcher keeps its own mount namespace, and one for each root that it has come to need.
         assert!(roots.len() <= 4, "{roots:?}");
-        // The daemon watches each toolchain that is in steady use.
-        let others: Vec<_> = others.into_iter().filter(|target| !target.ends_with("anon_inode:inotify")).collect();
+        // The daemon watches each toolchain that is in steady use, and the mounts on the way to it.
+        let others: Vec<_> =
+            others.into_iter().filter(|it| !it.ends_with("anon_inode:inotify") && !it.ends_with("mountinfo")).collect();
         (others.len(), fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count())
     };
     [daemon.pid()].into_iter().chain(daemon.launchers()).map(of).collect()
+}
+
+/// A sandbox that was made ahead of time goes too, if no run comes for it.
+fn await_rest(daemon: &Daemon) {
+    daemon.assert_idle();
+    eventually("no init to be left", || daemon.inits().is_empty().then_some(()));
 }
 
 #[apply(also_in_guest!)]
@@ -34,7 +41,7 @@ fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
     let first = daemon.judge(problem.path(), &problem.program("passes"), "");
     let programs = json!({"digest": format!("sha256:{}", &crate::binding::sha256(&fs::read(problem.join("passes.bin")).unwrap()))});
     assert_eq!(first["verdict"], "AC");
-    daemon.assert_idle();
+    await_rest(&daemon);
     let (launchers, before) = (daemon.launchers(), holdings(&daemon));
 
     let kinds = [
@@ -80,7 +87,7 @@ fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
         }
     });
 
-    daemon.assert_idle();
+    await_rest(&daemon);
     assert_eq!(daemon.launchers(), launchers);
     // The last connections may still be closing.
     let no_more = || holdings(&daemon).iter().zip(&before).all(|(now, before)| now.0 <= before.0 && now.1 == before.1);

@@ -1,5 +1,6 @@
 //! Python packages: which ones a program sees, what they do to the environment's digest, and where their code runs.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +8,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::eval::{Job, function_task, solution};
-use crate::support::{Daemon, Folder, Said, Setup, assert_has, entries, eventually};
+use crate::support::guest::{also_in_guest, apply};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, entries, eventually, host};
 
 /// A virtual environment whose packages are written by the test, as pip would install them.
 struct VirtualEnvironment {
@@ -187,4 +189,43 @@ builtins.__dict__.setdefault('seen', []).append([__name__, os.getpid(), 'CapEff:
     // An ordinary start of the interpreter does run the code, so the check above can fail.
     Said::by(Command::new(venv.folder.join("bin/python")).args(["-c", ""]));
     fs::remove_file(marker).unwrap();
+}
+
+/// This numpy notes which process imports it, and with which privileges.
+#[apply(also_in_guest!)]
+#[test]
+fn numpy_is_imported_once_for_several_cases_and_never_with_privileges() {
+    // An idle launcher gives its sandbox up after a moment.
+    host::have_cpus_alone();
+    let environment = VirtualEnvironment::new();
+    let numpy = "import ctypes, os\nfrom . import random\nIMPORT = os.urandom(8).hex()\nlibc = ctypes.CDLL(None)\n\
+        sets = (ctypes.c_int * 6)()\nlibc.capget((ctypes.c_int * 2)(0x20080522, 0), sets)\n\
+        POWERS = os.getuid(), list(sets), libc.unshare(0x10000000), sorted(os.listdir('/program'))";
+    let random = "import os\ndef seed():\n    global state\n    state = os.urandom(8).hex()\nseed()";
+    environment.install("numpy", "", &[("numpy/__init__.py", numpy), ("numpy/random.py", random)]);
+    let source = "import os, sys, numpy\n\
+        assert numpy.POWERS == (os.getuid(), [0] * 6, -1, ['main.py']) and not hasattr(numpy, 'mark'), numpy.POWERS\n\
+        assert [it for it in os.listdir('/proc') if it.isdigit()] == ['2']\n\
+        numpy.mark = print(numpy.IMPORT, numpy.random.state, file=sys.stderr)";
+    let daemon = Setup { slots: Some(1), ..environment.activated("languages.python.packages = ['numpy']") }.start();
+    let problem = Folder::wanting_ok(12);
+    let imports = || {
+        let report = daemon.judge(problem.path(), &problem.write("a.py", source), "");
+        let printed = |case: &Value| {
+            assert_has(case, json!({"verdict": "WA"}));
+            case["stderr"]
+                .as_str()
+                .unwrap()
+                .split_once(' ')
+                .map(|(of_import, state)| (of_import.to_owned(), state.to_owned()))
+        };
+        let (imports, states): (BTreeSet<_>, BTreeSet<_>) =
+            report["cases"].as_array().unwrap().iter().filter_map(printed).unzip();
+        assert_eq!((imports.len() < 12, states.len()), (daemon.cgroup.is_some(), 12), "{report}");
+        imports
+    };
+    assert!(imports().is_disjoint(&imports()));
+    let hungry = "import numpy\nheld = [bytearray(b'x' * (8 << 20)) for _ in range(20)]\nimport time\ntime.sleep(1)";
+    assert_has(&daemon.judge_text("a.py", hungry, "--memory 64MiB"), json!({"verdict": "MLE"}));
+    assert_has(&daemon.judge_text("a.py", "import numpy\nwhile 1: pass", "--cpu 200ms"), json!({"verdict": "TLE"}));
 }

@@ -1,11 +1,11 @@
 //! Renders the results of `verify` as one web page, with no scripts and no external resources.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::text;
-use crate::ctl::layout;
-use crate::ctl::terminal::{escape, escape_lines};
-use crate::model::Verdict;
+use crate::describe;
+use crate::escape::{escape, escape_lines};
+use crate::html;
 use crate::verify::{JudgedExample, Verification, Verified};
 
 /// The height of one row of the plot. This and `WIDTH` are in pixels.
@@ -17,33 +17,25 @@ const AXIS: (f64, f64) = (-3.0, 0.3);
 
 pub fn page(verification: &Verification) -> Result<String, String> {
     let problems = &verification.problems;
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "judgectl verify" }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { "judgectl verify" }
-                p { (text::summary(verification)) }
-                @if problems.len() > 1 {
-                    ul {
-                        @for (index, problem) in problems.iter().enumerate() {
-                            li { a href={ "#p" (index) } { (escape(&problem.path)) } " " span class=(problem.outcome) { (text::facts(problem)) } }
-                        }
-                    }
-                }
+    let head = html! {
+        meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+        style { (PreEscaped(html::STYLE)) }
+    };
+    let body = html! {
+        h1 { "judgectl verify" }
+        p { (text::summary(verification)) }
+        @if problems.len() > 1 {
+            ul {
                 @for (index, problem) in problems.iter().enumerate() {
-                    section id={ "p" (index) } { (section(problem)) }
+                    li { a href={ "#p" (index) } { (escape(&problem.path)) } " " span class=(problem.outcome) { (text::facts(problem)) } }
                 }
             }
         }
+        @for (index, problem) in problems.iter().enumerate() {
+            section id={ "p" (index) } { (section(problem)) }
+        }
     };
-    Ok(page.into_string())
+    Ok(html::document("judgectl verify", head, body).into_string())
 }
 
 fn section(problem: &Verified) -> Markup {
@@ -105,7 +97,7 @@ fn matrix(problem: &Verified) -> Markup {
                     tr {
                         th { "solution" } th { "outcome" } th { "verdict" }
                         @if is_scored { th { "score" } }
-                        @for name in &problem.cases { th.case scope="col" title=(escape(name)) { span { (escape(name)) } } }
+                        @for name in &problem.cases { (html::case_heading(name)) }
                     }
                 }
                 tbody {
@@ -114,11 +106,9 @@ fn matrix(problem: &Verified) -> Markup {
                             th scope="row" { (escape(&submission.path)) }
                             td class=(submission.outcome) { (submission.outcome) }
                             td class=[submission.verdict] { @if let Some(verdict) = submission.verdict { (verdict) } }
-                            @if is_scored { td { @if let Some(score) = submission.score { (layout::score(score, None)) } } }
+                            @if is_scored { td { @if let Some(score) = submission.score { (describe::score(score, None)) } } }
                             @for (cell, name) in submission.cases.iter().zip(&problem.cases) {
-                                td class={ "cell " (cell.verdict) } title={ (escape(name)) ": " (cell.verdict) ", " (cell.cpu_ms) } {
-                                    @if cell.verdict == Verdict::Accepted { "✓" } @else { (cell.verdict) }
-                                }
+                                (html::verdict_cell(name, cell.verdict, Some(cell.cpu_ms), None))
                             }
                         }
                     }
@@ -157,11 +147,6 @@ fn plot(problem: &Verified, judged: &[&JudgedExample]) -> Markup {
 }
 
 fn survivors(problem: &Verified) -> Markup {
-    let class_of = |line: &str| match line.chars().next() {
-        Some('+') => "added",
-        Some('-') => "removed",
-        _ => "faint",
-    };
     html! {
         ul {
             @for path in &problem.survivors { li.error { (escape(path)) " is wrong, yet no case catches it" } }
@@ -173,7 +158,7 @@ fn survivors(problem: &Verified) -> Markup {
         }
         @for survivor in problem.mutation.iter().flat_map(|mutation| &mutation.survivors) {
             p { "A changed " (survivor.kind) " in line " (survivor.line) " survives:" }
-            pre { @for line in escape_lines(&survivor.diff).lines().skip(2) { span class=(class_of(line)) { (line) } } }
+            (html::diff(survivor.diff.lines().skip(2)))
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::ctl::terminal::{escape, escape_lines};
+use crate::escape::{escape, escape_lines};
 use crate::model::Verdict;
 use crate::verify::{Outcome, Severity, Verification, Verified};
 

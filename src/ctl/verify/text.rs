@@ -1,7 +1,9 @@
 //! Renders the results of `verify` for a terminal.
 
-use crate::ctl::layout::{self, Cell, Table, count, indent, line, list};
-use crate::ctl::terminal::{Stream, escape};
+use crate::ctl::layout::{Cell, Table, indent, line, list};
+use crate::ctl::terminal::Stream;
+use crate::describe::{self, count};
+use crate::escape::escape;
 use crate::verify::{JudgedExample, Mutation, Outcome, Severity, Standing, Verification, Verified};
 
 /// The most cases that are listed by name as catching one solution.
@@ -27,7 +29,7 @@ pub fn problem(problem: &Verified) -> String {
             path.into(),
             submission.language.as_deref().unwrap_or_default().into(),
             verdict.map_or("".into(), Cell::verdict),
-            score.map(|own| layout::score(own, None)).unwrap_or_default().into(),
+            score.map(|own| describe::score(own, None)).unwrap_or_default().into(),
             submission.slowest().map(|cell| cell.cpu_ms.to_string()).unwrap_or_default().into(),
             Cell::styled(coloured.apply_to(outcome)),
             caught_by(submission).into(),
@@ -60,7 +62,7 @@ pub fn facts(problem: &Verified) -> String {
         problem.format.map(|format| format.to_string()),
         problem.format.map(|_| count(problem.cases.len(), "case")),
         problem.limits.map(|limits| format!("cpu {}, memory {}", limits.cpu, limits.memory)),
-        problem.max_score.map(|full| format!("full score {}", layout::score(full, None))),
+        problem.max_score.map(|full| format!("full score {}", describe::score(full, None))),
     ];
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -191,7 +191,7 @@ impl HostDoctor {
     fn probe_program(&self, name: &str, limits: Limits, context: &RunContext) -> Result<Executable> {
         let builder = context.builder();
         let folder = builder.program_folder()?;
-        folder.fill_with(&[("probe".into(), "/proc/self/exe".into())].into())?;
+        folder.fill([("probe", "/proc/self/exe")], |own, target| std::fs::copy(own, target).map(drop))?;
         let libraries = libraries([folder.on_host().join("probe")]);
         let paths: [PathBuf; 2] = [folder.as_seen().join("probe"), builder.config.state.clone()];
         let [probe, state] = paths.map(|path| path.to_string_lossy().into_owned());

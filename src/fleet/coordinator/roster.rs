@@ -303,6 +303,7 @@ mod tests {
         let limits = Limits::built_in();
         let toolchain = ToolchainIdentity { version: compiler.into(), digest: Digest::of(compiler.as_bytes()) };
         let profile = HostProfile {
+            can_fork: true,
             enforcement,
             isolation: Isolation::Namespaces,
             system_calls: Digest::of(b""),
@@ -343,7 +344,8 @@ mod tests {
     fn a_worker_that_differs_is_no_match_and_the_refusal_says_how() {
         let alike = || offer("w", "gcc 12", Enforcement::Cgroup);
         let mut other_harness = alike();
-        other_harness.environments.get_mut("c").unwrap().language.function = toml::from_str("command = ['b']").ok();
+        std::sync::Arc::make_mut(&mut other_harness.environments.get_mut("c").unwrap().language).function =
+            toml::from_str("command = ['b']").ok();
         for (offer, words) in [
             (offer("w", "gcc 13", Enforcement::Cgroup), "w: c: gcc 12 → 13"),
             (offer("w", "gcc 12", Enforcement::Watchdog), "w: c: enforcement cgroup → watchdog"),

@@ -33,11 +33,15 @@ impl<S: Sync> FromRequestParts<S> for Wanted {
 }
 
 impl Wanted {
+    pub fn wants_events(&self) -> bool {
+        let accept = self.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+        accept.is_some_and(|accept| accept.contains(EVENT_STREAM))
+    }
+
     /// `is_own` says that this request has made the run. Any other request can be sent again without harm, and so is
     /// refused if its principal has too many unread replies by the time that the run ends.
     pub async fn relay(self, events: Events, is_own: bool) -> Result<Response, Fault> {
-        let accept = self.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-        if !accept.is_some_and(|accept| accept.contains(EVENT_STREAM)) {
+        if !self.wants_events() {
             return self.report(events, is_own).await;
         }
         // The events that are ready are written out at once. Otherwise a slow reader of a finished run would keep its

@@ -28,6 +28,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
+pub(super) use self::reply::reply_with_blob;
 use super::app::App;
 use super::auth::{authenticate, guarded};
 use crate::api::{Code, Fault};

@@ -30,7 +30,7 @@ pub async fn run(
     wanted: Wanted,
     JsonBody(request): JsonBody<RunRequest>,
 ) -> Result<Response, Fault> {
-    answer(&caller, request.detach, wanted, |key| caller.admit_run(request, key)).await
+    answer(caller, request.detach, wanted, |caller, key| caller.admit_run(request, key)).await
 }
 
 /// Executes a candidate once, with no oracle. It is stored as a run, where AC means only a clean exit.
@@ -46,7 +46,7 @@ pub async fn exec(
     wanted: Wanted,
     JsonBody(request): JsonBody<ExecRequest>,
 ) -> Result<Response, Fault> {
-    answer(&caller, request.detach, wanted, |key| caller.admit_exec(request, key)).await
+    answer(caller, request.detach, wanted, |caller, key| caller.admit_exec(request, key)).await
 }
 
 /// Returns the binding that a run of this request would have now. Nothing is executed.
@@ -151,17 +151,18 @@ pub async fn replay(Extension(caller): Extension<Caller>, PathParameter(run): Pa
 
 /// Admits a run and answers the request. `admit` takes the idempotency key.
 async fn answer(
-    caller: &Caller,
+    caller: Caller,
     detach: bool,
     wanted: Wanted,
-    admit: impl FnOnce(Option<String>) -> Result<Admitted, ServiceError>,
+    admit: impl FnOnce(&Caller, Option<String>) -> Result<Admitted, ServiceError>,
 ) -> Result<Response, Fault> {
     let key = wanted.headers.get(IDEMPOTENCY_KEY).map(|key| String::from_utf8(key.as_bytes().into())).transpose();
     let key = key.map_err(|_| Code::MalformedRequest.fault("the idempotency key is not UTF-8"))?;
     // A client that sent a key intends to come back for the run, so a disconnect must not cancel it.
     let owns = key.is_none();
+    let caller = if owns && !detach && !wanted.wants_events() { caller.waiting_for_the_report() } else { caller };
     let (run, is_recorded, is_new, events) = block_in_place(|| {
-        let admitted = admit(key)?;
+        let admitted = admit(&caller, key)?;
         let (run, is_recorded, is_new) =
             (admitted.id().to_owned(), admitted.is_recorded(), matches!(admitted, Admitted::New(_)));
         (!detach)

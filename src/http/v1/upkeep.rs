@@ -26,11 +26,7 @@ pub async fn whoami(Extension(caller): Extension<Caller>) -> Reply<Identity> {
 /// Checks the host: it makes a test program hit each limit, and tries each language.
 #[utoipa::path(post, path = "/v1/doctor", responses((status = 200, description = "What was found", body = Diagnosis)))]
 pub async fn doctor(State(app): State<App>, Extension(caller): Extension<Caller>) -> Reply<Diagnosis> {
-    // The diagnosis has its own task, so that a disconnect cancels the probe cleanly instead of dropping it midway.
-    let (work, cancel) = (app.service.shutdown().tasks.clone(), app.service.shutdown().cancel.child_token());
-    let _waiting = cancel.clone().drop_guard();
-    let diagnosis = work.spawn(async move { app.doctor.diagnose(caller.principal().clone(), cancel).await });
-    diagnosis.await.map(Json).map_err(|error| Code::Internal.fault(error))
+    app.diagnose(&caller).await.map(Json)
 }
 
 /// Returns one page of the history, which is an append-only log.

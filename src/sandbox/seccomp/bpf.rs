@@ -1,6 +1,6 @@
 //! Compiles rules about system calls into a filter for the kernel.
 //!
-//! The kernel compiles a filter again for each program, so it has to be short: a binary search on the call's number,
+//! The kernel compiles a filter again for each sandbox, so it has to be short: a binary search on the call's number,
 //! and then one block of instructions for each distinct way of answering.
 
 use std::collections::BTreeMap;
@@ -38,13 +38,14 @@ pub struct Rule {
     pub answer: Action,
 }
 
-/// Each condition names an argument by its position, from 0. Only `Above` uses more than the argument's low 32 bits.
+/// Each condition names an argument by its position, from 0. Only `Above` and `IsExactly` use more than the argument's low 32 bits.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Condition {
     Is(usize, c_int),
     HasAny(usize, c_int),
     HasNone(usize, c_int),
     Above(usize, u64),
+    IsExactly(usize, u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -132,8 +133,13 @@ impl Condition {
             Self::Is(argument, value) => vec![half(argument, 0)?, jump(BPF_JEQ, value.cast_unsigned(), [0, rest])?],
             Self::HasAny(argument, bits) => vec![half(argument, 0)?, jump(BPF_JSET, bits.cast_unsigned(), [0, rest])?],
             Self::HasNone(argument, bits) => vec![half(argument, 0)?, jump(BPF_JSET, bits.cast_unsigned(), [rest, 0])?],
+            Self::IsExactly(argument, value) => {
+                let (high, low) = halves(value)?;
+                let (of_high, of_low) = (jump(BPF_JEQ, high, [0, rest + 2])?, jump(BPF_JEQ, low, [0, rest])?);
+                vec![half(argument, 1)?, of_high, half(argument, 0)?, of_low]
+            }
             Self::Above(argument, value) => {
-                let (high, low) = ((value >> 32).try_into()?, (value & 0xffff_ffff).try_into()?);
+                let (high, low) = halves(value)?;
                 vec![
                     half(argument, 1)?,
                     jump(BPF_JGT, high, [3, 0])?,
@@ -170,11 +176,16 @@ impl Display for Policy {
                 Condition::HasAny(argument, bits) => write!(f, " {argument}&{bits}"),
                 Condition::HasNone(argument, bits) => write!(f, " {argument}!&{bits}"),
                 Condition::Above(argument, value) => write!(f, " {argument}>{value}"),
+                Condition::IsExactly(argument, value) => write!(f, " {argument}=={value}"),
             })?;
             writeln!(f, " {:x}", answer.code())?;
         }
         writeln!(f, "{:x}", self.otherwise.code())
     }
+}
+
+fn halves(value: u64) -> Result<(u32, u32)> {
+    Ok(((value >> 32).try_into()?, (value & 0xffff_ffff).try_into()?))
 }
 
 fn load(offset: usize) -> Result<Instruction> {
@@ -226,6 +237,7 @@ pub(super) mod tests {
             Condition::HasAny(argument, bits) => low(argument) & bits != 0,
             Condition::HasNone(argument, bits) => low(argument) & bits == 0,
             Condition::Above(argument, value) => arguments[argument] > value,
+            Condition::IsExactly(argument, value) => arguments[argument] == value,
         };
         let filter = policy.compile().unwrap();
         for call in (0..600).chain([1 << 30, u32::MAX]) {
@@ -241,10 +253,11 @@ pub(super) mod tests {
     }
 
     fn rule() -> impl Strategy<Value = Rule> {
-        let test = (0..4, 0..6usize, 0..4, argument()).prop_map(|(kind, at, small, large)| match kind {
+        let test = (0..5, 0..6usize, 0..4, argument()).prop_map(|(kind, at, small, large)| match kind {
             0 => Condition::Is(at, small),
             1 => Condition::HasAny(at, small),
             2 => Condition::HasNone(at, small),
+            3 => Condition::IsExactly(at, large),
             _ => Condition::Above(at, large),
         });
         let answer = prop::sample::select(vec![Action::Allow, Action::Fail(1), Action::Pretend, Action::Notify]);

@@ -90,10 +90,16 @@ pub const PRIVILEGED: &[c_long] = &[
     SYS_reboot, SYS_sethostname, SYS_setdomainname, SYS_syslog, SYS_vhangup,
 ];
 
-/// The extra calls that a launcher and its init need. A program gives them up before its exec, and then gets ENOSYS.
+/// The extra calls that a launcher and its init need. A program gets ENOSYS for them.
 #[rustfmt::skip]
 pub const FOR_LAUNCHING: &[c_long] = &[
     SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_move_mount, SYS_open_tree,
     SYS_mount_setattr, SYS_unshare, SYS_setns, SYS_clone3, SYS_kcmp, SYS_sched_setaffinity, SYS_setgroups, SYS_capset,
     SYS_seccomp, SYS_ptrace,
 ];
+
+/// The calls of `FOR_LAUNCHING` that are still needed once init has installed the programs' filter.
+pub const WITH_KEY: &[c_long] = &[SYS_move_mount, SYS_clone3, SYS_sched_setaffinity, SYS_setgroups, SYS_capset];
+
+/// The calls of `ALLOWED` that can create an object in the IPC namespace.
+pub const CREATING_IPC: &[c_long] = &[SYS_shmget, SYS_semget, SYS_msgget, SYS_mq_open];

@@ -8,18 +8,17 @@ use self::bpf::Policy;
 pub use self::policy::Intercepted;
 use crate::error::{Context, Result};
 use crate::model::{Digest, Encoding, Enforcement, Isolation, Size};
+use crate::sys::launch::KeyedFilter;
 use crate::sys::seccomp::{self, Filter, Listener};
 
-/// The filters that an isolated program installs to give up the calls in `FOR_LAUNCHING`.
-pub struct ProgramFilters {
-    pub executed: Filter,
-    pub forked: Filter,
+/// Returns the filter for an init and the programs that it starts, with a new key.
+pub fn for_init() -> Result<KeyedFilter> {
+    let key = getrandom::u64().step("choose a key for the seccomp filter")?;
+    Ok(KeyedFilter { filter: compile(&policy::for_program(Some(key)))?, key: key.try_into().step("keep the key")? })
 }
 
-impl ProgramFilters {
-    pub fn new() -> Result<Self> {
-        Ok(Self { executed: compile(&policy::for_program(false))?, forked: compile(&policy::for_program(true))? })
-    }
+pub fn for_forks() -> Result<Filter> {
+    compile(&policy::for_program(None))
 }
 
 /// Puts this process and all that it starts under the launcher's filter.
@@ -40,7 +39,7 @@ pub fn install(enforcement: Enforcement, isolation: Isolation, max_allocation: S
 pub fn policy_digest(enforcement: Enforcement, isolation: Isolation, can_intercept: bool) -> Digest {
     let intercepts = if can_intercept { policy::intercepts(enforcement, isolation, Size(0)) } else { Vec::new() };
     let launcher = policy::for_launcher(enforcement, isolation, intercepts);
-    let programs = [false, true].into_iter().filter(|_| isolation == Isolation::Namespaces).map(policy::for_program);
+    let programs = [Some(0), None].into_iter().filter(|_| isolation == Isolation::Namespaces).map(policy::for_program);
     let mut encoding = Encoding::new("judged.system_calls.1");
     encoding.field("launcher", launcher).each("program", programs);
     encoding.finish()
@@ -68,7 +67,7 @@ mod tests {
         let for_launcher = |(enforcement, isolation)| {
             policy::for_launcher(enforcement, isolation, policy::intercepts(enforcement, isolation, Size::mib(8192)))
         };
-        for policy in MODES.map(for_launcher).into_iter().chain([false, true].map(policy::for_program)) {
+        for policy in MODES.map(for_launcher).into_iter().chain([Some(1), None].map(policy::for_program)) {
             for arguments in [[0; 6], [1; 6], [1, 4, 7, 0, 0, 0], [17, 1 << 34, 3, 0x22, 0, 0], [u64::MAX; 6]] {
                 bpf::tests::assert_compiles_faithfully(&policy, arguments);
             }

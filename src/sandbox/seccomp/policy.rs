@@ -3,13 +3,16 @@
 use libc::*;
 
 use super::bpf::Action::{Allow, Fail, Notify, Pretend};
-use super::bpf::Condition::{Above, HasAny, HasNone, Is};
+use super::bpf::Condition::{Above, HasAny, HasNone, Is, IsExactly};
 use super::bpf::{Action, Condition, Policy, Rule};
-use super::calls::{ALLOWED, ALLOWED_HERE, FOR_LAUNCHING, PRETENDED, PRIVILEGED, UNSUPPORTED};
+use super::calls::{ALLOWED, ALLOWED_HERE, CREATING_IPC, FOR_LAUNCHING, PRETENDED, PRIVILEGED, UNSUPPORTED, WITH_KEY};
 use crate::model::{Enforcement, Isolation, Size};
 use crate::sys::seccomp::Notification;
 
 const INIT_PID: c_int = 1;
+/// `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`, which set a file's flags.
+const SETTING_FLAGS: [c_int; 2] = [0x4008_6602, 0x401c_5820];
+const F_SET_RW_HINT: c_int = 1036;
 
 /// A system call that waits for the supervisor. A launcher must never make such a call, because it would wait for ever.
 pub enum Intercepted {
@@ -18,14 +21,19 @@ pub enum Intercepted {
     MemoryFile {
         close_on_exec: bool,
     },
+    /// A call that may create an object in the IPC namespace.
+    Ipc,
 }
 
 impl Intercepted {
     pub fn of(notification: &Notification<'_>) -> Self {
         let [_, second, ..] = notification.arguments;
-        match notification.call == SYS_memfd_create {
-            true => Self::MemoryFile { close_on_exec: second & u64::from(MFD_CLOEXEC) != 0 },
-            false => Self::Oversized(Size(second)),
+        match notification.call {
+            call if call == SYS_memfd_create => {
+                Self::MemoryFile { close_on_exec: second & u64::from(MFD_CLOEXEC) != 0 }
+            }
+            call if CREATING_IPC.contains(&call) => Self::Ipc,
+            _ => Self::Oversized(Size(second)),
         }
     }
 }
@@ -52,7 +60,10 @@ pub fn for_launcher(enforcement: Enforcement, isolation: Isolation, intercepts: 
         // With this argument, the call only reads the personality.
         rule(SYS_personality, [Is(0, -1)], Allow),
         rule(SYS_socketpair, [Is(0, AF_UNIX)], Allow),
+        // A folder would keep this hint, and the flags below, for the next case. `stat` does not show them.
+        rule(SYS_fcntl, [Is(1, F_SET_RW_HINT)], Pretend),
     ]);
+    rules.extend(SETTING_FLAGS.map(|request| rule(SYS_ioctl, [Is(1, request)], Fail(EOPNOTSUPP))));
     rules.extend([AF_UNIX, AF_INET, AF_INET6].map(|family| rule(SYS_socket, [Is(0, family)], Allow)));
     let groups = [
         (ALLOWED, Allow),
@@ -66,18 +77,23 @@ pub fn for_launcher(enforcement: Enforcement, isolation: Isolation, intercepts: 
     Policy { rules, otherwise: Fail(ENOSYS) }
 }
 
-/// The policy that an isolated program adds before its exec, to give up the calls in `FOR_LAUNCHING`.
-pub fn for_program(is_forked: bool) -> Policy {
+/// The policy that takes the calls in `FOR_LAUNCHING` from an isolated program.
+///
+/// With a `key`, init installs it once for all the programs that it starts. Without one, a zygote's fork installs it. A
+/// fork could find a key in its memory.
+pub fn for_program(key: Option<u64>) -> Policy {
     let namespaces =
         CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
     // A forked program's parent is a zygote outside the sandbox. The program must not create siblings, because nothing
     // would reap them.
-    let siblings = if is_forked { CLONE_PARENT } else { 0 };
-    let mut rules = vec![
+    let siblings = if key.is_none() { CLONE_PARENT } else { 0 };
+    let with_key = |key| WITH_KEY.iter().map(move |&call| rule(call, [IsExactly(5, key)], Allow));
+    let mut rules = Vec::from_iter(key.into_iter().flat_map(with_key));
+    rules.extend([
         rule(SYS_clone, [HasAny(0, namespaces | siblings | CLONE_UNTRACED)], Fail(ENOSYS)),
         // The program stays on the CPUs of its slot.
         rule(SYS_sched_setaffinity, [], Pretend),
-    ];
+    ]);
     rules.extend(each(FOR_LAUNCHING, Fail(ENOSYS)));
     Policy { rules, otherwise: Allow }
 }
@@ -91,6 +107,9 @@ pub fn intercepts(enforcement: Enforcement, isolation: Isolation, max_allocation
         rule(SYS_mmap, [oversized, writable, HasAny(3, MAP_ANONYMOUS), HasNone(3, MAP_NORESERVE)], Notify),
         rule(SYS_mprotect, [oversized, writable], Notify),
     ];
+    if isolation == Isolation::Namespaces {
+        rules.extend(each(CREATING_IPC, Notify));
+    }
     if (enforcement, isolation) == (Enforcement::Watchdog, Isolation::Namespaces) {
         // The file that the supervisor returns instead of a memfd cannot be sealed.
         rules.extend([rule(SYS_memfd_create, [], Notify), rule(SYS_fcntl, [Is(1, F_ADD_SEALS)], Pretend)]);

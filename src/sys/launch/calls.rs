@@ -4,12 +4,12 @@
 //! of a zygote makes them in Python. So both drop their privileges in the same way, and neither has to allocate.
 
 use std::borrow::Cow;
-use std::os::fd::AsRawFd;
 
 use libc::c_long;
 
-use super::spec::{Confinement, Launch};
+use super::spec::{Launch, Privileges};
 use crate::error::{Context, Error, Result};
+use crate::sys::seccomp::Filter;
 
 /// The most bytes that the calls of one list can point to.
 pub const MAX_DATA: usize = 8 << 10;
@@ -31,11 +31,9 @@ pub struct CallBuilder {
     calls: Vec<Call>,
 }
 
-/// The calls of a process that goes on to exec. There are two lists, because it may wait for its CPU between them.
-#[derive(Default)]
+/// The calls of a process that goes on to exec.
 pub struct SetupCalls {
-    pub enter_sandbox: Vec<Call>,
-    pub drop_privileges: Vec<Call>,
+    pub calls: Vec<Call>,
     /// The calls point into this.
     _data: Vec<u8>,
 }
@@ -46,13 +44,10 @@ impl SetupCalls {
         let data = Vec::<u8>::with_capacity(MAX_DATA);
         let base = data.as_ptr().expose_provenance().cast_signed() as i64;
         let mut builder = CallBuilder { base, data, calls: Vec::new() };
-        builder.enter_sandbox(launch, launch.stdio.map(|descriptor| descriptor.as_raw_fd().into()))?;
-        let enter_sandbox = builder.take_calls();
-        if let Some(confinement) = &launch.confinement {
-            builder.drop_privileges(confinement)?;
-            builder.install_filter(confinement)?;
-        }
-        Ok(Self { enter_sandbox, drop_privileges: builder.take_calls(), _data: builder.data })
+        builder.set_limits(launch)?;
+        builder.enter_work_folder(launch)?;
+        builder.drop_privileges(launch.privileges)?;
+        Ok(Self { calls: builder.calls, _data: builder.data })
     }
 }
 
@@ -79,23 +74,23 @@ impl CallBuilder {
         Ok(self.base + start.cast_signed() as i64)
     }
 
-    pub fn take_calls(&mut self) -> Vec<Call> {
-        std::mem::take(&mut self.calls)
+    pub fn count(&self) -> usize {
+        self.calls.len()
     }
 
-    pub fn into_data(self) -> Vec<u8> {
-        self.data
+    pub fn finish(self) -> (Vec<Call>, Vec<u8>) {
+        (self.calls, self.data)
     }
 
-    /// `stdio` has the numbers that the program's stdin, stdout and stderr have in the process that makes the calls.
-    pub fn enter_sandbox(&mut self, launch: &Launch<'_>, stdio: [i64; 3]) -> Result<()> {
+    pub fn enter_work_folder(&mut self, launch: &Launch<'_>) -> Result<()> {
         // A process group spans pid namespaces. Without a group of its own, the program's kill(0) would reach the launcher.
         self.call("start a session", libc::SYS_setsid, &[]);
-        for (from, to) in stdio.into_iter().zip(0..) {
-            self.call("set up stdin, stdout and stderr", libc::SYS_dup3, &[from, to]);
-        }
         let folder = self.place(launch.work_folder.as_bytes_with_nul())?;
         self.call(format!("enter {}", launch.work_folder.to_string_lossy()), libc::SYS_chdir, &[folder]);
+        Ok(())
+    }
+
+    pub fn set_limits(&mut self, launch: &Launch<'_>) -> Result<()> {
         for &(resource, soft, hard) in &launch.rlimits {
             let limit = self.place([soft, hard].map(u64::to_ne_bytes).as_flattened())?;
             let step = format!("set the rlimit {resource:?} to {hard}, which the daemon's own hard limit must allow");
@@ -104,8 +99,9 @@ impl CallBuilder {
         Ok(())
     }
 
-    pub fn drop_privileges(&mut self, confinement: &Confinement<'_>) -> Result<()> {
-        if let Some(id) = confinement.uid.map(i64::from) {
+    pub fn drop_privileges(&mut self, privileges: Privileges) -> Result<()> {
+        let Privileges::Dropped(uid) = privileges else { return Ok(()) };
+        if let Some(id) = uid.map(i64::from) {
             self.call("drop supplementary groups", libc::SYS_setgroups, &[]);
             self.call(format!("become gid {id}"), libc::SYS_setresgid, &[id; 3]);
             self.call(format!("become uid {id}"), libc::SYS_setresuid, &[id; 3]);
@@ -118,14 +114,13 @@ impl CallBuilder {
         Ok(())
     }
 
-    /// This has to come last, because the filter refuses some of the calls before it.
-    pub fn install_filter(&mut self, confinement: &Confinement<'_>) -> Result<()> {
-        let instructions = confinement
-            .filter
+    /// This has to come after `drop_privileges`, because the filter refuses some of its calls.
+    pub fn install_filter(&mut self, filter: &Filter) -> Result<()> {
+        let instructions = filter
             .iter()
             .flat_map(|it| it.code.to_ne_bytes().into_iter().chain([it.jt, it.jf]).chain(it.k.to_ne_bytes()));
         let instructions = self.place(&instructions.collect::<Vec<_>>())?;
-        let length = u16::try_from(confinement.filter.len()).step("measure the seccomp filter")?;
+        let length = u16::try_from(filter.len()).step("measure the seccomp filter")?;
         // This is a `struct sock_fprog`.
         let filter = self.place(&[&length.to_ne_bytes()[..], &[0; 6], &instructions.to_ne_bytes()].concat())?;
         self.call("install the seccomp filter", libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), 0, filter]);

@@ -12,9 +12,10 @@ mod zygote;
 use std::ffi::CString;
 use std::io::Write;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::ptr::NonNull;
+use std::rc::Rc;
 
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
@@ -22,18 +23,21 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::wait;
 use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::mount::MountAttrFlags;
 
 use self::calls::SetupCalls;
 use self::child::clone::{self, Stack};
-use self::child::init;
 use self::child::note::{ChildNote, SharedPage};
 pub use self::child::note::{Ending, Message};
-use self::child::shared::{ANY_CPU, ChildContext};
+use self::child::shared::{ANY_CPU, ExecContext, InitContext, ProgramContext, Start};
 use self::child::shrink::CleanMappings;
-pub use self::spec::{Confinement, INIT_TIMEOUT, Launch, Mount};
-pub use self::zygote::{Interpreter, Zygote, allow_zygotes};
+use self::child::{init, request};
+pub use self::spec::{Confinement, INIT_TIMEOUT, InitSpec, KeyedFilter, Launch, Mount, Privileges};
+pub use self::zygote::{Interpreter, MAX_FORKED_ARGUMENTS, Zygote, allow_zygotes};
 use super::seccomp::Listener;
-use super::{SingleThreaded, process};
+use super::{SingleThreaded, new_filesystem, process};
 use crate::error::{Context, Error, Result};
 
 /// Starts init processes, one at a time.
@@ -46,27 +50,44 @@ pub struct Spawner {
     is_dumpable: bool,
     stacks: [Stack; 2],
     shared_page: SharedPage,
-    init: Option<(Pid, NonNull<ChildContext<'static>>)>,
+    /// The file `ns_last_pid`. Without it, an init can start only one program.
+    last_pid: Option<OwnedFd>,
+    init: Option<RunningInit>,
 }
 
-/// The socket to an init. When it closes, init kills the program.
+struct RunningInit {
+    pid: Pid,
+    /// When this closes, init kills the program and exits.
+    socket: Rc<UnixStream>,
+    context: NonNull<InitContext<'static>>,
+    /// The context of its latest program.
+    program: Option<Rc<ProgramContext>>,
+}
+
+/// The init of one program.
 pub struct Init {
     pub pid: Pid,
     /// The program's parent, if that is not init.
     pub zygote: Option<Pid>,
-    socket: UnixStream,
+    socket: Rc<UnixStream>,
 }
 
 impl Spawner {
     /// Also makes this process the reaper of orphans, and resets its signals.
-    pub fn new(process: SingleThreaded) -> Result<Self> {
+    pub fn new(process: SingleThreaded, is_isolated: bool) -> Result<Self> {
         // If init is killed, its orphans come here instead of escaping to the host's init.
         prctl::set_child_subreaper(true).step("become a subreaper")?;
         let child_signal = SigSet::from(Signal::SIGCHLD);
         process::reset_signals(&child_signal).step("reset signals")?;
         let sigchld = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK);
+        // The host's `/proc/sys` may be read-only, so this is opened in a proc of its own.
+        let open_last_pid = || {
+            let proc = new_filesystem(c"proc", &[], MountAttrFlags::empty())?;
+            openat(proc, c"sys/kernel/ns_last_pid", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
+        };
         Ok(Self {
             process,
+            last_pid: is_isolated.then(open_last_pid).and_then(Result::ok),
             proc: std::fs::File::open("/proc").on("open", "/proc")?.into(),
             sigchld: sigchld.step("watch for SIGCHLD")?,
             is_dumpable: prctl::get_dumpable().step("read the dumpable flag")?,
@@ -76,90 +97,140 @@ impl Spawner {
         })
     }
 
-    /// Starts init. The program's process runs up to its exec, and waits there for `Init::go`. A program that a zygote
-    /// forks waits at the same point.
-    pub fn start(&mut self, launch: Launch<'_>, zygote: Option<&Zygote>) -> Result<Init> {
-        self.restore_dumpable()?;
-        let zygote_request = zygote.map(|zygote| zygote.request(&launch)).transpose()?;
-        let calls = if zygote_request.is_some() { SetupCalls::default() } else { SetupCalls::before_exec(&launch)? };
-        let (socket, theirs) = UnixStream::pair().step("create init's socket")?;
-        let flags = match launch.confinement {
-            Some(_) if launch.starts_small => CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS,
-            Some(_) => CloneFlags::CLONE_VM | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS,
-            // This init has to search for the program's processes, which takes memory of its own.
-            None => CloneFlags::empty(),
+    /// Starts a program. Its process runs up to its exec, and waits there for `Init::go`. A program that a zygote forks
+    /// waits at the same point. Without a `new_init`, the init that is waiting starts the program.
+    pub fn start(
+        &mut self,
+        new_init: Option<InitSpec<'_>>,
+        launch: Launch<'_>,
+        zygote: Option<&Zygote>,
+    ) -> Result<Init> {
+        let (mount, mount_point) = launch.mount.clone().unzip();
+        let optional = [launch.cgroup, mount, zygote.map(|zygote| zygote.socket.as_fd())];
+        let descriptors: Vec<_> = launch.stdio.into_iter().chain(optional.into_iter().flatten()).collect();
+        let keeps_init = launch.keeps_init && new_init.as_ref().is_none_or(shares_memory);
+        let (has_cgroup, stdio) = (launch.cgroup.is_some(), launch.stdio.map(|it| it.as_raw_fd()));
+        let start = match zygote {
+            Some(zygote) => Start::Fork(zygote.request(&launch)?),
+            None => {
+                let (calls, strings) = (SetupCalls::before_exec(&launch)?, [launch.arguments, launch.env]);
+                let pointers =
+                    |strings: &Vec<CString>| strings.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect();
+                Start::Exec(ExecContext { calls, pointers: strings.each_ref().map(pointers), strings })
+            }
         };
-        let pointers =
-            |strings: &Vec<CString>| strings.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect();
-        let clean_mappings = launch.starts_small.then(CleanMappings::of_this_process).transpose();
-        let shared = Box::new(ChildContext {
-            clean_mappings: clean_mappings.step("list the launcher's mappings")?,
-            pointers: [&launch.arguments, &launch.env].map(pointers),
-            launch,
-            calls,
-            zygote_request,
-            process: self.process,
-            proc: self.proc.as_fd(),
-            sigchld: self.sigchld.as_fd(),
-            socket: theirs.as_fd(),
-            launchers_socket: socket.as_raw_fd(),
-            programs_stack: self.stacks[1],
-            shared_page: self.shared_page,
-        });
-        let shared = NonNull::from(Box::leak(shared));
-        // SAFETY: `init::main` follows the rules of `child`. `reap` has ended the previous users of the stacks, and
-        // frees `shared` only after it has ended the new children. `shared` borrows only descriptors, and each child
-        // has its own copies.
-        match unsafe { clone::start(self.process, flags, None, self.stacks[0], init::main, shared.as_ref()) } {
-            Ok(pid) => {
-                self.init = Some((pid, shared.cast()));
-                Ok(Init { pid, zygote: zygote.map(|zygote| zygote.pid), socket })
-            }
-            Err(error) => {
-                // SAFETY: `shared` came from `Box::leak`, and no child was started that could use it.
-                drop(unsafe { Box::from_raw(shared.as_ptr()) });
-                Err(error).step("start init")
-            }
+        // An init that is a fork sees only the memory from before its start, so this comes first.
+        let program = Rc::new(ProgramContext { start, mount_point, has_cgroup, keeps_init });
+        match new_init {
+            Some(spec) => self.start_init(spec, stdio.into())?,
+            None => self.restore_dumpable()?,
         }
+        let init = self.init.as_mut().ok_or_else(|| Error::new("no init is waiting"))?;
+        // SAFETY: the context is freed only by `reap`, and nothing writes to it.
+        let confinement = &unsafe { init.context.as_ref() }.spec.confinement;
+        if zygote.is_none() && confinement.as_ref().is_some_and(|it| it.filter.is_none()) {
+            return Err(Error::new("an init without a seccomp filter was asked to execute a program"));
+        }
+        let address = Rc::as_ptr(init.program.insert(program)).expose_provenance();
+        match request::send(init.socket.as_fd(), &address.to_ne_bytes(), &descriptors) {
+            // An init that has failed has left a note that says why.
+            Ok(()) | Err(rustix::io::Errno::PIPE) => {}
+            Err(error) => return Err(error).step("reach init"),
+        }
+        Ok(Init { pid: init.pid, zygote: zygote.map(|zygote| zygote.pid), socket: init.socket.clone() })
+    }
+
+    /// Starts an init before its program is known, if that is possible for this `spec`.
+    pub fn start_ahead(&mut self, spec: InitSpec<'_>) -> Result<()> {
+        if shares_memory(&spec) { self.start_init(spec, Vec::new()) } else { Ok(()) }
+    }
+
+    /// Returns whether an init is alive and has reported no failure. Call this between two programs.
+    pub fn has_waiting_init(&self) -> bool {
+        let is_quiet = |init: &RunningInit| {
+            poll(&mut [PollFd::new(&*init.socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+        };
+        self.init.as_ref().is_some_and(is_quiet)
+    }
+
+    /// Returns whether a zygote could fork its children into a cgroup.
+    pub fn has_clone3(&self) -> bool {
+        // SAFETY: with a size of zero the call reads nothing, and fails.
+        unsafe { clone::syscall(libc::SYS_clone3, [0; 5]) != Err(nix::Error::ENOSYS) }
     }
 
     /// While the interpreter starts, this allows any of its system calls that wait at the `listener`.
-    pub fn start_zygote(
-        &mut self,
-        interpreter: &Interpreter<'_>,
-        needs_cgroups: bool,
-        listener: Option<&Listener>,
-    ) -> Result<Zygote> {
-        // SAFETY: with a size of zero the call reads nothing, and fails.
-        if needs_cgroups && unsafe { clone::syscall(libc::SYS_clone3, [0; 5]) } == Err(nix::Error::ENOSYS) {
-            return Err(Error::new("clone3 is filtered out"));
-        }
+    pub fn start_zygote(&self, interpreter: &Interpreter<'_>, listener: Option<&Listener>) -> Result<Zygote> {
         self.restore_dumpable()?;
         Zygote::start(self.process, self.proc.as_fd(), interpreter, listener)
     }
 
     /// Kills the last init if it is still running, and any processes that it has left.
     pub fn reap(&mut self) {
-        let Some((init, shared)) = self.init.take() else { return };
+        let Some(RunningInit { pid: init, context, program, .. }) = self.init.take() else { return };
         kill(init, Signal::SIGKILL).ok();
         // If a zygote has died, its program is reparented to this process. Init cannot end until that program is
         // reaped.
         while wait().map_or_else(|error| error == nix::Error::EINTR, |ended| ended.pid() != Some(init)) {}
-        // SAFETY: `shared` has not been freed yet, and nothing writes to it.
-        if unsafe { shared.as_ref() }.launch.confinement.is_none() {
+        // SAFETY: the context has not been freed yet, and nothing writes to it.
+        if unsafe { context.as_ref() }.spec.confinement.is_none() {
             // There is no pid namespace, so the kernel has not killed the program's processes along with init.
             process::kill_children();
         }
-        // SAFETY: `shared` came from `Box::leak`, and every process that could read it is dead.
-        drop(unsafe { Box::from_raw(shared.as_ptr()) });
+        // SAFETY: the context came from `Box::leak`, and every process that could read it is dead.
+        drop((unsafe { Box::from_raw(context.as_ptr()) }, program));
+    }
+
+    /// `unwanted` are descriptors that init must not keep open.
+    fn start_init(&mut self, spec: InitSpec<'_>, mut unwanted: Vec<RawFd>) -> Result<()> {
+        self.reap();
+        self.restore_dumpable()?;
+        let (socket, theirs) = UnixStream::pair().step("create init's socket")?;
+        // With its own copy of this end, init would not notice the launcher's death.
+        unwanted.push(socket.as_raw_fd());
+        let mut flags = CloneFlags::empty();
+        flags.set(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUTS, spec.confinement.is_some());
+        flags.set(CloneFlags::CLONE_VM, shares_memory(&spec));
+        let clean_mappings = spec.starts_small.then(CleanMappings::of_this_process).transpose();
+        let context = Box::new(InitContext {
+            clean_mappings: clean_mappings.step("list the launcher's mappings")?,
+            spec,
+            process: self.process,
+            proc: self.proc.as_fd(),
+            last_pid: self.last_pid.as_ref().map(AsFd::as_fd),
+            sigchld: self.sigchld.as_fd(),
+            socket: theirs.as_fd(),
+            unwanted,
+            programs_stack: self.stacks[1],
+            shared_page: self.shared_page,
+        });
+        let context = NonNull::from(Box::leak(context));
+        // SAFETY: `init::main` follows the rules of `child`. `reap` has ended the previous users of the stacks, and
+        // frees the context only after it has ended the new children. The context borrows only descriptors, and each
+        // child has its own copies.
+        match unsafe { clone::start(self.process, flags, None, self.stacks[0], init::main, context.as_ref()) } {
+            Ok(pid) => {
+                self.init = Some(RunningInit { pid, socket: socket.into(), context: context.cast(), program: None });
+                Ok(())
+            }
+            Err(error) => {
+                // SAFETY: the context came from `Box::leak`, and no child was started that could use it.
+                drop(unsafe { Box::from_raw(context.as_ptr()) });
+                Err(error).step("start init")
+            }
+        }
     }
 
     /// The last program cleared the shared dumpable flag when it changed uid. That made root the owner of this
     /// process's files in /proc.
-    fn restore_dumpable(&mut self) -> Result<()> {
-        self.reap();
+    fn restore_dumpable(&self) -> Result<()> {
         prctl::set_dumpable(self.is_dumpable).step("restore the dumpable flag")
     }
+}
+
+/// Without confinement, init has to search for the program's processes, which takes memory of its own.
+fn shares_memory(spec: &InitSpec<'_>) -> bool {
+    clone::CAN_SHARE_MEMORY && spec.confinement.is_some() && !spec.starts_small
 }
 
 impl Drop for Spawner {
@@ -171,7 +242,7 @@ impl Drop for Spawner {
 impl Init {
     /// Lets the program exec. If its process has already failed, `receive` returns the error.
     pub fn go(&self, cpu: Option<usize>) {
-        (&self.socket).write_all(&cpu.unwrap_or(ANY_CPU).to_ne_bytes()).ok();
+        (&*self.socket).write_all(&cpu.unwrap_or(ANY_CPU).to_ne_bytes()).ok();
     }
 
     /// Returns `Started` the first time, and then `Ended`. Call this when the socket is readable.

@@ -1,4 +1,4 @@
-//! Describes how one program is to be started.
+//! Describes how an init and its programs are to be started.
 
 use std::ffi::CString;
 use std::os::fd::BorrowedFd;
@@ -11,36 +11,57 @@ use crate::sys::seccomp::Filter;
 /// How long init may take to start the program, and to report its death after a kill.
 pub const INIT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Everything that is needed to start a program.
-pub struct Launch<'a> {
-    /// `None` for a program that shares the host's namespaces.
+/// Everything that is needed to start an init.
+pub struct InitSpec<'a> {
+    /// `None` for programs that share the host's namespaces.
     pub confinement: Option<Confinement<'a>>,
-    pub cgroup: Option<BorrowedFd<'a>>,
-    pub stdio: [BorrowedFd<'a>; 3],
-    pub work_folder: CString,
-    /// The first argument is the executable.
-    pub arguments: Vec<CString>,
-    pub env: Vec<CString>,
-    /// Each resource, with its soft and its hard limit.
-    pub rlimits: Vec<(Resource, u64, u64)>,
-    /// Whether `Init::go` will name a CPU.
-    pub is_pinned: bool,
     /// Starts init as a fork, whose resident set is shrunk before the exec. That is slower, but `Ending::max_rss` can
     /// then show smaller peaks.
     pub starts_small: bool,
 }
 
 pub struct Confinement<'a> {
-    /// A mount namespace. The program gets a copy of it, with a new `/proc` and `mounts`.
+    /// A mount namespace. Init enters a copy of it, and adds a new `/proc` and `mounts`.
     pub root: BorrowedFd<'a>,
     pub mounts: Vec<(Mount<'a>, CString)>,
-    /// The uid and gid to become.
-    pub uid: Option<u32>,
+    /// The filter that init installs, and that its programs inherit. A zygote's fork installs its own instead.
+    pub filter: Option<KeyedFilter>,
+}
+
+/// A filter that allows the calls for launching only if their sixth argument is `key`. A program never learns the key,
+/// because its exec replaces the memory and the registers.
+pub struct KeyedFilter {
     pub filter: Filter,
+    pub key: usize,
 }
 
 pub enum Mount<'a> {
     Detached(BorrowedFd<'a>),
     /// A recursive bind mount of a path in the program's root.
     Bind(CString),
+}
+
+/// Everything that an init needs to start a program.
+pub struct Launch<'a> {
+    pub cgroup: Option<BorrowedFd<'a>>,
+    pub stdio: [BorrowedFd<'a>; 3],
+    /// A detached mount that init adds first, and its mount point.
+    pub mount: Option<(BorrowedFd<'a>, CString)>,
+    pub work_folder: CString,
+    /// The first argument is the executable.
+    pub arguments: Vec<CString>,
+    pub env: Vec<CString>,
+    /// Each resource, with its soft and its hard limit.
+    pub rlimits: Vec<(Resource, u64, u64)>,
+    pub privileges: Privileges,
+    /// Whether init should wait for another program after this one.
+    pub keeps_init: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Privileges {
+    /// The program is not isolated, and has the launcher's privileges.
+    Kept,
+    /// The program gives up all capabilities. The number is the uid and gid that it changes to, if any.
+    Dropped(Option<u32>),
 }

@@ -1,11 +1,23 @@
 //! A zygote is a running interpreter that forks a program into each sandbox that init has made.
 //!
 //! The zygote's stdin is a packet socket. When it is ready, it sends a zero byte and two addresses: that of a buffer,
-//! and that of its thread id. Each request then fills the buffer. The data that system calls point to comes first, and
-//! two lists of calls follow as JSON from offset `MAX_DATA`. The zygote makes the calls of the first list, which ends
-//! with a fork. The child makes those of the second, which comes from `calls`, and writes a line to init with its pid
-//! or its failure. The zygote stays the child's parent, and writes another line when the child has ended.
+//! and that of its thread id. Each request then fills the buffer. It starts with 64-bit words: the ends of three lists of
+//! calls, the length of their data, and then six words for each call. The data starts at offset `DATA`. After it come the
+//! arguments that only this program has, each ended by a zero byte.
+//!
+//! 1. Only a zygote that is to import numpy gets a first list, in its first request. These calls take it into one sandbox
+//!    for good, and drop its privileges. It stays outside that pid namespace, where no program can reach it.
+//! 2. The zygote makes the calls of the second list, which ends with a fork. A zygote without privileges gets an empty
+//!    list and forks in the usual way, and init then moves the child into the cgroup.
+//! 3. The child makes the calls of the third list, which come from `calls`.
+//!
+//! The zygote and its child report to init in messages of seven words, which start with:
+//!
+//! - 0 and its pid, when the child is inside the sandbox
+//! - 1, the position of a call that has failed, and its `errno`
+//! - 2, the child's wait status, and the first five words of its `struct rusage`, when the child has ended
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::io;
@@ -25,13 +37,13 @@ use rustix::thread::{
     move_into_link_name_space, set_capabilities, unshare_unsafe,
 };
 
-use super::calls::{Call, CallBuilder, MAX_DATA};
+use super::calls::{Call, CallBuilder};
 use super::child::shared::ZygoteRequest;
 use super::child::{clone, program};
 use super::spec::{INIT_TIMEOUT, Launch};
 use crate::error::{Context, Error, Result};
 use crate::sys::SingleThreaded;
-use crate::sys::seccomp::{Listener, Notification};
+use crate::sys::seccomp::{Filter, Listener, Notification};
 
 /// The capabilities that a zygote needs to enter namespaces and a cgroup, and to change uid.
 const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
@@ -44,11 +56,19 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
 const STDIO: i64 = 5;
 const NAMESPACES: i64 = 8;
 const CGROUP: i64 = 12;
+/// Where a request's data starts.
+const DATA: usize = 2 << 10;
+/// The most bytes of arguments that a request can hold.
+pub const MAX_FORKED_ARGUMENTS: usize = 4 << 10;
 
 /// A running zygote. Its process is killed when this is dropped.
 pub struct Zygote {
     pub(super) pid: Pid,
-    socket: OwnedFd,
+    pub(super) socket: OwnedFd,
+    filter: Filter,
+    own_arguments: usize,
+    binds: bool,
+    is_bound: Cell<bool>,
     buffer: i64,
     thread_id: i64,
 }
@@ -62,6 +82,12 @@ pub struct Interpreter<'a> {
     /// The stack limit has to be set when the zygote starts, because the kernel reserves room for a stack only at an
     /// exec.
     pub stack: Rlimit,
+    /// The filter that each fork installs.
+    pub filter: Filter,
+    /// How many of a program's first arguments the zygote is started for. Each fork is sent the others.
+    pub own_arguments: usize,
+    /// Whether the zygote binds itself to the sandbox of its first program.
+    pub binds: bool,
 }
 
 /// Lets zygotes keep their capabilities across an exec. Call it before the bounding set is emptied.
@@ -84,7 +110,9 @@ impl Zygote {
             let Err(error) = become_zygote(interpreter, theirs.as_fd(), proc);
             rustix::io::write(&theirs, error.to_string().as_bytes()).ok();
         };
-        let mut zygote = Zygote { pid: process.fork(child).step("fork")?, socket, buffer: 0, thread_id: 0 };
+        let (pid, filter) = (process.fork(child).step("fork")?, interpreter.filter.clone());
+        let (own_arguments, binds, is_bound) = (interpreter.own_arguments, interpreter.binds, Cell::new(false));
+        let mut zygote = Zygote { pid, socket, filter, own_arguments, binds, is_bound, buffer: 0, thread_id: 0 };
         drop(theirs);
         let (mut packet, mut said) = ([0; 1024], String::new());
         loop {
@@ -106,41 +134,72 @@ impl Zygote {
         waitid(Id::Pid(self.pid), flags) == Ok(WaitStatus::StillAlive)
     }
 
-    pub(super) fn request(&self, launch: &Launch<'_>) -> Result<ZygoteRequest<'_>> {
-        use libc::*;
-        let confinement =
-            launch.confinement.as_ref().ok_or_else(|| Error::new("only an isolated program can be forked"))?;
-        let mut builder = CallBuilder::for_address(self.buffer);
-        builder.call("enter the pid namespace", SYS_setns, &[NAMESPACES, CLONE_NEWPID.into()]);
-        let (flags, id) = (i64::from(CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID), self.thread_id);
-        match launch.cgroup {
-            Some(_) => {
-                let flags = flags | clone::INTO_CGROUP.cast_signed();
-                let clone_args = [flags, 0, id, 0, SIGCHLD.into(), 0, 0, 0, 0, 0, CGROUP].map(i64::to_ne_bytes);
-                let clone_args = builder.place(clone_args.as_flattened())?;
-                builder.call("fork into the cgroup", SYS_clone3, &[clone_args, 88]);
+    /// Returns whether the zygote has entered a sandbox, and so has to end together with it.
+    pub fn is_bound(&self) -> bool {
+        self.is_bound.get()
+    }
+
+    pub(super) fn request(&self, launch: &Launch<'_>) -> Result<ZygoteRequest> {
+        let mut builder = CallBuilder::for_address(self.buffer + DATA.cast_signed() as i64);
+        let enter_pid_namespace = |builder: &mut CallBuilder| {
+            builder.call("enter the pid namespace", libc::SYS_setns, &[NAMESPACES, libc::CLONE_NEWPID.into()]);
+        };
+        let confine = |builder: &mut CallBuilder| {
+            for (descriptor, kind) in
+                (NAMESPACES + 1..).zip([libc::CLONE_NEWNS, libc::CLONE_NEWUTS, libc::CLONE_NEWIPC])
+            {
+                builder.call("enter the namespaces", libc::SYS_setns, &[descriptor, kind.into()]);
             }
-            // Architectures differ in which of the last two arguments is the address of the thread's id.
-            None => builder.call("fork", SYS_clone, &[flags | i64::from(SIGCHLD), 0, 0, id, id]),
+            builder.drop_privileges(launch.privileges).and_then(|()| builder.install_filter(&self.filter))
+        };
+        if self.binds && !self.is_bound.replace(true) {
+            enter_pid_namespace(&mut builder);
+            confine(&mut builder)?;
         }
-        let in_zygote = builder.take_calls();
+        let before_import = builder.count();
+        if !self.binds {
+            enter_pid_namespace(&mut builder);
+            self.fork(&mut builder, launch.cgroup.is_some())?;
+        }
+        let in_zygote = builder.count();
 
-        for (descriptor, kind) in (NAMESPACES + 1..).zip([CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWIPC]) {
-            builder.call("enter the namespaces", SYS_setns, &[descriptor, kind.into()]);
+        for (from, to) in (STDIO..).zip(0..3) {
+            builder.call("set up stdin, stdout and stderr", libc::SYS_dup3, &[from, to]);
         }
-        builder.enter_sandbox(launch, [STDIO, STDIO + 1, STDIO + 2])?;
-        builder.drop_privileges(confinement)?;
+        builder.set_limits(launch)?;
+        if !self.binds {
+            confine(&mut builder)?;
+        }
+        builder.enter_work_folder(launch)?;
         // An exec would make the process dumpable again. Without that, a program cannot read its own files in /proc.
-        builder.call("become dumpable", SYS_prctl, &[PR_SET_DUMPABLE.into(), 1]);
-        builder.install_filter(confinement)?;
-        let in_child = builder.take_calls();
+        builder.call("become dumpable", libc::SYS_prctl, &[libc::PR_SET_DUMPABLE.into(), 1]);
 
-        let encode = |Call { step, number, arguments }| (step, number, arguments);
-        let lists = [in_zygote, in_child].map(|calls| calls.into_iter().map(encode).collect::<Vec<_>>());
-        let mut request = builder.into_data();
-        request.resize(MAX_DATA, 0);
-        serde_json::to_writer(&mut request, &lists).step("encode a request to a zygote")?;
-        Ok(ZygoteRequest { socket: self.socket.as_fd(), request })
+        let (calls, data) = builder.finish();
+        let counts = [before_import, in_zygote, calls.len(), data.len()].map(|count| count.cast_signed() as i64);
+        let words = calls.iter().flat_map(|Call { number, arguments, .. }| [*number].into_iter().chain(*arguments));
+        let mut message: Vec<_> = counts.into_iter().chain(words).flat_map(i64::to_ne_bytes).collect();
+        if message.len() > DATA {
+            return Err(Error::new("a request to a zygote has too many calls"));
+        }
+        message.resize(DATA, 0);
+        message.extend(data);
+        message.extend(launch.arguments[self.own_arguments..].iter().flat_map(CString::as_bytes_with_nul));
+        let steps = calls.into_iter().map(|call| call.step).collect();
+        Ok(ZygoteRequest { message, steps, needs_moving: self.binds })
+    }
+
+    fn fork(&self, builder: &mut CallBuilder, has_cgroup: bool) -> Result<()> {
+        let (flags, id) = (i64::from(libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID), self.thread_id);
+        let signal = i64::from(libc::SIGCHLD);
+        if has_cgroup {
+            let clone_args = [flags | clone::INTO_CGROUP.cast_signed(), 0, id, 0, signal, 0, 0, 0, 0, 0, CGROUP];
+            let clone_args = builder.place(clone_args.map(i64::to_ne_bytes).as_flattened())?;
+            builder.call("fork into the cgroup", libc::SYS_clone3, &[clone_args, 88]);
+        } else {
+            // Architectures differ in which of the last two arguments is the address of the thread's id.
+            builder.call("fork", libc::SYS_clone, &[flags | signal, 0, 0, id, id]);
+        }
+        Ok(())
     }
 }
 

@@ -48,6 +48,9 @@ fn a_worker_with_another_toolchain_gets_none_of_that_languages_jobs() {
 
     let listed = fleet.bank.ctl("hosts");
     assert!(listed.status == 1 && listed.stdout.matches("drift in toy: its files changed").count() == 1, "{listed:?}");
+    let page = fleet.bank.daemon.http("GET /console/host", "").body;
+    assert!(page.matches("toy: its files changed").count() == 1 && page.contains(">w2<"), "{page}");
+    fleet.workers[0].ctl(&["console"]).assert_failed(2, "this daemon is a worker");
     let toy = fleet.bank.json("hosts")["environments"].as_array().unwrap().last().cloned().unwrap();
     assert_has(&toy, json!({"language": "toy", "ready_hosts": 2, "host": "w0"}));
 }

@@ -211,9 +211,17 @@ impl Daemon {
 
     /// The interpreters that its launchers keep. Their forks are in other pid namespaces.
     pub fn zygotes(&self) -> Vec<u32> {
+        self.children_of_launchers(" --fork ")
+    }
+
+    pub fn inits(&self) -> Vec<u32> {
+        self.children_of_launchers(" --role=launcher ")
+    }
+
+    fn children_of_launchers(&self, command_end: &str) -> Vec<u32> {
         let launchers = self.launchers();
-        let is_zygote = |it: &host::Process| launchers.contains(&it.parent) && it.command.ends_with(" --fork ");
-        host::descendants(self.pid()).into_iter().filter(is_zygote).map(|process| process.pid).collect()
+        let is_wanted = |it: &host::Process| launchers.contains(&it.parent) && it.command.ends_with(command_end);
+        host::descendants(self.pid()).into_iter().filter(is_wanted).map(|process| process.pid).collect()
     }
 
     /// Waits for the daemon to exit, and gives its status.
@@ -247,11 +255,11 @@ impl Daemon {
     pub fn assert_idle(&self) {
         let state = self.state();
         // Each execution is taken down just after its verdict has gone out.
-        eventually("only launchers to be left", || {
-            let zygotes = self.zygotes();
+        eventually("only launchers, zygotes and waiting inits to be left", || {
+            let waiting = [self.zygotes(), self.inits()].concat();
             host::descendants(self.pid())
                 .iter()
-                .all(|it| it.parent == self.pid() || zygotes.contains(&it.pid))
+                .all(|it| it.parent == self.pid() || waiting.contains(&it.pid))
                 .then_some(())
         });
         let program_folder = state.join("judged.builds").to_string_lossy().into_owned();

@@ -1,6 +1,7 @@
 //! Starts daemons, lays out problems, and reads what `judgectl` says.
 
 pub mod bank;
+pub mod browser;
 mod cgroup;
 mod daemon;
 pub mod disk;

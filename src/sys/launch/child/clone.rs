@@ -14,6 +14,7 @@ use crate::sys::SingleThreaded;
 
 /// `CLONE_INTO_CGROUP`, which does not fit the type that `libc` gives it on every target.
 pub const INTO_CGROUP: u64 = 1 << 33;
+pub const CAN_SHARE_MEMORY: bool = cfg!(target_arch = "x86_64");
 const STACK_SIZE: usize = 256 << 10;
 
 /// The lowest address of a stack that is never unmapped. A guard region of the same size lies below it.
@@ -49,7 +50,8 @@ impl Stack {
     }
 }
 
-/// Runs `main` in a child. If `cgroup` is given, the child starts inside that cgroup.
+/// Runs `main` in a child. If `cgroup` is given, the child starts inside that cgroup. That takes `clone3`, and so the
+/// key of a `KeyedFilter`.
 ///
 /// # Safety
 ///
@@ -58,16 +60,15 @@ impl Stack {
 pub unsafe fn start<T>(
     _: SingleThreaded,
     flags: CloneFlags,
-    cgroup: Option<BorrowedFd<'_>>,
+    cgroup: Option<(BorrowedFd<'_>, usize)>,
     stack: Stack,
     main: extern "C" fn(&T) -> !,
     argument: &T,
 ) -> nix::Result<Pid> {
-    let shares = cfg!(target_arch = "x86_64");
-    let flags = if shares { flags } else { flags.difference(CloneFlags::CLONE_VM) };
+    let flags = if CAN_SHARE_MEMORY { flags } else { flags.difference(CloneFlags::CLONE_VM) };
     let (flags, signal) = (flags.bits().cast_unsigned(), libc::SIGCHLD.cast_unsigned());
-    let (stack, size) = if shares { (stack.0, STACK_SIZE) } else { (0, 0) };
-    let arguments = cgroup.map(|cgroup| CloneArgs {
+    let (stack, size) = if CAN_SHARE_MEMORY { (stack.0, STACK_SIZE) } else { (0, 0) };
+    let arguments = cgroup.map(|(cgroup, _)| CloneArgs {
         flags: u64::from(flags) | INTO_CGROUP,
         exit_signal: signal.into(),
         stack: stack as u64,
@@ -83,19 +84,19 @@ pub unsafe fn start<T>(
     };
     // SAFETY: the kernel only reads `arguments`. The process has one thread, and the caller guarantees that `main`,
     // `argument` and `stack` meet this function's contract.
-    let pid = unsafe { clone(number, [first, second], main, argument) }?;
+    let pid = unsafe { clone(number, [first, second, cgroup.map_or(0, |(_, key)| key)], main, argument) }?;
     pid.try_into().map(Pid::from_raw).map_err(|_| Errno::ERANGE)
 }
 
 #[cfg(target_arch = "x86_64")]
-unsafe fn clone<T>(number: i64, words: [usize; 2], main: extern "C" fn(&T) -> !, argument: &T) -> nix::Result<i64> {
+unsafe fn clone<T>(number: i64, words: [usize; 3], main: extern "C" fn(&T) -> !, argument: &T) -> nix::Result<i64> {
     let result;
     // SAFETY: the child starts on an aligned stack of its own, and never comes back to its parent's frames.
     unsafe {
         std::arch::asm!(
             "syscall", "test rax, rax", "jnz 2f", "xor ebp, ebp", "mov rdi, r12", "call r13", "ud2", "2:",
             inlateout("rax") number => result, in("rdi") words[0], in("rsi") words[1], in("rdx") 0, in("r10") 0,
-            in("r8") 0, in("r12") argument, in("r13") main, lateout("rcx") _, lateout("r11") _, options(nostack),
+            in("r8") 0, in("r9") words[2], in("r12") argument, in("r13") main, lateout("rcx") _, lateout("r11") _, options(nostack),
         );
     }
     outcome(result)
@@ -104,15 +105,26 @@ unsafe fn clone<T>(number: i64, words: [usize; 2], main: extern "C" fn(&T) -> !,
 /// # Safety
 ///
 /// `words` must be valid arguments for the system call, including any memory that they point to.
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub unsafe fn syscall(number: i64, words: [usize; 5]) -> nix::Result<i64> {
+    // SAFETY: the caller guarantees valid arguments.
+    unsafe { syscall_with_key(number, words, 0) }
+}
+
+/// Passes the key of a `KeyedFilter` as the sixth argument.
+///
+/// # Safety
+///
+/// `words` must be valid arguments for the system call, which must not take a sixth.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub unsafe fn syscall_with_key(number: i64, words: [usize; 5], key: usize) -> nix::Result<i64> {
     let result;
     // SAFETY: the operands list every register that the kernel reads or changes. The caller guarantees valid arguments.
     unsafe {
         std::arch::asm!(
             "syscall", inlateout("rax") number => result, in("rdi") words[0], in("rsi") words[1], in("rdx") words[2],
-            in("r10") words[3], in("r8") words[4],
+            in("r10") words[3], in("r8") words[4], in("r9") key,
             lateout("rcx") _, lateout("r11") _, options(nostack),
         );
     }
@@ -151,9 +163,9 @@ fn outcome(result: i64) -> nix::Result<i64> {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-unsafe fn clone<T>(number: i64, words: [usize; 2], main: extern "C" fn(&T) -> !, argument: &T) -> nix::Result<i64> {
+unsafe fn clone<T>(number: i64, words: [usize; 3], main: extern "C" fn(&T) -> !, argument: &T) -> nix::Result<i64> {
     // SAFETY: with no CLONE_VM and no new stack this is a fork.
-    match unsafe { syscall(number, [words[0], words[1], 0, 0, 0]) }? {
+    match unsafe { syscall_with_key(number, [words[0], words[1], 0, 0, 0], words[2]) }? {
         0 => main(argument),
         pid => Ok(pid),
     }
@@ -163,9 +175,9 @@ unsafe fn clone<T>(number: i64, words: [usize; 2], main: extern "C" fn(&T) -> !,
 ///
 /// `words` must be valid arguments for the system call, including any memory that they point to.
 #[cfg(not(target_arch = "x86_64"))]
-pub unsafe fn syscall(number: i64, words: [usize; 5]) -> nix::Result<i64> {
+pub unsafe fn syscall_with_key(number: i64, words: [usize; 5], key: usize) -> nix::Result<i64> {
     // SAFETY: the caller guarantees that `words` are valid arguments for this system call.
-    Errno::result(unsafe { libc::syscall(number, words[0], words[1], words[2], words[3], words[4]) })
+    Errno::result(unsafe { libc::syscall(number, words[0], words[1], words[2], words[3], words[4], key) })
 }
 
 /// # Safety

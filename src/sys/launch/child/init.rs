@@ -1,27 +1,28 @@
 //! Init: the program's parent, outside its cgroup. It reports the ending and leaves no process behind.
 //!
-//! The program cannot be PID 1 itself, because PID 1 ignores the signal that `abort()` raises.
+//! The program cannot be PID 1 itself, because PID 1 ignores the signal that `abort()` raises. Init makes the sandbox
+//! before it knows its program, and can start several programs in it, one after another.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::ffi::CStr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::CWD;
-use rustix::mount::{MoveMountFlags, mount_bind_recursive, move_mount};
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+use rustix::mount::mount_bind_recursive;
+use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::note::{ChildNote, ChildResult, Ending, NoteContext};
-use super::program::{self, ProgramProcess, ProgramStart, Reaped};
-use super::shared::ChildContext;
+use super::program::{self, ProgramProcess, ProgramStart};
+use super::reaper::Reaper;
+use super::request::Request;
+use super::shared::{ExecContext, InitContext, Start};
 use super::{allocator, clone, forked};
-use crate::sys::launch::spec::{Confinement, Mount};
+use crate::sys::launch::spec::{Confinement, KeyedFilter, Mount};
 use crate::sys::process::{exit_now, kill_children};
 use crate::sys::{monotonic, new_proc};
 
@@ -31,116 +32,158 @@ const RSS_MARGIN: u64 = 1 << 20;
 /// If a program ends within this time, its start and end are sent together, so the launcher wakes only once.
 const START_NOTE_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
 
-pub extern "C" fn main(shared: &ChildContext<'_>) -> ! {
+pub extern "C" fn main(context: &InitContext<'_>) -> ! {
     let mut unsent_start = None;
-    let last = run(shared, &mut unsent_start).map_or_else(|failure| failure, |ending| ChildNote::ended(&ending));
-    match &unsent_start {
-        Some(started) => ChildNote::send([started, &last], shared.socket),
-        None => ChildNote::send([&last], shared.socket),
+    if let Err(failure) = serve(context, &mut unsent_start) {
+        report(context, &mut unsent_start, &failure);
     }
     exit_now()
 }
 
-/// `unsent_start` holds the note about the program's start until that note is sent.
-fn run(shared: &ChildContext<'_>, unsent_start: &mut Option<ChildNote>) -> ChildResult<Ending> {
-    // SAFETY: init has its own copy of this descriptor, and never uses it. If the copy stayed open, init would not
-    // notice the launcher's death.
-    unsafe { rustix::io::close(shared.launchers_socket) };
-    match &shared.launch.confinement {
+/// `unsent_start` holds the note about a program's start until that note is sent.
+fn serve(context: &InitContext<'_>, unsent_start: &mut Option<ChildNote>) -> ChildResult<()> {
+    for &descriptor in &context.unwanted {
+        // SAFETY: init has its own copy of this descriptor, and never uses it.
+        unsafe { rustix::io::close(descriptor) };
+    }
+    match &context.spec.confinement {
         Some(confinement) => enter(confinement)?,
         None => set_child_subreaper(Some(getpid())).step("become a subreaper")?,
     }
-    let (program, started) = shared
-        .zygote_request
-        .as_ref()
-        .map_or_else(|| start(shared), |zygote_request| forked::start(shared, zygote_request))?;
-    let Some(rss_at_start) = started.max_rss_at_start() else { return Err(started) };
-    // Close init's copies, so that the candidate gets EOF when an interactor closes its stdout.
-    for descriptor in shared.launch.stdio {
-        // SAFETY: init has its own copies of these descriptors, and does not use them after the program has started.
-        unsafe { rustix::io::close(descriptor.as_raw_fd()) };
+    // SAFETY: `Spawner::start` sends the address, and keeps the context until init has reported the ending or is dead.
+    while let Some(request) = unsafe { Request::receive(context.socket) }? {
+        let ending = run(context, request, unsent_start)?;
+        report(context, unsent_start, &ChildNote::ended(&ending));
+        if !ending.init_waits {
+            break;
+        }
     }
+    Ok(())
+}
+
+fn report(context: &InitContext<'_>, unsent_start: &mut Option<ChildNote>, last: &ChildNote) {
+    match &unsent_start.take() {
+        Some(started) => ChildNote::send([started, last], context.socket),
+        None => ChildNote::send([last], context.socket),
+    }
+}
+
+fn run(context: &InitContext<'_>, request: Request<'_>, unsent_start: &mut Option<ChildNote>) -> ChildResult<Ending> {
+    if let Some((mount, at)) = request.mount.as_ref().zip(request.program.mount_point.as_ref()) {
+        attach(mount.as_fd(), at, context.key())?;
+    }
+    let (program, started) = match &request.program.start {
+        Start::Exec(exec) => start(context, &request, exec),
+        Start::Fork(of_zygote) => forked::start(context, &request, of_zygote),
+    }?;
+    let Some(rss_at_start) = started.max_rss_at_start() else { return Err(started) };
+    let keeps_init = request.program.keeps_init;
+    // Close init's copies of the descriptors, so that the candidate gets EOF when an interactor closes its stdout.
+    drop(request);
     *unsent_start = Some(started);
-    let ended = wait_for(&program, shared, unsent_start);
+    let mut reaper = Reaper::default();
+    let status = wait_for(&program, context, &mut reaper, unsent_start);
     let at = monotonic();
-    if shared.launch.confinement.is_none() {
+    if context.spec.confinement.is_none() {
         // Without isolation, init is a fork. It has to search for the program's processes, and that allocates.
         allocator::allow_in_fork();
         kill_children();
-    } else if wait(WaitOptions::NOHANG).is_ok() {
+        // This init has had only one program, so all the usage of its children is that program's.
+        let all = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the program's usage")?;
+        reaper = Reaper::of(all.as_ref());
+    } else if reaper.reap(false).is_ok() {
         // SAFETY: `kill` takes no pointers. In init's own pid namespace, -1 means every process there except init.
         unsafe { clone::syscall(libc::SYS_kill, [usize::MAX, libc::SIGKILL as usize, 0, 0, 0]) }.ok();
-        while !matches!(wait(WaitOptions::empty()), Err(rustix::io::Errno::CHILD)) {}
+        while reaper.reap(true) != Err(Errno::ECHILD) {}
     }
 
-    let (Reaped { status, cpu, max_rss }, usage) =
-        (ended?, getrusage(UsageWho::RUSAGE_CHILDREN).step("read the program's usage")?);
     // The exec records the peak of the memory that it replaces, and init shares that memory. Init may already have woken
     // and mapped more pages by then, so only its own peak is certain to be as high as what the program inherited.
     let own = getrusage(UsageWho::RUSAGE_SELF).step("read its own usage")?.max_rss().cast_unsigned() << 10;
     let inherited =
         if program.report.is_some() { rss_at_start.saturating_add(RSS_MARGIN) } else { rss_at_start.max(own) };
+    let status = status?;
     Ok(Ending {
         at,
         exit_code: status.code(),
         signal: status.signal(),
-        cpu: [usage.user_time(), usage.system_time()]
-            .into_iter()
-            .fold(cpu, |sum, time| sum.saturating_add(Duration::from_micros(time.num_microseconds().cast_unsigned()))),
-        max_rss: Some(max_rss.max(usage.max_rss().cast_unsigned() << 10))
-            .filter(|&rss| rss > inherited.saturating_add(RSS_MARGIN))
-            .unwrap_or(0),
+        cpu: reaper.cpu,
+        max_rss: Some(reaper.max_rss).filter(|&rss| rss > inherited.saturating_add(RSS_MARGIN)).unwrap_or(0),
+        // The pids start at 2 again, so that the next program's pid does not tell it how often this one has forked.
+        init_waits: keeps_init && context.last_pid.is_some_and(|file| rustix::io::pwrite(file, b"1", 0).is_ok()),
     })
 }
 
-/// Moves into a private copy of the root, and adds what belongs to this execution alone.
+/// Moves into a private copy of the root, and adds what belongs to this sandbox alone.
 fn enter(confinement: &Confinement<'_>) -> ChildResult<()> {
     // A user namespace may mount proc only where it can already see one.
     let proc = new_proc().step("mount a new proc")?;
     move_into_link_name_space(confinement.root, Some(LinkNameSpaceType::Mount)).step("enter the root")?;
     // SAFETY: the flags do not include `FILES`, so the descriptor table is not affected.
     unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.step("copy the root")?;
-    let proc = Mount::Detached(proc.as_fd());
-    for (mount, at) in
-        [(&proc, c"/proc")].into_iter().chain(confinement.mounts.iter().map(|(it, at)| (it, at.as_c_str())))
-    {
-        let mounted = match mount {
-            Mount::Detached(mount) => move_mount(mount, c"", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH),
-            Mount::Bind(source) => mount_bind_recursive(source.as_c_str(), at),
-        };
-        mounted.step(format_args!("mount at {}", program::text(at)))?;
+    attach(proc.as_fd(), c"/proc", 0)?;
+    for (mount, at) in &confinement.mounts {
+        match mount {
+            Mount::Detached(mount) => attach(*mount, at, 0),
+            Mount::Bind(source) => mount_bind_recursive(source.as_c_str(), at.as_c_str())
+                .step(format_args!("mount at {}", program::text(at))),
+        }?;
     }
-    Ok(())
+    confinement.filter.as_ref().map_or(Ok(()), install)
+}
+
+fn attach(mount: BorrowedFd<'_>, at: &CStr, key: usize) -> ChildResult<()> {
+    let [from, to] = [mount.as_raw_fd(), libc::AT_FDCWD].map(|it| it.cast_unsigned() as usize);
+    let [empty, path] = [c"", at].map(|it| it.as_ptr().expose_provenance());
+    let words = [from, empty, to, path, libc::MOVE_MOUNT_F_EMPTY_PATH as usize];
+    // SAFETY: the kernel only reads the two paths, which outlive the call.
+    let mounted = unsafe { clone::syscall_with_key(libc::SYS_move_mount, words, key) };
+    mounted.map(drop).step(format_args!("mount at {}", program::text(at)))
+}
+
+fn install(KeyedFilter { filter, .. }: &KeyedFilter) -> ChildResult<()> {
+    let len = filter.len().try_into().map_err(|_| ChildNote::failed("the seccomp filter is too long"))?;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
+    let words = [libc::SECCOMP_SET_MODE_FILTER as usize, 0, (&raw const program).expose_provenance(), 0, 0];
+    // SAFETY: the kernel only reads `program` and the instructions that it points to, which outlive the call.
+    unsafe { clone::syscall(libc::SYS_seccomp, words) }.map(drop).step("install the seccomp filter")
 }
 
 /// Starts the program's process, and returns its last note. The note tells a failed exec from an exit with status 127.
-fn start(shared: &ChildContext<'_>) -> ChildResult<(ProgramProcess, ChildNote)> {
-    shared.shared_page.write(ChildNote::failed("the program's process died before its exec"));
-    let vfork = |cgroup, cgroup_to_join| {
-        let (flags, start) = (CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, ProgramStart { shared, cgroup_to_join });
+fn start(
+    context: &InitContext<'_>,
+    request: &Request<'_>,
+    exec: &ExecContext,
+) -> ChildResult<(ProgramProcess, ChildNote)> {
+    context.shared_page.write(ChildNote::failed("the program's process died before its exec"));
+    let vfork = |cgroup: Option<BorrowedFd<'_>>, cgroup_to_join| {
+        let start = ProgramStart { context, exec, stdio: &request.stdio, cgroup_to_join };
+        let (flags, cgroup) = (CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, cgroup.map(|it| (it, context.key())));
         // SAFETY: `program::main` does not allocate, panic, take a lock or set `errno`. With `CLONE_VFORK`, init waits
         // until the child no longer uses the stack and `start`.
-        unsafe { clone::start(shared.process, flags, cgroup, shared.programs_stack, program::main, &start) }
+        unsafe { clone::start(context.process, flags, cgroup, context.programs_stack, program::main, &start) }
     };
-    let started = match vfork(shared.launch.cgroup, None) {
+    let cgroup = request.cgroup.as_ref().map(AsFd::as_fd);
+    let started = match vfork(cgroup, None) {
         // Container runtimes often filter clone3 out. Then the child moves itself.
-        Err(Errno::ENOSYS) => vfork(None, shared.launch.cgroup),
+        Err(Errno::ENOSYS) => vfork(None, cgroup),
         started => started,
     };
-    let program = started.and_then(|pid| Pid::from_raw(pid.as_raw()).ok_or(Errno::ESRCH));
-    Ok((ProgramProcess { pid: program.step("start the program's process")?, report: None }, shared.shared_page.read()))
+    let pid = started.and_then(|pid| Pid::from_raw(pid.as_raw()).ok_or(Errno::ESRCH));
+    Ok((ProgramProcess { pid: pid.step("start the program's process")?, report: None }, context.shared_page.read()))
 }
 
 fn wait_for(
     program: &ProgramProcess,
-    shared: &ChildContext<'_>,
+    context: &InitContext<'_>,
+    reaper: &mut Reaper,
     unsent_start: &mut Option<ChildNote>,
-) -> ChildResult<Reaped> {
-    let report = program.report.as_ref().map_or(shared.sigchld, AsFd::as_fd);
+) -> ChildResult<ExitStatus> {
+    let report = program.report.as_ref().map_or(context.sigchld, AsFd::as_fd);
     loop {
-        let mut watched = [&shared.sigchld, &shared.socket, &report].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let mut watched = [&context.sigchld, &context.socket, &report].map(|fd| PollFd::new(fd, PollFlags::IN));
         poll(&mut watched, unsent_start.as_ref().map(|_| &START_NOTE_DELAY)).ok();
-        rustix::io::read(shared.sigchld, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
+        rustix::io::read(context.sigchld, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
         let [_, must_end, has_reported] = watched.each_ref().map(|fd| !fd.revents().is_empty());
         if must_end {
             // A zygote may have reaped the program already.
@@ -149,22 +192,17 @@ fn wait_for(
                 .step("kill the program")?;
         }
         match &program.report {
-            Some(report) if must_end || has_reported => return forked::ending(report),
-            Some(_) => while let Ok(Some(_orphan)) = wait(WaitOptions::NOHANG) {},
+            Some(report) if must_end || has_reported => return forked::ending(report, reaper),
+            Some(_) => while let Ok(Some(_orphan)) = reaper.reap(false) {},
             None => {
-                let options = if must_end { WaitOptions::empty() } else { WaitOptions::NOHANG };
                 // Any other child is an orphan that was reparented to init.
-                while let Some((pid, status)) = wait(options).step("wait for the program")? {
-                    if pid == program.pid {
-                        return Ok(Reaped {
-                            status: ExitStatus::from_raw(status.as_raw()),
-                            cpu: Duration::ZERO,
-                            max_rss: 0,
-                        });
+                while let Some((pid, status)) = reaper.reap(must_end).step("wait for the program")? {
+                    if pid == i64::from(program.pid.as_raw_pid()) {
+                        return Ok(status);
                     }
                 }
             }
         }
-        unsent_start.take().inspect(|started| ChildNote::send([started], shared.socket));
+        unsent_start.take().inspect(|started| ChildNote::send([started], context.socket));
     }
 }

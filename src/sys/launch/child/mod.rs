@@ -27,5 +27,7 @@ mod forked;
 pub mod init;
 pub mod note;
 pub mod program;
+mod reaper;
+pub mod request;
 pub mod shared;
 pub mod shrink;

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
 const SIZE: usize = 512;
-const NUMBERS: usize = 6;
+const NUMBERS: usize = 7;
 const TEXT: usize = NUMBERS * 8;
 const FAILED: i64 = 0;
 const STARTED: i64 = 1;
@@ -36,9 +36,11 @@ pub struct Ending {
     /// The largest resident set of any of those processes, in bytes, including mapped files. It is zero if it was too
     /// small to tell from the launcher's resident set, which the program shared until its exec.
     pub max_rss: u64,
+    /// Whether init waits for another program.
+    pub init_waits: bool,
 }
 
-/// A note holds six numbers, of which the first is its kind, and then a text.
+/// A note holds seven numbers, of which the first is its kind, and then a text.
 pub struct ChildNote([u8; SIZE]);
 
 /// Where the program's process leaves its note for init, and its usage at the exec. It is shared even with a fork, and
@@ -92,7 +94,7 @@ impl SharedPage {
         // returned, when the program's process can no longer write to it.
         let (note, usage) = unsafe { (self.0.read_volatile(), self.usage().read_volatile()) };
         match note.numbers() {
-            [STARTED, at, ..] => ChildNote::of([STARTED, at, usage.ru_maxrss << 10, 0, 0, 0]),
+            [STARTED, at, ..] => ChildNote::of([STARTED, at, usage.ru_maxrss << 10, 0, 0, 0, 0]),
             _ => note,
         }
     }
@@ -107,12 +109,12 @@ impl ChildNote {
     }
 
     pub fn started(at: Duration, max_rss: u64) -> Self {
-        Self::of([STARTED, nanos(at), max_rss.cast_signed(), 0, 0, 0])
+        Self::of([STARTED, nanos(at), max_rss.cast_signed(), 0, 0, 0, 0])
     }
 
-    pub fn ended(&Ending { at, exit_code, signal, cpu, max_rss }: &Ending) -> Self {
+    pub fn ended(&Ending { at, exit_code, signal, cpu, max_rss, init_waits }: &Ending) -> Self {
         let [exit_code, signal] = [exit_code, signal].map(|number| number.map_or(NO_NUMBER, i64::from));
-        Self::of([ENDED, nanos(at), max_rss.cast_signed(), exit_code, signal, nanos(cpu)])
+        Self::of([ENDED, nanos(at), max_rss.cast_signed(), exit_code, signal, nanos(cpu), init_waits.into()])
     }
 
     /// Returns the resident set size that a start note records, or `None` for any other note.
@@ -123,12 +125,19 @@ impl ChildNote {
 
     /// Decodes the note, in the launcher. For a failure note, the error is the note's text.
     pub fn read(&self) -> Result<Message, Cow<'_, str>> {
-        let [kind, at, max_rss, exit_code, signal, cpu] = self.numbers();
+        let [kind, at, max_rss, exit_code, signal, cpu, init_waits] = self.numbers();
         let [at, cpu] = [at, cpu].map(|nanos| Duration::from_nanos(nanos.cast_unsigned()));
         let [exit_code, signal] = [exit_code, signal].map(|it| it.try_into().ok().filter(|_| it != NO_NUMBER));
         match kind {
             STARTED => Ok(Message::Started(at)),
-            ENDED => Ok(Message::Ended(Ending { at, exit_code, signal, cpu, max_rss: max_rss.cast_unsigned() })),
+            ENDED => Ok(Message::Ended(Ending {
+                at,
+                exit_code,
+                signal,
+                cpu,
+                max_rss: max_rss.cast_unsigned(),
+                init_waits: init_waits != 0,
+            })),
             _ => Err(String::from_utf8_lossy(self.0[TEXT..].split(|&byte| byte == 0).next().unwrap_or_default())),
         }
     }

@@ -1,6 +1,7 @@
 //! What the launcher prepares for its children to read.
 
-use std::ffi::c_char;
+use std::borrow::Cow;
+use std::ffi::{CString, c_char};
 use std::os::fd::{BorrowedFd, RawFd};
 
 use super::clone::Stack;
@@ -8,32 +9,62 @@ use super::note::SharedPage;
 use super::shrink::CleanMappings;
 use crate::sys::SingleThreaded;
 use crate::sys::launch::calls::SetupCalls;
-use crate::sys::launch::spec::Launch;
+use crate::sys::launch::spec::InitSpec;
 
 /// To let a program run, the launcher sends it the number of a CPU, or this value if the program is not pinned.
 pub const ANY_CPU: usize = usize::MAX;
 
-/// Each child has its own copy of the descriptors in here.
-pub struct ChildContext<'a> {
-    pub launch: Launch<'a>,
-    /// These are empty for a program that a zygote forks, because its calls are in `zygote_request`.
-    pub calls: SetupCalls,
-    pub zygote_request: Option<ZygoteRequest<'a>>,
-    /// This is set for a program that `starts_small`.
+/// Init has its own copy of the descriptors in here.
+pub struct InitContext<'a> {
+    pub spec: InitSpec<'a>,
+    /// This is set for an init that `starts_small`.
     pub clean_mappings: Option<CleanMappings>,
     pub process: SingleThreaded,
     pub proc: BorrowedFd<'a>,
+    /// The file `ns_last_pid`. A write to it sets the next pid of the writer's own pid namespace.
+    pub last_pid: Option<BorrowedFd<'a>>,
     pub sigchld: BorrowedFd<'a>,
     pub socket: BorrowedFd<'a>,
-    pub launchers_socket: RawFd,
+    /// The descriptors that init inherits and must close, because another process waits for them to be closed.
+    pub unwanted: Vec<RawFd>,
     pub programs_stack: Stack,
     pub shared_page: SharedPage,
-    /// The arguments and the environment, as `execve` takes them.
+}
+
+/// The launcher sends init the address of this, together with the program's descriptors.
+pub struct ProgramContext {
+    pub start: Start,
+    /// Where to attach the mount that is among the descriptors, if there is one.
+    pub mount_point: Option<CString>,
+    pub has_cgroup: bool,
+    pub keeps_init: bool,
+}
+
+pub enum Start {
+    Exec(ExecContext),
+    /// The request that init sends to a zygote.
+    Fork(ZygoteRequest),
+}
+
+pub struct ExecContext {
+    pub calls: SetupCalls,
+    /// The arguments and the environment.
+    pub strings: [Vec<CString>; 2],
+    /// The same, as `execve` takes them.
     pub pointers: [Vec<*const c_char>; 2],
 }
 
-/// What init sends to a zygote, to have the program forked.
-pub struct ZygoteRequest<'a> {
-    pub socket: BorrowedFd<'a>,
-    pub request: Vec<u8>,
+pub struct ZygoteRequest {
+    pub message: Vec<u8>,
+    /// What each call in the message does. The zygote names a failed call by its position.
+    pub steps: Vec<Cow<'static, str>>,
+    /// Whether the fork starts outside the cgroup, because the zygote has no privileges.
+    pub needs_moving: bool,
+}
+
+impl InitContext<'_> {
+    /// Returns the key that lets a call for launching through init's filter.
+    pub fn key(&self) -> usize {
+        self.spec.confinement.as_ref().and_then(|it| it.filter.as_ref()).map_or(0, |filter| filter.key)
+    }
 }

@@ -19,7 +19,7 @@ use crate::model::{
     Verdict,
 };
 use crate::rules::ruling::{Mark, Ruling};
-use crate::rules::{attribute, compare, of_wrong_output, score};
+use crate::rules::{attribute, compare, of_wrong_output, score, was_kept_busy};
 use crate::sandbox::{Given, Series};
 use crate::sys;
 
@@ -304,6 +304,9 @@ impl CaseJudge {
             (Verdict::JudgeError, _) => {}
             // The interactor found no fault in anything that the candidate wrote before the candidate failed.
             (_, Cause::DialogueOver) => pass.report.checker = Some(Box::new(of_interactor.execution)),
+            _ if was_kept_busy(&of_interactor.execution, pass.report.execution.evidence.active_until, &limits) => {
+                pass.fail_endless_dialogue(interactor, of_interactor.execution);
+            }
             _ => pass.apply_ruling(case, interactor, of_interactor.execution, checker_output),
         }
         (pass, output)
@@ -332,6 +335,12 @@ impl CaseJudge {
 impl Pass {
     pub fn new(report: CaseReport) -> Self {
         Self { report, mark: None, role: "checker", scores: Scores::Share, next_input: None }
+    }
+
+    pub fn fail_endless_dialogue(&mut self, with: &BuiltHelper, execution: Execution) {
+        let message = format!("it kept the dialogue going until the {} ran out of time", with.role);
+        (self.report.verdict, self.report.message) = (Verdict::TimeLimit, Some(message));
+        self.report.checker = Some(Box::new(execution));
     }
 
     pub fn apply_ruling(&mut self, case: &Case, by: &BuiltHelper, execution: Execution, checker_output: CheckerOutput) {

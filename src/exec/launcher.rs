@@ -196,9 +196,12 @@ impl Launcher {
         let (capture, [stdout, stderr]) = Capture::new(job.purpose.clone(), limits.output, self.output.clone())?;
         let (stdio, turns) = match job.side.zip(link) {
             Some((side @ (Side::Manager | Side::Copy { uses_stdio: false, .. }), [.., clock])) => {
-                ([stdin.into(), stdout, stderr], Some(Turns::new(side, clock.into())))
+                ([stdin.into(), stdout, stderr], Some(Turns::new(side, clock.into(), None)))
             }
-            Some((side, [stdin, stdout, clock])) => ([stdin, stdout, stderr], Some(Turns::new(side, clock.into()))),
+            Some((side, [stdin, stdout, clock])) => {
+                let turns = Turns::new(side, clock.into(), Some(stdin.try_clone().step("share a pipe")?));
+                ([stdin, stdout, stderr], Some(turns))
+            }
             None if job.prints_to_stderr => ([stdin.into(), stderr.try_clone().step("share a pipe")?, stderr], None),
             None if job.merges_stderr => ([stdin.into(), stdout.try_clone().step("share a pipe")?, stdout], None),
             None => ([stdin.into(), stdout, stderr], None),

@@ -21,6 +21,7 @@ mod launcher;
 mod launchers;
 mod stall;
 mod supervisor;
+mod traffic;
 mod turns;
 mod usage;
 mod waits;

@@ -139,6 +139,10 @@ impl Supervisor<'_> {
         }
 
         if let Some(turns) = &mut self.turns {
+            if let Some(traffic) = &mut turns.traffic {
+                again = again.min(traffic.check(elapsed, &self.usage)?);
+                evidence.active_until = traffic.active_until();
+            }
             match turns.check(&mut self.usage)? {
                 Check::AgainIn(delay) => again = again.min(delay),
                 kill => return Ok(kill),

@@ -1,12 +1,14 @@
 //! Tracks which side of a dialogue is working, so that the interactor's time is not charged to the candidate.
 
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
 use super::check::Check;
 use super::job::Side;
+use super::traffic::Traffic;
 use super::usage::Usage;
 use crate::error::{Context, Result};
 use crate::model::{KillReason, Time};
@@ -26,6 +28,8 @@ pub struct Turns {
     stops_when_idle: bool,
     /// The time at which the interactor began to wait, and its CPU time at that moment.
     idle: Option<(Duration, Time)>,
+    /// Only a candidate's side has this.
+    pub traffic: Option<Traffic>,
 }
 
 /// What a thread is doing. A program's state is the state of its threads that comes last in this list.
@@ -42,8 +46,11 @@ enum ThreadState {
 }
 
 impl Turns {
-    pub fn new(side: Side, clock: File) -> Self {
-        Self { side, clock, asleep: Duration::ZERO, last_sample: monotonic(), stops_when_idle: false, idle: None }
+    /// `replies` is the program's stdin, if the other side writes to that.
+    pub fn new(side: Side, clock: File, replies: Option<OwnedFd>) -> Self {
+        let traffic = matches!(side, Side::Candidate | Side::Copy { .. }).then(|| Traffic::new(replies));
+        let (asleep, last_sample) = (Duration::ZERO, monotonic());
+        Self { side, clock, asleep, last_sample, stops_when_idle: false, idle: None, traffic }
     }
 
     /// On a candidate's side, returns the time that the other programs have taken. Otherwise returns `None`.

@@ -84,6 +84,9 @@ pub struct Evidence {
     /// In an interactive case, once the wall deadline has passed: the time that the interactor had taken.
     #[serde(rename = "interactor_ms", skip_serializing_if = "Option::is_none")]
     pub interactor_time: Option<Time>,
+    /// In an interactive case: until when the candidate was seen reading, writing or being written to.
+    #[serde(rename = "active_until_ms", skip_serializing_if = "Option::is_none")]
+    pub active_until: Option<Time>,
     /// The peak memory use.
     #[serde(rename = "memory_bytes")]
     pub memory: Size,

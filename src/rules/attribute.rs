@@ -1,6 +1,6 @@
 //! Works out a cause from the evidence, and a verdict from the cause (docs/verdicts.md).
 
-use crate::model::{CaseReport, Cause, Evidence, KillReason, Limits, Time, Verdict};
+use crate::model::{CaseReport, Cause, Evidence, Execution, KillReason, Limits, Time, Verdict};
 
 /// Why the program stopped. The first rule that matches wins.
 pub fn attribute(evidence: &Evidence, limits: &Limits) -> Cause {
@@ -80,6 +80,13 @@ pub fn of_wrong_output(evidence: &Evidence) -> Verdict {
         Some(_) if evidence.was_refused_memory() => Verdict::MemoryLimit,
         Some(_) => Verdict::RuntimeError,
     }
+}
+
+/// Whether an interactor has run out of time because the candidate kept the dialogue going. An interactor that hangs
+/// leaves the candidate silent. `active_until` is from the candidate's evidence, and `limits` are the candidate's.
+pub fn was_kept_busy(interactor: &Execution, active_until: Option<Time>, limits: &Limits) -> bool {
+    matches!(interactor.cause, Cause::CpuLimit | Cause::WallLimit)
+        && active_until.is_some_and(|until| until > limits.cpu && until >= interactor.evidence.wall.times(0.75))
 }
 
 /// Whether a case is JE through the fault of its checker, interactor or tests, while the judge ran both sides

@@ -18,7 +18,7 @@ pub mod score;
 mod validation;
 mod withhold;
 
-pub use attribute::{attribute, blames_its_helper, failure, of_wrong_output};
+pub use attribute::{attribute, blames_its_helper, failure, of_wrong_output, was_kept_busy};
 pub use compare::{compare, compare_as_judge0};
 pub use pass_at::{Draws, pass_at_range};
 pub use validation::{abbreviated_list, rejection};

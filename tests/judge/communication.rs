@@ -55,6 +55,16 @@ fn the_verdict_of_a_communication_names_the_side_that_failed() {
 }
 
 #[test]
+fn a_copy_that_keeps_the_manager_busy_until_its_time_is_up_is_tle() {
+    let manager = r#"exec <"$1" >"$2"; while read q; do sleep 0.05; echo 1; done"#;
+    let problem = managed(manager, "copies = 1\ncopies_use_stdio = true");
+    let daemon = Daemon::with_config("checker_limits = { cpu = '2s', wall = '1s' }");
+    let report = judge(&daemon, &problem, "while echo q; do read reply; done", "--cpu 500ms --wall 1s");
+    assert_has(&report, json!({"verdict": "TLE"}));
+    assert!(report["cases"][0]["message"].as_str().unwrap().contains("kept the dialogue going"), "{report:#}");
+}
+
+#[test]
 fn the_copies_share_one_limit_on_cpu_time() {
     let (daemon, problem) = (Daemon::start(), managed(ASKS_EACH, "copies = 3\ncopies_use_stdio = true"));
     let busy = "import time\nn = input()\nwhile time.process_time() < 0.4: pass\nprint(n)";

@@ -188,6 +188,20 @@ fn what_is_not_supported_is_refused_by_name() {
 }
 
 #[test]
+fn a_comment_or_a_file_beside_a_helper_changes_no_oracle() {
+    let daemon = Daemon::start();
+    let oracle = |problem: Folder| {
+        let added = daemon.ctl(&["--json", "problem", "add", "same", problem.path()]).json();
+        crate::support::bank::id(&added, "oracle")
+    };
+    for (problem, edit) in
+        [("uoj", ("problem.conf", "", "# token secret\n")), ("cms-relay", ("check/manager.h", "", ""))]
+    {
+        assert_eq!(oracle(edited(problem, &[edit])), oracle(edited(problem, &[])), "{problem}");
+    }
+}
+
+#[test]
 fn one_bad_problem_does_not_stop_a_bank() {
     let (daemon, bank) = (Daemon::start(), Folder::new());
     let fps = fs::read_to_string(format!("{BANK}/fps.xml")).unwrap();

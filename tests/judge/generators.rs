@@ -162,6 +162,15 @@ fn stress_reports_the_smallest_valid_input_on_which_a_solution_differs() {
     let found = json!({"command": "down.sh 6", "input": "96\n", "case": {"verdict": "WA"}});
     assert_has(&said.json(), json!({"tried": 4, "invalid": 2, "solutions": [{"counterexample": found}]}));
     assert_eq!((said.status, daemon.ctl(&["verify", problem.path()]).status), (1, 0));
+
+    // An answer that the setter has changed since is never replaced.
+    let saved = said.json()["solutions"][0]["counterexample"]["saved"].as_str().unwrap().to_owned();
+    let answer = format!("{saved}.ans");
+    fs::remove_file(problem.join(&format!("{saved}.in"))).unwrap();
+    problem.write(&answer, "192  \n");
+    let said = stress(&["--generator", "down.sh {seed}", "--seeds", "6", "--save"]);
+    said.assert_failed(2, "is there already, with other content");
+    assert_eq!(read(&problem, &answer), "192  \n");
 }
 
 #[test]

@@ -22,13 +22,15 @@ import judged_zygote as zygote
 
 # The positions in `sys.flags`, and the values that `python -E -s` has there.
 NO_SITE, IGNORE_ENVIRONMENT = (6, 0), (7, 1)
-# `exits_with_zero` has been compared with these versions of Python 3.
-KNOWN_VERSIONS = range(9, 14)
 # With more memory blocks than this, listing a program's objects would add too much to its memory.
 MAX_BLOCKS = 250_000
 # A strong reference would keep these from being finalised in the shutdown.
 MAIN, STDOUT, STDERR = ref(sys.modules["__main__"]), ref(sys.stdout), ref(sys.stderr)
 FILES = io.TextIOWrapper, io.BufferedReader, io.FileIO
+# An object of one of these types has no finaliser of its own.
+PLAIN = frozenset([dict, list, tuple, set, type, type(sys), type(len), type(lambda: 0), io.IncrementalNewlineDecoder])
+# `exits_with_zero` has been compared with these versions of Python 3.
+IS_KNOWN_VERSION = sys.version_info.minor in range(9, 14)
 exit_process = zygote.libc.exit
 
 
@@ -53,7 +55,7 @@ def exits_with_zero() -> bool:
     # CPython removes these two names when a script has run to its end, but not when it has raised `SystemExit`.
     names = vars(MAIN())
     has_returned = "__file__" not in names and "__cached__" not in names and "__loader__" in names
-    if not has_returned or hasattr(sys, "last_type") or sys.version_info.minor not in KNOWN_VERSIONS:
+    if not has_returned or "last_type" in vars(sys) or not IS_KNOWN_VERSION:
         return False
     if (id(sys.stdout), id(sys.stderr)) != (id(STDOUT()), id(STDERR())):
         return False
@@ -70,7 +72,7 @@ def has_finalisers() -> bool:
     types = set(map(type, objects))
     if Witness not in types:
         return True
-    kinds = {kind for kind in types if hasattr(kind, "__del__") or issubclass(kind, ref)}
+    kinds = {kind for kind in types - PLAIN if hasattr(kind, "__del__") or issubclass(kind, ref)}
     return not all(map(is_inert, [it for it in objects if type(it) in kinds]))
 
 
@@ -99,13 +101,23 @@ def look_ordinary() -> None:
 
 
 def reopen_stdin() -> None:
-    """The old object has noted that its file, the zygote's socket, cannot seek."""
+    """The old object has noted whether the file that it first had can seek."""
     raw, old = io.FileIO(0, closefd=False), sys.stdin
     raw.name = "<stdin>"
     stream = io.TextIOWrapper(io.BufferedReader(raw, raw._blksize), old.encoding, old.errors, "\n")  # type: ignore[attr-defined]
     vars(stream)["mode"] = "r"
     HIDDEN.append(old)
     vars(sys).update(stdin=stream, __stdin__=stream)
+
+
+def open_stdin_ahead() -> None:
+    """Makes the object that suits a regular file, which is what most programs get. The zygote's own stdin is a socket."""
+    socket = os.dup(0)
+    with open(zygote.__file__, "rb") as file:
+        os.dup2(file.fileno(), 0)
+    reopen_stdin()
+    os.dup2(socket, 0)
+    os.close(socket)
 
 
 def start(path: str) -> None:
@@ -136,6 +148,7 @@ def start(path: str) -> None:
 
     # The first compile sets things up, which every child would otherwise do again.
     compile("print(*map(int, input().split()))", "", "exec")
+    open_stdin_ahead()
     atexit.register(before_shutdown)
     arguments = zygote.serve(import_numpy)
     sys.argv += arguments
@@ -143,7 +156,10 @@ def start(path: str) -> None:
     if "random" in modules:
         sys.modules["random"].seed()
     HIDDEN.append(Witness())
-    reopen_stdin()
+    try:
+        os.lseek(0, 0, os.SEEK_SET)
+    except OSError:
+        reopen_stdin()
     finish_site()
 
 

@@ -57,7 +57,8 @@ def serve(preload: "Callable[[], object]" = int) -> "list[str]":
             if not os.read(GO, 1):
                 os._exit(1)
             os.closerange(REPORT, END)
-            return os.fsdecode(bytes(message[DATA + data_size : size])).split("\0")[:-1]
+            arguments = message[DATA + data_size : size]
+            return os.fsdecode(bytes(arguments)).split("\0")[:-1] if arguments else []
         os.closerange(GO, END)
         ending[0] = ENDED
         if libc.wait4(child, status, 0, usage) != child:

@@ -65,6 +65,18 @@ fn each_fork_has_its_own_random_numbers_and_state() {
 }
 
 #[test]
+fn a_fork_knows_whether_its_stdin_is_a_file_or_a_pipe() {
+    let (daemon, text) = (with_debians_python(""), "import sys\nprint(sys.stdin.seekable())");
+    assert_has(&execute(&daemon, "python", text), json!({"cases": [{"stdout": "True\n"}]}));
+    let interactor = "read reply; [ $reply = False ] && exit 42; exit 43";
+    daemon.upload(interactor);
+    let files = json!({"a.sh": format!("sha256:{}", crate::binding::sha256(interactor.as_bytes()))});
+    let judging = json!({"interactor": {"files": files, "convention": "kattis"}});
+    assert_has(&run(&daemon, json!({"main.py": {"text": text}}), "", judging), json!({"verdict": "AC"}));
+    assert!(!daemon.zygotes().is_empty());
+}
+
+#[test]
 fn a_syntax_error_is_ce_although_only_a_failure_starts_the_compile_step() {
     let daemon = with_debians_python("");
     let alone = |text: &str, more| run(&daemon, json!({"main.py": {"text": text}}), "", more);

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use self::support::Daemon;
 use self::table::Bound::{Faster, Within};
-use self::table::{Table, by_turns, millis};
+use self::table::{Table, by_turns, millis, percentile};
 
 const FIND: &str =
     "import json, human_eval.data as d; print(json.dumps([d.HUMAN_EVAL, list(d.read_problems().values())]))";
@@ -72,23 +72,32 @@ fn eval(daemon: &[&str], [tasks, samples, cache]: [&Path; 3]) -> (f64, f64) {
     (time, peak)
 }
 
-/// Returns the times of a batch of replies: through the scores route, and through `POOL`.
-fn batch_of_replies(daemon: &Daemon) -> [f64; 2] {
-    let task = |n: usize| {
-        let tests = (0..TESTS).map(|test| (format!("{n} {test}\n"), format!("{}\n", n + test)));
-        let (inputs, outputs): (Vec<_>, Vec<_>) = tests.unzip();
-        json!({"input_output": {"inputs": inputs, "outputs": outputs}})
+/// Returns the times of a batch of replies: through `POOL`, as rows of CodeContests, and as rows of APPS. With APPS, the judge
+/// puts that benchmark's imports before each program, which the pool does not do.
+fn batch_of_replies(daemon: &Daemon) -> Vec<f64> {
+    let tests = |n: usize| -> (Vec<_>, Vec<_>) {
+        (0..TESTS).map(|test| (format!("{n} {test}\n"), format!("{}\n", n + test))).unzip()
     };
     let program = |n: usize| format!("print(sum(map(int, input().split())))  # {n}\n");
-    let item =
-        |n: usize| json!({"task": task(n / REPLIES_FOR_A_TASK), "response": format!("```python\n{}```", program(n))});
-    let (request, work) = (json!({"items": Vec::from_iter((0..REPLIES).map(item))}), folder());
-    fs::write(work.path().join("batch"), request.to_string()).unwrap();
-    let (reply, ours) = daemon.connect().timed("POST /v1/scores", &request);
-    assert!(reply["scores"].as_array().unwrap().iter().all(|score| score["tests_passed"] == TESTS), "{reply}");
-    let mut pool = Command::new("python3");
-    let theirs = millis(|| assert!(pool.args(["-c", POOL]).current_dir(&work).status().unwrap().success()));
-    [ours.as_secs_f64() * 1e3, theirs]
+    let batch = |row: fn(Vec<String>, Vec<String>) -> Value| {
+        let item = |n: usize| {
+            let (inputs, outputs) = tests(n / REPLIES_FOR_A_TASK);
+            json!({"task": row(inputs, outputs), "response": format!("```python\n{}```", program(n))})
+        };
+        json!({"items": Vec::from_iter((0..REPLIES).map(item))})
+    };
+    let code_contests = batch(|inputs, outputs| json!({"public_tests": {"input": inputs, "output": outputs}}));
+    let (apps, work) =
+        (batch(|inputs, outputs| json!({"input_output": {"inputs": inputs, "outputs": outputs}})), folder());
+    fs::write(work.path().join("batch"), apps.to_string()).unwrap();
+    let score = |request: &Value| {
+        let (reply, time) = daemon.connect().timed("POST /v1/scores", request);
+        assert!(reply["scores"].as_array().unwrap().iter().all(|score| score["tests_passed"] == TESTS), "{reply}");
+        time.as_secs_f64() * 1e3
+    };
+    let pool = || assert!(Command::new("python3").args(["-c", POOL]).current_dir(&work).status().unwrap().success());
+    let rounds = [(); 3].map(|()| [millis(pool), score(&code_contests), score(&apps)]);
+    (0..3).map(|work| percentile(rounds.iter().map(|round| round[work]), 50)).collect()
 }
 
 fn main() -> ExitCode {
@@ -129,8 +138,9 @@ fn main() -> ExitCode {
         (memory * 11.0).round() / 10.0,
         "MiB",
     );
-    let [ours, theirs] = batch_of_replies(&daemon);
-    table.ratio("256 replies with 20 tests each, against a pool of interpreters", ours, theirs, Faster(3.0));
+    let times = batch_of_replies(&daemon);
+    table.ratio("256 replies with 20 tests each, against a pool of interpreters", times[1], times[0], Faster(3.0));
+    table.ratio("the same with the imports of APPS, against the pool without", times[2], times[0], Faster(2.5));
     println!("\nAt 1,000 it is {memory:.1} MiB. {} missed", table.misses);
     ExitCode::from(u8::from(table.misses > 0))
 }

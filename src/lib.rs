@@ -35,6 +35,7 @@
 //! | `sys` | raw system calls, and the start of init and the program; the only `unsafe` |
 //! | `text` | turns the bytes of users' files into text |
 //! | `escape` | spells out control characters and invisible characters in users' text |
+//! | `lock` | the mutex for state that all runs share, which counts how long it is held |
 //! | `crypto` | the cryptography that TLS uses |
 //! | `messages` | the journal's message ids |
 //! | `error` | the general error for a failed step |
@@ -60,6 +61,7 @@ mod generate;
 mod html;
 mod http;
 mod import;
+mod lock;
 mod messages;
 mod model;
 mod rules;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -31,9 +32,13 @@ pub struct Connection {
 
 impl Daemon {
     pub fn start(config: &str) -> Self {
+        Self::start_program(Path::new(env!("CARGO_BIN_EXE_judged")), config)
+    }
+
+    pub fn start_program(program: &Path, config: &str) -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
-        let mut process = Command::new(env!("CARGO_BIN_EXE_judged"))
+        let mut process = Command::new(program)
             .args(["--config=config", "--socket=socket", "--state=state", "--enforcement=auto"])
             .current_dir(&folder)
             .stderr(Stdio::piped())

@@ -12,12 +12,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 use uuid::Uuid;
 
 use crate::error::{Context, Error, Result};
+use crate::lock::Mutex;
 use crate::model::{CompileReport, Digest, Priority, Size};
 use crate::sys;
 use crate::toolchain::{FileScan, StatSnapshot};

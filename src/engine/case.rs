@@ -68,7 +68,7 @@ impl CaseJudge {
             }
             PreparedCandidate::Compiled(candidate) => {
                 let mut job = candidate.job_within(&self.runner.toolchain, &limits, STDERR)?;
-                let at_once = 2 * self.runner.context.resources.slots.pool.size;
+                let at_once = self.runner.context.member.cases_at_once();
                 let series = Series { id: self.series, goes_on: position + at_once < self.oracle.cases.len() };
                 job.command.series = (self.oracle.cases.len() > 1).then_some(series);
                 match &self.signature {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::host::Cgroups;
@@ -11,6 +10,7 @@ use super::settings::Settings;
 use super::slots::{SlotRunner, Slots};
 use super::temporary::TemporaryFolder;
 use crate::build::{BuildCache, Builder, BuildsInUse, SealedBuild};
+use crate::lock::Mutex;
 use crate::store::Blobs;
 
 /// What all the runs of one engine share.

@@ -28,7 +28,6 @@ mod tests;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +50,7 @@ use crate::build::BuildCache;
 use crate::config::Config;
 use crate::error::Result;
 use crate::exec::LauncherSetup;
+use crate::lock::Mutex;
 use crate::sandbox;
 use crate::store::Blobs;
 use crate::toolchain::DigestCache;

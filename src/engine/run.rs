@@ -178,8 +178,8 @@ impl CaseJudge {
         let (mut in_progress, mut early, mut kept) = (JoinSet::new(), BTreeMap::new(), 0);
         let (mut stopped, mut details) = (Ok(false), DetailBudget::default());
         loop {
-            // Twice as many cases as slots are started, so that the next case is prepared while another runs.
-            while in_progress.len() < 2 * self.runner.context.resources.slots.pool.size
+            let at_once = self.runner.context.member.cases_at_once();
+            while in_progress.len() < at_once
                 && early.len() < MAX_EARLY_CASES
                 && !cancel.is_cancelled()
                 && let Some(position) = positions.next()

@@ -3,13 +3,13 @@
 use std::ops::{Deref, DerefMut};
 
 use futures_util::future::{join_all, try_join_all};
-use parking_lot::Mutex;
 
 use super::affinity::Affinity;
 use super::handle::LauncherHandle;
 use super::job::{Abilities, Job, LauncherSetup};
 use super::stall::Stalled;
 use crate::error::Result;
+use crate::lock::Mutex;
 
 pub struct Launchers {
     setup: LauncherSetup,

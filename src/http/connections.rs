@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Code, Fault};
+use crate::lock::Mutex;
 use crate::model::Principal;
 
 /// The most connections that one principal may have. The connections that no principal has used yet count as one more
@@ -90,6 +90,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.counts.0.lock().remove(self.number, self.owner.get_mut().take());
+        self.counts.0.lock().remove(self.number, self.owner.lock().take());
     }
 }

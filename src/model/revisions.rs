@@ -43,13 +43,13 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "81addcf2f3393e41"),
+        pinned: (4, "3f0a29eacf2231f2"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
         current: ATTRIBUTION_REVISION,
         code: &["rules/attribute.rs", "rules/phrases.rs"],
-        pinned: (3, "49dd19e625ff3fbe"),
+        pinned: (3, "b782e040d31a4573"),
     },
     Pin {
         name: "COMPARISON_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "b911311f4dfce865"),
+        pinned: (1, "ae83861f3c34b7fb"),
     },
     Pin {
         name: "HARNESS_REVISION",

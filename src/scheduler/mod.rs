@@ -14,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::Instrument;
 
@@ -29,6 +28,7 @@ pub use self::shutdown::Shutdown;
 use self::telemetry::Telemetry;
 use crate::api::{Activity, Pending};
 use crate::engine::{Engine, Plan};
+use crate::lock::Mutex;
 use crate::messages;
 use crate::model::{Admission, PerPrincipal, Principal, Priority};
 use crate::store::{self, Durability, IdempotencyKey, Store, Tables};
@@ -45,7 +45,7 @@ pub struct Scheduler {
     queue: Mutex<Queue>,
     /// This is held from before an admission is stored until the run is in line, so that nobody sees only one of the
     /// two.
-    admitting: Mutex<()>,
+    admitting: parking_lot::Mutex<()>,
     /// A principal's withdrawn runs get their reports one at a time. Otherwise a thousand of them would take every thread,
     /// and come before everyone else's writes.
     withdrawing: PerPrincipal<tokio::sync::Mutex<()>>,
@@ -87,7 +87,7 @@ impl Scheduler {
             run_finished: watch::Sender::default(),
             runner: Runner { store, engine, executor },
             queue: Mutex::new(queue),
-            admitting: Mutex::default(),
+            admitting: parking_lot::Mutex::default(),
             withdrawing: PerPrincipal::default(),
             was_full: Default::default(),
             starts_unfollowed_runs: false.into(),
@@ -254,12 +254,12 @@ impl Scheduler {
         let mut queue = self.queue.lock();
         let live_before = queue.running(Priority::Live);
         update(&mut queue);
-        for run in queue.take_startable(limit, unfollowed) {
-            self.spawn(run, true);
-        }
+        let started = queue.take_startable(limit, unfollowed);
         if queue.running(Priority::Live) != live_before {
             self.executor().set_live_runs(queue.running(Priority::Live));
         }
+        drop(queue);
+        started.into_iter().for_each(|run| self.spawn(run, true));
     }
 
     /// `was_started` is false for a run that was cancelled while it waited, and now only needs its report.
@@ -298,7 +298,7 @@ impl Scheduler {
         }
         // The run is removed before its followers are told. Otherwise one of them could ask for the report and hear
         // that the run is still going.
-        self.queue.lock().runs.remove(&run.admission.run);
+        self.queue.lock().remove(run);
         self.telemetry.record_run(&judged.report, &run.admission, waited, run.queued_at.elapsed());
         run.publish(RunEvent::Finished(Box::new(judged.report)));
         self.run_finished.send_replace(());

@@ -73,6 +73,8 @@ pub struct Queue {
     running: HashMap<Line, usize>,
     /// How many cases the large runs that are being judged have, for each principal.
     large_cases: HashMap<Principal, usize>,
+    /// What each principal's unrecorded runs hold together. No sum is zero.
+    footprints: HashMap<Principal, Footprint>,
     arrivals: u64,
     /// The runs that are on their last try. Each of them runs alone, so that none is blamed for another's crash.
     suspects: Vec<Arc<QueuedRun>>,
@@ -101,9 +103,24 @@ impl Queue {
             events: watch::Sender::default(),
         });
         self.suspects.extend((resumptions == Some(MAX_RESUMPTIONS - 1)).then(|| run.clone()));
+        if run.footprint.plan > 0 {
+            let sum = self.footprints.entry(run.admission.principal.clone()).or_default();
+            *sum = Footprint { plan: sum.plan + run.footprint.plan, contents: sum.contents + run.footprint.contents };
+        }
         self.runs.insert(run.admission.run.clone(), run.clone());
         self.waiting.entry(run.line.clone()).or_default().insert(run.arrival, run.clone());
         run
+    }
+
+    /// Call this when the run has its report.
+    pub fn remove(&mut self, QueuedRun { admission, footprint, .. }: &QueuedRun) {
+        self.runs.remove(&admission.run);
+        if let Some(sum) = self.footprints.get_mut(&admission.principal) {
+            *sum = Footprint { plan: sum.plan - footprint.plan, contents: sum.contents - footprint.contents };
+            if sum.plan == 0 {
+                self.footprints.remove(&admission.principal);
+            }
+        }
     }
 
     /// Returns whether one more run of this share may wait.
@@ -127,8 +144,7 @@ impl Queue {
 
     /// Returns whether the principal may have this unrecorded run, in addition to those that it has.
     pub fn has_room_for_unrecorded(&self, principal: &Principal, new: Footprint) -> bool {
-        let own = self.runs.values().filter(|run| run.admission.principal == *principal).map(|run| run.footprint);
-        let (plans, contents) = own.fold((0, 0), |sums, it| (sums.0 + it.plan, sums.1 + it.contents));
+        let Footprint { plan: plans, contents } = self.footprints.get(principal).copied().unwrap_or_default();
         plans == 0 || plans + new.plan <= MAX_UNRECORDED_PLANS.0 && contents + new.contents <= MAX_UNRECORDED_CONTENTS.0
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Result};
+use crate::lock::Mutex;
 use crate::model::{Digest, Principal, Role, Token};
 use crate::store::StoredToken;
 use crate::sys;

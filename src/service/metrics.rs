@@ -1,5 +1,6 @@
 //! Collects the daemon's metrics for Prometheus (docs/operations.md).
 
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -7,6 +8,7 @@ use prometheus_client::registry::Registry;
 use super::state::Service;
 use crate::engine::Load;
 use crate::fleet::Fleet;
+use crate::lock;
 use crate::model::Priority;
 
 type Gauges = Family<[(&'static str, String); 2], Gauge>;
@@ -17,6 +19,8 @@ impl Service {
         let mut registry = Registry::with_prefix("judged");
         self.scheduler.telemetry.register_metrics(&mut registry);
         self.engine.register_metrics(&mut registry);
+        let held = ConstCounter::new(lock::total_held().as_secs_f64());
+        registry.register("lock_held_seconds", "Time under the locks that all runs share", held);
 
         let queue = Gauges::default();
         for priority in Priority::ALL {

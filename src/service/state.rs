@@ -6,7 +6,6 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +16,7 @@ use crate::engine::host::Cgroups;
 use crate::engine::{Engine, Settings, StartError, TemporaryFolder};
 use crate::error::{Context, Error, Result};
 use crate::fleet::Fleet;
+use crate::lock::Mutex;
 use crate::model::PerPrincipal;
 use crate::model::{Digest, Principal};
 use crate::scheduler::{Scheduler, Shutdown};

@@ -8,9 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use tempfile::TempPath;
 
+use crate::lock::Mutex;
 use crate::model::Digest;
 
 #[derive(Clone, Default)]

@@ -5,9 +5,9 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 
+use crate::lock::Mutex;
 use crate::model::Digest;
 
 /// This many stamps take about 2 MiB. At this limit all are forgotten, and blobs are hashed again.

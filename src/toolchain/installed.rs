@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-
 use super::digest_cache::DigestCache;
 use super::libraries::{libraries, loader_mounts};
 use super::located::Located;
@@ -13,6 +11,7 @@ use super::scan::{FileGroup, FileScan, StatSnapshot};
 use super::template::Values;
 use super::watch::ChangeWatch;
 use crate::error::{Error, Result};
+use crate::lock::Mutex;
 use crate::model::{Digest, EnvironmentDigest, Language, Limits, Size, Step, ToolchainIdentity};
 use crate::sandbox::{Command, Fork, Layout, locale_folders};
 

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use tokio::task::block_in_place;
 
 use super::digest_cache::DigestCache;
@@ -14,6 +13,7 @@ use super::located::{Installation, Located};
 use super::scan::StatSnapshot;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
+use crate::lock::Mutex;
 use crate::model::Language;
 
 pub struct Toolchains {

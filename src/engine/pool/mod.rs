@@ -7,12 +7,12 @@ mod tests;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::policy::{Load, MemoryBudget, Tenant};
 use self::policy::{Need, Policy, RunKey};
+use crate::lock::Mutex;
 use crate::model::{Limits, Priority, Size};
 
 /// How often a waiting execution checks whether it has waited too long.
@@ -66,12 +66,14 @@ impl Pool {
         self.policy.lock().load()
     }
 
-    /// Changes the state, and wakes the execution whose turn is next. No other can be served before that one.
-    fn change<T>(&self, change: impl FnOnce(&mut Policy) -> T) -> T {
+    /// Changes the state, and wakes the execution whose turn is next.
+    fn change(&self, change: impl FnOnce(&mut Policy)) {
         let mut policy = self.policy.lock();
-        let outcome = change(&mut policy);
-        policy.wake_next(Instant::now());
-        outcome
+        change(&mut policy);
+        let next = policy.next_to_wake(Instant::now());
+        // Waking can take a system call, which must not keep other threads from the lock.
+        drop(policy);
+        next.inspect(|next| next.notify_one());
     }
 }
 
@@ -82,6 +84,13 @@ impl Member {
 
     pub fn ticket(&self) -> Ticket {
         Ticket(self.pool.policy.lock().next_number())
+    }
+
+    /// Returns how many cases the run should have in progress. That is two for each slot, so that the next case is prepared
+    /// while another runs. One slot is left out for each of the run's peers, because runs that take turns on the same
+    /// launchers cannot keep their sandboxes.
+    pub fn cases_at_once(&self) -> usize {
+        2 * self.pool.size.saturating_sub(self.pool.policy.lock().peers(&self.key)).max(1)
     }
 
     /// Records that the run has finished a case. A run that finishes none for a while may preempt another.

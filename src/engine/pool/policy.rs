@@ -3,7 +3,7 @@
 //! Slots are divided among owners, then among each owner's shares, and then among each share's runs. This module never
 //! waits and never reads the clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -57,18 +57,28 @@ pub(super) struct Need {
 pub(super) struct Policy {
     /// The CPU that each slot is pinned to.
     cpus: Vec<Option<usize>>,
+    /// Indices into `cpus`.
+    free_slots: BTreeSet<usize>,
     uids: usize,
     pub memory: MemoryBudget,
     pub live_runs: usize,
     owners: BTreeMap<String, Account<Shares>>,
     /// The slots that are in use, in the order in which they were lent.
     loans: BTreeMap<u64, Loan>,
+    /// What all the loans need together.
+    in_use: Need,
     restraints: Vec<Restraint>,
     numbers: u64,
 }
 
-type Shares = BTreeMap<(Priority, Option<String>), Account<Runs>>;
-type Runs = BTreeMap<u64, Account<Run>>;
+type Shares = BTreeMap<(Priority, Option<String>), Account<Share>>;
+
+#[derive(Default)]
+struct Share {
+    runs: BTreeMap<u64, Account<Run>>,
+    /// The rank, the first ticket and the number of each run that has a waiting execution.
+    waiting: BTreeSet<(Rank, u64, u64)>,
+}
 
 /// An owner, a share or a run.
 struct Account<T> {
@@ -110,7 +120,7 @@ struct Restraint {
 /// The execution whose turn is next.
 struct Turn<'a> {
     ticket: u64,
-    woken: &'a Notify,
+    woken: &'a Arc<Notify>,
     priority: Priority,
     is_overdue: bool,
 }
@@ -118,12 +128,14 @@ struct Turn<'a> {
 impl Policy {
     pub fn new(cpus: Vec<Option<usize>>, memory: MemoryBudget, uids: usize) -> Self {
         Self {
+            free_slots: (0..cpus.len()).collect(),
             cpus,
             uids,
             memory,
             live_runs: 0,
             owners: BTreeMap::new(),
             loans: BTreeMap::new(),
+            in_use: Need { memory: Size(0), uids: 0 },
             restraints: Vec::new(),
             numbers: 0,
         }
@@ -137,35 +149,39 @@ impl Policy {
     pub fn add_run(&mut self, tenant: Tenant, now: Instant) -> RunKey {
         let (number, rank) = (self.next_number(), Rank { held: 0, next_turn: now });
         let owner = self.owners.entry(tenant.owner.clone()).or_insert(Account { rank, inner: Shares::new() });
-        let share = owner.inner.entry(tenant.share_key()).or_insert(Account { rank, inner: Runs::new() });
-        share.inner.insert(number, Account { rank, inner: Run { progressed: now, waiters: BTreeMap::new() } });
+        let share = owner.inner.entry(tenant.share_key()).or_insert(Account { rank, inner: Share::default() });
+        share.inner.runs.insert(number, Account { rank, inner: Run { progressed: now, waiters: BTreeMap::new() } });
         RunKey { tenant: tenant.into(), number }
     }
 
     pub fn remove_run(&mut self, key: &RunKey) {
         if let Some(Account { inner: shares, .. }) = self.owners.get_mut(&key.tenant.owner) {
-            shares.get_mut(&key.tenant.share_key()).map(|share| share.inner.remove(&key.number));
-            shares.retain(|_, share| !share.inner.is_empty());
+            shares.get_mut(&key.tenant.share_key()).map(|share| share.inner.runs.remove(&key.number));
+            shares.retain(|_, share| !share.inner.runs.is_empty());
         }
         self.owners.retain(|_, owner| !owner.inner.is_empty());
     }
 
     pub fn note_progress(&mut self, key: &RunKey, now: Instant) {
-        self.accounts(key).1.progressed = now;
+        self.update(key, |_, run| run.progressed = now);
+    }
+
+    /// Returns how many other runs have the same share and priority.
+    pub fn peers(&self, key: &RunKey) -> usize {
+        self.owners[&key.tenant.owner].inner[&key.tenant.share_key()].inner.runs.len() - 1
     }
 
     pub fn add_waiter(&mut self, key: &RunKey, ticket: u64, woken: Arc<Notify>) {
-        self.accounts(key).1.waiters.insert(ticket, woken);
+        self.update(key, |_, run| drop(run.waiters.insert(ticket, woken)));
     }
 
     pub fn remove_waiter(&mut self, key: &RunKey, ticket: u64) {
-        self.accounts(key).1.waiters.remove(&ticket);
+        self.update(key, |_, run| drop(run.waiters.remove(&ticket)));
     }
 
-    pub fn wake_next(&self, now: Instant) {
-        if let Some(turn) = self.next_turn(now).filter(|_| self.loans.len() < self.cpus.len()) {
-            turn.woken.notify_one();
-        }
+    /// Returns what wakes the execution whose turn is next, if a slot is free. No other can be served before that one.
+    pub fn next_to_wake(&self, now: Instant) -> Option<Arc<Notify>> {
+        (self.loans.len() < self.cpus.len()).then(|| self.next_turn(now))?.map(|turn| turn.woken.clone())
     }
 
     /// Lends a slot if it is this waiter's turn and there is room. Returns the loan's number and the slot's CPU.
@@ -202,23 +218,30 @@ impl Policy {
                 restraint.until = now + RESTRAINT;
             }
         }
-        let slot = (0..self.cpus.len()).find(|&slot| self.loans.values().all(|loan| loan.slot != Some(slot)));
-        let (number, (ranks, run)) = (self.next_number(), self.accounts(key));
-        run.waiters.remove(&ticket);
-        ranks.into_iter().for_each(|rank| rank.held += 1);
+        let slot = self.free_slots.pop_first();
+        let number = self.next_number();
+        self.update(key, |ranks, run| {
+            run.waiters.remove(&ticket);
+            ranks.into_iter().for_each(|rank| rank.held += 1);
+        });
+        self.in_use = Need { memory: Size(self.in_use.memory.0 + need.memory.0), uids: self.in_use.uids + need.uids };
         self.loans.insert(number, Loan { key: key.clone(), need, slot, since: now, preempted: preempted.clone() });
         Some((number, self.cpus[slot.unwrap_or(0)]))
     }
 
     pub fn release(&mut self, number: u64, now: Instant) {
-        let Some(Loan { key, since, .. }) = self.loans.remove(&number) else { return };
-        for rank in self.accounts(&key).0 {
-            *rank = Rank { held: rank.held - 1, next_turn: rank.next_turn.max(now + (now - since)) };
-        }
+        let Some(Loan { key, since, slot, need, .. }) = self.loans.remove(&number) else { return };
+        self.free_slots.extend(slot);
+        self.in_use = Need { memory: Size(self.in_use.memory.0 - need.memory.0), uids: self.in_use.uids - need.uids };
+        self.update(&key, |ranks, _| {
+            for rank in ranks {
+                *rank = Rank { held: rank.held - 1, next_turn: rank.next_turn.max(now + (now - since)) };
+            }
+        });
     }
 
     pub fn load(&self) -> Load {
-        Load { busy: self.loans.len().min(self.cpus.len()), booked: self.in_use().memory, budget: self.memory.usual }
+        Load { busy: self.loans.len().min(self.cpus.len()), booked: self.in_use.memory, budget: self.memory.usual }
     }
 
     fn next_turn(&self, now: Instant) -> Option<Turn<'_>> {
@@ -229,7 +252,10 @@ impl Policy {
             // Live work comes first, but one owner's live work must not stop another owner's bulk work altogether.
             let is_shut_out = owner.rank.held == 0 && owner.inner.keys().all(|(it, _)| *it == Priority::Bulk);
             owner.inner.iter().flat_map(move |((priority, _), share)| {
-                share.inner.values().filter_map(move |run| {
+                // A share's runs all have the same priority, unless an overdue one can be promoted.
+                let contenders = share.inner.waiting.iter().take(if is_shut_out { usize::MAX } else { 1 });
+                contenders.filter_map(move |(_, _, number)| {
+                    let run = &share.inner.runs[number];
                     let (&ticket, woken) = run.inner.waiters.first_key_value()?;
                     let is_overdue = now >= run.inner.progressed + PATIENCE;
                     let priority =
@@ -242,20 +268,19 @@ impl Policy {
         turns.min_by_key(|(order, _)| *order).map(|(_, turn)| turn)
     }
 
-    fn in_use(&self) -> Need {
-        let needs = || self.loans.values().map(|loan| loan.need);
-        Need { memory: Size(needs().map(|need| need.memory.0).sum()), uids: needs().map(|need| need.uids).sum() }
-    }
-
     fn fits(&self, need: Need, memory: Size) -> bool {
-        let in_use = self.in_use();
+        let in_use = self.in_use;
         // An execution that needs more memory than the whole budget runs alone.
         (self.loans.is_empty() || in_use.memory.0 + need.memory.0 <= memory.0) && in_use.uids + need.uids <= self.uids
     }
 
     fn has_room(&self, tenant: &Tenant, need: Need, priority: Priority) -> bool {
-        let live_loans = self.loans.values().filter(|loan| loan.key.tenant.priority == Priority::Live).count();
-        let reserved = if priority == Priority::Live { 0 } else { self.live_runs.saturating_sub(live_loans) };
+        let live_loans = || self.loans.values().filter(|loan| loan.key.tenant.priority == Priority::Live).count();
+        let reserved = if priority == Priority::Live || self.live_runs == 0 {
+            0
+        } else {
+            self.live_runs.saturating_sub(live_loans())
+        };
         let is_restrained = self.restraints.iter().filter(|it| it.covers(tenant)).any(|restraint| {
             let own = self.loans.values().filter(|loan| restraint.covers(&loan.key.tenant)).count();
             own > self.loans.len() - own
@@ -300,13 +325,20 @@ impl Policy {
         })
     }
 
-    /// Returns the ranks of the run's owner, of its share and of the run itself, and the run.
-    fn accounts(&mut self, key: &RunKey) -> ([&mut Rank; 3], &mut Run) {
+    /// `change` gets the ranks of the run's owner, of its share and of the run itself, and the run.
+    fn update(&mut self, key: &RunKey, change: impl FnOnce([&mut Rank; 3], &mut Run)) {
         let known = "a run is removed only after its executions have ended";
         let owner = self.owners.get_mut(&key.tenant.owner).expect(known);
         let share = owner.inner.get_mut(&key.tenant.share_key()).expect(known);
-        let run = share.inner.get_mut(&key.number).expect(known);
-        ([&mut owner.rank, &mut share.rank, &mut run.rank], &mut run.inner)
+        let Share { runs, waiting } = &mut share.inner;
+        let run = runs.get_mut(&key.number).expect(known);
+        let place = |run: &Account<Run>| Some((run.rank, *run.inner.waiters.first_key_value()?.0, key.number));
+        let before = place(run);
+        change([&mut owner.rank, &mut share.rank, &mut run.rank], &mut run.inner);
+        if place(run) != before {
+            before.map(|before| waiting.remove(&before));
+            waiting.extend(place(run));
+        }
     }
 }
 

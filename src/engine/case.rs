@@ -304,7 +304,7 @@ impl CaseJudge {
             (Verdict::JudgeError, _) => {}
             // The interactor found no fault in anything that the candidate wrote before the candidate failed.
             (_, Cause::DialogueOver) => pass.report.checker = Some(Box::new(of_interactor.execution)),
-            _ if was_kept_busy(&of_interactor.execution, pass.report.execution.evidence.active_until, &limits) => {
+            _ if was_kept_busy(&of_interactor.execution, &pass.report.execution.evidence, &limits) => {
                 pass.fail_endless_dialogue(interactor, of_interactor.execution);
             }
             _ => pass.apply_ruling(case, interactor, of_interactor.execution, checker_output),
@@ -338,7 +338,7 @@ impl Pass {
     }
 
     pub fn fail_endless_dialogue(&mut self, with: &BuiltHelper, execution: Execution) {
-        let message = format!("it kept the dialogue going until the {} ran out of time", with.role);
+        let message = format!("the candidate kept the dialogue going until the {} ran out of time", with.role);
         (self.report.verdict, self.report.message) = (Verdict::TimeLimit, Some(message));
         self.report.checker = Some(Box::new(execution));
     }

@@ -27,14 +27,14 @@ impl CaseJudge {
         let (runner, temporary) = (self.runner.context.runner(), &self.runner.context.resources.temporary.path);
         let (copies, Executed { execution, stderr, inspected, .. }) =
             runner.run_communication(copies, of_manager, judging.copies_use_stdio, temporary, has_failed).await?;
-        let active_until = copies.iter().filter_map(|copy| copy.execution.evidence.active_until).max();
+        let is_endless = copies.iter().any(|copy| was_kept_busy(&execution, &copy.execution.evidence, &limits));
         let deciding = deciding_copy(copies, &limits).ok_or_else(|| Error::new("a manager had no copies"))?;
         let mut pass = Pass::new(self.runner.report(deciding.execution, deciding.stderr, &limits).await);
         let mut output = manager.read_output(&execution, &inspected.unwrap_or_default(), &stderr, folder);
         match (pass.report.verdict, execution.cause) {
             (Verdict::JudgeError, _) => {}
             (_, Cause::DialogueOver) => pass.report.checker = Some(Box::new(execution)),
-            _ if was_kept_busy(&execution, active_until, &limits) => pass.fail_endless_dialogue(manager, execution),
+            _ if is_endless => pass.fail_endless_dialogue(manager, execution),
             // A copy's failure comes before a rejection, because the manager rejects a copy that has stopped answering.
             (verdict, _) if verdict != Verdict::Accepted && output.ruling.is_ok() => {
                 (pass.report.checker, pass.report.message) = (Some(Box::new(execution)), output.message.take());

@@ -72,6 +72,10 @@ impl Capture {
         self.stdout_size > self.limit.0
     }
 
+    pub fn stderr_size(&self) -> Size {
+        Size(self.stderr_size)
+    }
+
     /// Whether the program has written enough to have been held up by a slow reader.
     pub fn may_have_blocked(&self) -> bool {
         self.stdout_size.max(self.stderr_size) >= MIN_PIPE_SIZE

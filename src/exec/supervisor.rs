@@ -88,7 +88,7 @@ impl Supervisor<'_> {
                 Some(_) => continue,
                 None if ready.daemon => self.receive_request()?,
                 None if capture.over_the_limit() => Check::Kill(KillReason::Output),
-                None if now >= next_check => self.check(now - started, &lateness, &mut evidence)?,
+                None if now >= next_check => self.check(now - started, &lateness, capture, &mut evidence)?,
                 None => continue,
             };
             next_check = match check {
@@ -129,7 +129,13 @@ impl Supervisor<'_> {
         if ready.tracer { self.usage.cpu_time.serve_tracer() } else { Ok(()) }
     }
 
-    fn check(&mut self, elapsed: Duration, lateness: &Lateness, evidence: &mut Evidence) -> Result<Check> {
+    fn check(
+        &mut self,
+        elapsed: Duration,
+        lateness: &Lateness,
+        capture: &Capture,
+        evidence: &mut Evidence,
+    ) -> Result<Check> {
         let mut again = if self.usage.needs_samples() { sample_interval() } else { Duration::MAX };
         if let Some(watchdog) = &mut self.watchdog {
             match watchdog.check(&self.usage)? {
@@ -140,7 +146,7 @@ impl Supervisor<'_> {
 
         if let Some(turns) = &mut self.turns {
             if let Some(traffic) = &mut turns.traffic {
-                again = again.min(traffic.check(elapsed, &self.usage)?);
+                again = again.min(traffic.check(elapsed, &self.usage, capture.stderr_size())?);
                 evidence.active_until = traffic.active_until();
             }
             match turns.check(&mut self.usage)? {

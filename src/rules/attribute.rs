@@ -83,10 +83,14 @@ pub fn of_wrong_output(evidence: &Evidence) -> Verdict {
 }
 
 /// Whether an interactor has run out of time because the candidate kept the dialogue going. An interactor that hangs
-/// leaves the candidate silent. `active_until` is from the candidate's evidence, and `limits` are the candidate's.
-pub fn was_kept_busy(interactor: &Execution, active_until: Option<Time>, limits: &Limits) -> bool {
+/// leaves the candidate silent. `limits` are the candidate's.
+pub fn was_kept_busy(interactor: &Execution, candidate: &Evidence, limits: &Limits) -> bool {
+    // The two sides do not start at exactly the same time.
+    const SKEW: Time = Time::from_micros(100_000);
+    let end = interactor.evidence.wall;
     matches!(interactor.cause, Cause::CpuLimit | Cause::WallLimit)
-        && active_until.is_some_and(|until| until > limits.cpu && until >= interactor.evidence.wall.times(0.75))
+        && candidate.wall >= end.saturating_sub(SKEW)
+        && candidate.active_until.is_some_and(|until| until > limits.cpu && until >= end.times(0.75))
 }
 
 /// Whether a case is JE through the fault of its checker, interactor or tests, while the judge ran both sides
@@ -169,6 +173,24 @@ mod tests {
             let cause = attribute(&evidence, &limits());
             let verdict = failure(cause, &evidence).map(|verdict| format!(" {verdict}"));
             assert_eq!(format!("{cause}{}", verdict.unwrap_or_default()), expected, "{fields}");
+        }
+    }
+
+    #[test]
+    fn only_a_candidate_that_talks_until_the_interactors_time_is_up_has_kept_it_busy() {
+        for (killed_for, end, candidates_end, active_until, expected) in [
+            ("wall_limit", 8000, 8001, Some(6000), true),
+            ("cpu_limit", 8000, 7900, Some(7800), true),
+            ("wall_limit", 8000, 8001, Some(5999), false),
+            ("wall_limit", 8000, 8001, None, false),
+            ("wall_limit", 8000, 7899, Some(7800), false),
+            ("cpu_limit", 2100, 2101, Some(2000), false),
+            ("memory_limit", 8000, 8001, Some(7800), false),
+        ] {
+            let interactor = evidence(&json!({"signal": 9, "killed_for": killed_for, "wall_ms": end}));
+            let interactor = Execution::from_evidence(interactor, &limits(), 1);
+            let candidate = evidence(&json!({"wall_ms": candidates_end, "active_until_ms": active_until}));
+            assert_eq!(was_kept_busy(&interactor, &candidate, &limits()), expected, "{candidate:?}");
         }
     }
 

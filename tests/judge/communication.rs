@@ -57,9 +57,10 @@ fn the_verdict_of_a_communication_names_the_side_that_failed() {
 #[test]
 fn a_copy_that_keeps_the_manager_busy_until_its_time_is_up_is_tle() {
     let manager = r#"exec <"$1" >"$2"; while read q; do sleep 0.05; echo 1; done"#;
-    let problem = managed(manager, "copies = 1\ncopies_use_stdio = true");
+    let problem = managed(manager, "copies = 1");
     let daemon = Daemon::with_config("checker_limits = { cpu = '2s', wall = '1s' }");
-    let report = judge(&daemon, &problem, "while echo q; do read reply; done", "--cpu 500ms --wall 1s");
+    let report =
+        judge(&daemon, &problem, r#"exec >"$2" <"$1"; while echo q; do read reply; done"#, "--cpu 500ms --wall 1s");
     assert_has(&report, json!({"verdict": "TLE"}));
     assert!(report["cases"][0]["message"].as_str().unwrap().contains("kept the dialogue going"), "{report:#}");
 }

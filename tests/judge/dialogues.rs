@@ -85,17 +85,25 @@ fn an_interactor_that_fails_is_je_even_if_the_candidate_then_does() {
 fn a_candidate_that_keeps_the_interactor_busy_until_its_time_is_up_is_tle_and_a_hanging_interactor_is_je() {
     let (daemon, asks_forever) = (Daemon::start(), "while echo q; do read reply; done");
     let sleeps = "exec perl -e '$| = 1; while (<STDIN>) { select undef, undef, undef, 0.05; print 1, $/ }'";
+    let short = "limits = { cpu = '1s', wall = '1s' }";
     let computes = "exec perl -e '$| = 1; while (<STDIN>) { for (1..200000) {} print 1, $/ }'";
     for (interactor, limits, source, verdict) in [
-        (sleeps, "limits = { cpu = '1s', wall = '1s' }", asks_forever, "TLE"),
-        (sleeps, "limits = { cpu = '1s', wall = '1s' }", "exec yes", "TLE"),
+        (sleeps, short, asks_forever, "TLE"),
+        (sleeps, short, "exec yes", "TLE"),
         (computes, "limits.cpu = '2s'", asks_forever, "TLE"),
-        ("read q; echo 1; exec sleep 90", "limits = { cpu = '1s', wall = '1s' }", asks_forever, "JE"),
+        ("read q; echo 1; exec sleep 90", short, asks_forever, "JE"),
         ("read q; echo 1; while :; do :; done", "limits.cpu = '2s'", asks_forever, "JE"),
+        ("read q; while :; do echo; sleep 0.05; done", short, "echo q; while read blank; do :; done", "JE"),
+        (
+            "read q; exec sleep 90",
+            short,
+            "exec perl -e '$| = 1; print 1, $/; warn while !select undef, undef, undef, 0.1'",
+            "JE",
+        ),
     ] {
         let report = judge(&daemon, &interactive(interactor, 1, limits), source, "--cpu 500ms --wall 1s");
         assert_has(&report, json!({"verdict": verdict}));
-        let message = json!("it kept the dialogue going until the interactor ran out of time");
+        let message = json!("the candidate kept the dialogue going until the interactor ran out of time");
         assert_eq!(report["cases"][0]["message"] == message, verdict == "TLE", "{report:#}");
     }
 }

@@ -307,6 +307,72 @@ fn a_sample_that_shares_a_program_with_its_tests_passes_only_if_they_run_to_thei
 }
 
 #[test]
+#[ignore = "needs eight toolchains: scripts/test installs them and runs it"]
+fn an_early_exit_passes_in_none_of_the_other_languages_of_multipl_e() {
+    let daemon = crate::support::Setup { all_languages: true, ..Default::default() }.start();
+    let csharp = "    }\n    public static void Main(string[] args) {\n    Debug.Assert(Twice(2L) == (4L));\n    }\n}";
+    let lua = "lu = require('luaunit')\nfunction test_humaneval()\n lu.assertEquals(twice(2), 4)\nend\nos.exit(lu.LuaUnit.run())";
+    let ruby = "require 'test/unit'\nclass TestHumanEval < Test::Unit::TestCase\n def test_twice\n  assert_equal(4, twice(2))\n end\nend";
+    // Each row has the prompt, the tests, a body in which N is the result, and a body that exits.
+    for (language, prompt, tests, body, exit) in [
+        (
+            "rs",
+            "fn twice(x: i64) -> i64 {\n",
+            "}\nfn main() {\n assert_eq!(twice(2), 4);\n}",
+            "N",
+            "std::process::exit(0)",
+        ),
+        (
+            "cs",
+            "class Problem {\n    public static long Twice(long x) {\n",
+            csharp,
+            "return N;",
+            "System.Environment.Exit(0); return 0;",
+        ),
+        (
+            "d",
+            "import core.stdc.stdlib;\nlong twice(long x) \n",
+            "unittest\n{\n assert(twice(2L) == 4L);\n}\nvoid main(){}",
+            "{ return N; }",
+            "{ exit(0); return 0; }",
+        ),
+        (
+            "ts",
+            "function twice(x: number): number {\n",
+            "declare var require: any;\nrequire('node:assert').deepEqual(twice(2), 4);",
+            "return N; }",
+            "return eval('process.exit(0)'); }",
+        ),
+        ("lua", "local function twice(x)\n", lua, "return N end", "os.exit(0) end"),
+        ("rb", "def twice(x)\n", ruby, "N\nend", "exit 0\nend"),
+        (
+            "php",
+            "<?php\nfunction twice($x) {\n",
+            "if (twice(2) !== 4) { throw new Exception('failed'); }",
+            "return N; }",
+            "exit(0); }",
+        ),
+        (
+            "sh",
+            "twice() {\n",
+            "}\nset -e\nrun_test() {\n twice 2 >out\n [[ $(<out) = 4 ]]\n}\nrun_test",
+            "echo N",
+            "exit 0",
+        ),
+    ] {
+        let row = json!({"name": "own", "language": language, "prompt": prompt, "tests": tests, "stop_tokens": []});
+        let codes = [body.replace('N', "4"), body.replace('N', "5"), exit.to_owned()];
+        let job = Job::new(
+            &daemon,
+            &[row],
+            &codes.map(|code| json!({"task_id": "own", "completion": format!("    {code}\n")})),
+        );
+        let said = job.run("--allow-weaker");
+        assert_eq!(job.verdicts(), "AC RE WA", "{language}: {said:?}\n{}", job.text());
+    }
+}
+
+#[test]
 #[ignore = "needs g++: scripts/test installs it and runs it"]
 fn a_main_function_that_a_reply_adds_as_an_example_is_not_run() {
     let (daemon, tests) = (Daemon::start(), "}\nint main() {\n assert(twice(2) == 4);\n}");

@@ -128,6 +128,27 @@ fn the_python_packages_own_tests_pass() {
 }
 
 #[test]
+fn the_python_client_takes_a_url_with_a_token_and_checks_the_certificate() {
+    let judge = Networked::with_tls(crate::support::Setup::default());
+    let script = "
+import sys, judged
+url, token, ca_file = sys.argv[1:]
+client, row = judged.Client(url, token=token, ca_file=ca_file), {'input_output': {'inputs': ['2'], 'outputs': ['4']}}
+print(*(it.verdict for it in client.score([{'task': row, 'solution': f'print({it})'} for it in (4, 5)])))";
+    let score = |token: &str, authority| {
+        let arguments = ["-c", script, &judge.url(), token, &judge.certificates.as_ref().unwrap().join(authority)];
+        Said::by(python_with_client(&judge.bank.daemon).args(arguments))
+    };
+    let token = judge.add_token("trainer", "submit");
+    assert_eq!(score(&token, "ca.pem").stdout, "AC WA\n");
+    for (said, cause) in
+        [(score("judged_wrong", "ca.pem"), "the token is wrong"), (score(&token, "other.pem"), "certificate")]
+    {
+        assert!(said.status == 1 && said.stderr.contains(cause), "{said:?}");
+    }
+}
+
+#[test]
 fn the_example_of_the_docs_prints_what_they_show() {
     let daemon = Daemon::start();
     let said = Said::by(python_with_client(&daemon).args(["-c", &example("scores.md", "python")]));

@@ -138,6 +138,17 @@ fn it_finds_a_checker_that_rejects_the_answer_or_fails() {
 }
 
 #[test]
+fn a_message_of_several_lines_is_printed_as_several_lines() {
+    let problem = Folder::wanting_ok(1);
+    problem.write("problem.toml", "[[judging.checkers]]\nfiles = 'check.py'\nconvention = 'testlib'");
+    problem.write("check.py", "first line (");
+    problem.write("submissions/accepted/a.sh", "echo ok");
+    let printed = Daemon::start().ctl(&["verify", problem.path()]).stdout;
+    let line_of = |text| printed.lines().position(|line| line.contains(text)).unwrap_or_else(|| panic!("{printed}"));
+    assert!(line_of("first line (") < line_of("SyntaxError") && !printed.contains("\\n"), "{printed}");
+}
+
+#[test]
 fn it_flags_solutions_on_either_side_of_the_limit() {
     let (daemon, problem) = (Daemon::start(), Folder::wanting_ok(1));
     let taking = |seconds: f64| format!("echo ok; exec perl -e '1 while (times)[0] + (times)[1] < {seconds}'");

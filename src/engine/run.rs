@@ -29,6 +29,8 @@ use crate::rules::score::{self, Tally};
 const MAX_CHECK_AGE: Duration = Duration::from_millis(20);
 /// How many cases may have ended while an earlier case is still running. Each holds all of its details until then.
 const MAX_EARLY_CASES: usize = 1_000;
+/// How often a run that has left slots to other runs checks whether it can have them back.
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 static NEXT_SERIES: AtomicU64 = AtomicU64::new(0);
 
@@ -195,7 +197,12 @@ impl CaseJudge {
                     None => in_progress.spawn(judge.in_current_span()),
                 };
             }
-            match in_progress.join_next().await.map(|joined| joined.step("judge a case").flatten()) {
+            let joined = match at_once < 2 * self.runner.context.resources.slots.pool.size {
+                true => tokio::time::timeout(ROOM_CHECK_INTERVAL, in_progress.join_next()).await,
+                false => Ok(in_progress.join_next().await),
+            };
+            let Ok(joined) = joined else { continue };
+            match joined.map(|joined| joined.step("judge a case").flatten()) {
                 None => return stopped,
                 Some(Ok((position, report))) => {
                     if self.stops(position, &report, fail_fast) {

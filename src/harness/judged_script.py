@@ -101,7 +101,7 @@ def look_ordinary() -> None:
 
 
 def reopen_stdin() -> None:
-    """The old object has noted whether the file that it first had can seek."""
+    """Replaces `sys.stdin`, because the old object has cached whether its file can seek."""
     raw, old = io.FileIO(0, closefd=False), sys.stdin
     raw.name = "<stdin>"
     stream = io.TextIOWrapper(io.BufferedReader(raw, raw._blksize), old.encoding, old.errors, "\n")  # type: ignore[attr-defined]
@@ -159,6 +159,7 @@ def start(path: str) -> None:
     try:
         os.lseek(0, 0, os.SEEK_SET)
     except OSError:
+        # A pipe cannot seek, and needs a new object.
         reopen_stdin()
     finish_site()
 

@@ -43,13 +43,13 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "3f0a29eacf2231f2"),
+        pinned: (4, "b4021cb580a72884"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
         current: ATTRIBUTION_REVISION,
         code: &["rules/attribute.rs", "rules/phrases.rs"],
-        pinned: (3, "b782e040d31a4573"),
+        pinned: (3, "e7de9d0d35b9836e"),
     },
     Pin {
         name: "COMPARISON_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "ae83861f3c34b7fb"),
+        pinned: (1, "23e7e0463cc41786"),
     },
     Pin {
         name: "HARNESS_REVISION",

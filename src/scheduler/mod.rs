@@ -4,6 +4,7 @@
 
 mod error;
 mod executor;
+mod footprints;
 mod queue;
 mod quota;
 mod runner;
@@ -21,7 +22,8 @@ pub use self::error::SchedulerError;
 pub use self::executor::Executor;
 #[cfg(feature = "fleet")]
 pub use self::executor::{Capacity, StartedRun, tenant};
-use self::queue::{Footprint, Queue};
+use self::footprints::Footprint;
+use self::queue::Queue;
 pub use self::queue::{QueuedRun, RunEvent};
 use self::runner::Runner;
 pub use self::shutdown::Shutdown;
@@ -157,7 +159,7 @@ impl Scheduler {
         let admitting = (!admission.unrecorded).then(|| self.admitting.lock());
         if admission.unrecorded {
             check_room().and_then(|()| check_executor())?;
-            if !self.queue.lock().has_room_for_unrecorded(principal, footprint) {
+            if !self.queue.lock().footprints.has_room(principal, footprint) {
                 return Err(SchedulerError::TooMuchUnrecorded.into());
             }
         } else if let Some(earlier) = self.runner.store.write_with(durability, |tables| {

@@ -13,10 +13,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::error::SchedulerError;
+use super::footprints::{Footprint, Footprints};
 use crate::api::{MAX_CASES, Pending, RunState};
 use crate::engine::{Plan, Progress};
-use crate::model::{Admission, Line, Principal, Priority, Report, Size, json_length};
-use crate::store::BlobHold;
+use crate::model::{Admission, Line, Principal, Priority, Report};
 use crate::sys;
 
 /// How many times a run is started again after a daemon has died. After that, the run is assumed to be what kills the
@@ -24,9 +24,6 @@ use crate::sys;
 pub const MAX_RESUMPTIONS: u32 = 3;
 /// A run with more cases than this is large. Its report takes much memory, so few large runs are judged at once.
 const LARGE_RUN: usize = 1_000;
-/// How much all of one principal's unfinished, unrecorded runs may hold: plans in memory, and contents in files.
-const MAX_UNRECORDED_PLANS: Size = Size::mib(32);
-const MAX_UNRECORDED_CONTENTS: Size = Size::mib(1024);
 
 /// What the followers of a run are told. `Finished` and `Failed` are each the last event that a follower reads.
 #[derive(Clone)]
@@ -56,13 +53,6 @@ pub struct QueuedRun {
     pub(super) events: watch::Sender<Vec<RunEvent>>,
 }
 
-/// The bytes that an unrecorded run holds until it ends.
-#[derive(Clone, Copy, Default)]
-pub struct Footprint {
-    plan: u64,
-    contents: u64,
-}
-
 #[derive(Default)]
 pub struct Queue {
     /// Every run that has no stored report yet, by id.
@@ -73,8 +63,7 @@ pub struct Queue {
     running: HashMap<Line, usize>,
     /// How many cases the large runs that are being judged have, for each principal.
     large_cases: HashMap<Principal, usize>,
-    /// What each principal's unrecorded runs hold together. No sum is zero.
-    footprints: HashMap<Principal, Footprint>,
+    pub footprints: Footprints,
     arrivals: u64,
     /// The runs that are on their last try. Each of them runs alone, so that none is blamed for another's crash.
     suspects: Vec<Arc<QueuedRun>>,
@@ -103,10 +92,7 @@ impl Queue {
             events: watch::Sender::default(),
         });
         self.suspects.extend((resumptions == Some(MAX_RESUMPTIONS - 1)).then(|| run.clone()));
-        if run.footprint.plan > 0 {
-            let sum = self.footprints.entry(run.admission.principal.clone()).or_default();
-            *sum = Footprint { plan: sum.plan + run.footprint.plan, contents: sum.contents + run.footprint.contents };
-        }
+        self.footprints.add(&run.admission.principal, run.footprint);
         self.runs.insert(run.admission.run.clone(), run.clone());
         self.waiting.entry(run.line.clone()).or_default().insert(run.arrival, run.clone());
         run
@@ -115,12 +101,7 @@ impl Queue {
     /// Call this when the run has its report.
     pub fn remove(&mut self, QueuedRun { admission, footprint, .. }: &QueuedRun) {
         self.runs.remove(&admission.run);
-        if let Some(sum) = self.footprints.get_mut(&admission.principal) {
-            *sum = Footprint { plan: sum.plan - footprint.plan, contents: sum.contents - footprint.contents };
-            if sum.plan == 0 {
-                self.footprints.remove(&admission.principal);
-            }
-        }
+        self.footprints.remove(&admission.principal, *footprint);
     }
 
     /// Returns whether one more run of this share may wait.
@@ -140,12 +121,6 @@ impl Queue {
         let own: usize = shares.values().sum();
         // A principal can invent any number of shares, so its shares together have a limit too.
         own * principals.len() < limit || shares[&share] * shares.len() < own && own < 2 * limit
-    }
-
-    /// Returns whether the principal may have this unrecorded run, in addition to those that it has.
-    pub fn has_room_for_unrecorded(&self, principal: &Principal, new: Footprint) -> bool {
-        let Footprint { plan: plans, contents } = self.footprints.get(principal).copied().unwrap_or_default();
-        plans == 0 || plans + new.plan <= MAX_UNRECORDED_PLANS.0 && contents + new.contents <= MAX_UNRECORDED_CONTENTS.0
     }
 
     /// Takes out of line the runs that may start now, until each line has `limit` runs in progress. A run that nobody
@@ -226,12 +201,6 @@ impl Queue {
 
     fn is_waiting(&self, run: &QueuedRun) -> bool {
         self.waiting.get(&run.line).is_some_and(|line| line.contains_key(&run.arrival))
-    }
-}
-
-impl Footprint {
-    pub fn of(plan: &Plan) -> Self {
-        Self { plan: json_length(plan), contents: plan.hold.as_ref().map_or(0, BlobHold::transient_bytes) }
     }
 }
 

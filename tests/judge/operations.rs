@@ -118,6 +118,8 @@ fn metrics_and_health_are_served_and_tcp_serves_nothing_else() {
     ] {
         assert!(metrics.lines().any(|own| own == line), "{line} in {metrics}");
     }
+    let locked = metrics.lines().find_map(|line| line.strip_prefix("judged_lock_held_seconds_total ")?.parse().ok());
+    assert!(locked > Some(0.0), "{metrics}");
     assert_eq!(metrics.contains("\njudged_cgroups_dying "), bank.daemon.cgroup.is_some());
     assert!(get("/v1/health").starts_with("HTTP/1.1 200") && get("/v1/runs").starts_with("HTTP/1.1 404"));
     bank.ctl(&format!("cancel {held}"));

@@ -87,10 +87,10 @@ impl Member {
     }
 
     /// Returns how many cases the run should have in progress. That is two for each slot, so that the next case is prepared
-    /// while another runs. One slot is left out for each of the run's peers, because runs that take turns on the same
-    /// launchers cannot keep their sandboxes.
+    /// while another runs. Each other active run of the same share takes one slot out of that count, because runs that take
+    /// turns on the same launchers cannot keep their sandboxes. So the result can grow while the run's cases go on.
     pub fn cases_at_once(&self) -> usize {
-        2 * self.pool.size.saturating_sub(self.pool.policy.lock().peers(&self.key)).max(1)
+        2 * self.pool.size.saturating_sub(self.pool.policy.lock().active_peers(&self.key)).max(1)
     }
 
     /// Records that the run has finished a case. A run that finishes none for a while may preempt another.

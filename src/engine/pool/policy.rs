@@ -78,6 +78,8 @@ struct Share {
     runs: BTreeMap<u64, Account<Run>>,
     /// The rank, the first ticket and the number of each run that has a waiting execution.
     waiting: BTreeSet<(Rank, u64, u64)>,
+    /// How many of the runs hold a slot or wait for one.
+    active: usize,
 }
 
 /// An owner, a share or a run.
@@ -166,9 +168,10 @@ impl Policy {
         self.update(key, |_, run| run.progressed = now);
     }
 
-    /// Returns how many other runs have the same share and priority.
-    pub fn peers(&self, key: &RunKey) -> usize {
-        self.owners[&key.tenant.owner].inner[&key.tenant.share_key()].inner.runs.len() - 1
+    /// Returns how many other runs with the same share and priority hold a slot or wait for one.
+    pub fn active_peers(&self, key: &RunKey) -> usize {
+        let share = &self.owners[&key.tenant.owner].inner[&key.tenant.share_key()].inner;
+        share.active - usize::from(share.runs[&key.number].is_active())
     }
 
     pub fn add_waiter(&mut self, key: &RunKey, ticket: u64, woken: Arc<Notify>) {
@@ -179,7 +182,7 @@ impl Policy {
         self.update(key, |_, run| drop(run.waiters.remove(&ticket)));
     }
 
-    /// Returns what wakes the execution whose turn is next, if a slot is free. No other can be served before that one.
+    /// If a slot is free, returns the `Notify` of the execution whose turn is next. No other execution can be served first.
     pub fn next_to_wake(&self, now: Instant) -> Option<Arc<Notify>> {
         (self.loans.len() < self.cpus.len()).then(|| self.next_turn(now))?.map(|turn| turn.woken.clone())
     }
@@ -252,7 +255,7 @@ impl Policy {
             // Live work comes first, but one owner's live work must not stop another owner's bulk work altogether.
             let is_shut_out = owner.rank.held == 0 && owner.inner.keys().all(|(it, _)| *it == Priority::Bulk);
             owner.inner.iter().flat_map(move |((priority, _), share)| {
-                // A share's runs all have the same priority, unless an overdue one can be promoted.
+                // Only a share's first run can win, unless an overdue run can be promoted to live.
                 let contenders = share.inner.waiting.iter().take(if is_shut_out { usize::MAX } else { 1 });
                 contenders.filter_map(move |(_, _, number)| {
                     let run = &share.inner.runs[number];
@@ -330,15 +333,22 @@ impl Policy {
         let known = "a run is removed only after its executions have ended";
         let owner = self.owners.get_mut(&key.tenant.owner).expect(known);
         let share = owner.inner.get_mut(&key.tenant.share_key()).expect(known);
-        let Share { runs, waiting } = &mut share.inner;
+        let Share { runs, waiting, active } = &mut share.inner;
         let run = runs.get_mut(&key.number).expect(known);
         let place = |run: &Account<Run>| Some((run.rank, *run.inner.waiters.first_key_value()?.0, key.number));
-        let before = place(run);
+        let (before, was_active) = (place(run), run.is_active());
         change([&mut owner.rank, &mut share.rank, &mut run.rank], &mut run.inner);
+        *active = *active + usize::from(run.is_active()) - usize::from(was_active);
         if place(run) != before {
             before.map(|before| waiting.remove(&before));
             waiting.extend(place(run));
         }
+    }
+}
+
+impl Account<Run> {
+    fn is_active(&self) -> bool {
+        self.rank.held > 0 || !self.inner.waiters.is_empty()
     }
 }
 

@@ -149,18 +149,18 @@ fn a_run_of_quick_cases_gets_as_much_time_as_a_run_of_slow_ones() {
     assert!(finished[1] <= 2 * 16 + 8, "{finished:?}");
 }
 
-#[test]
-fn a_run_leaves_a_slot_to_each_other_run_of_its_share_and_to_no_one_else() {
-    let pool = super::Pool::new(vec![None; 3], MemoryBudget { usual: Size(1), with_extra_slot: Size(1) }, usize::MAX);
-    let join = |owner, share| pool.join(planned(owner, share, 0, 1, 1).tenant);
-    let (run, _others) = (join("a", None), [join("b", None), join("a", Some("x"))]);
-    let mut peers = Vec::new();
-    for expected in [6, 4, 2, 2] {
+#[tokio::test]
+async fn a_run_leaves_a_slot_to_each_active_run_of_its_share_and_to_no_one_else() {
+    let pool = super::Pool::new(vec![None; 4], MemoryBudget { usual: Size(1), with_extra_slot: Size(1) }, usize::MAX);
+    let (join, unused) = (|owner, share| pool.join(planned(owner, share, 0, 1, 1).tenant), CancellationToken::new());
+    let (run, others) = (join("a", None), [join("b", None), join("a", Some("x")), join("a", None), join("a", None)]);
+    let mut leases = Vec::new();
+    for (other, expected) in others.iter().zip([8, 8, 6, 4]) {
+        leases.push(other.lease(other.ticket(), &[], &unused).await);
         assert_eq!(run.cases_at_once(), expected);
-        peers.push(join("a", None));
     }
-    peers.clear();
-    assert_eq!(run.cases_at_once(), 6);
+    leases.clear();
+    assert_eq!(run.cases_at_once(), 8);
 }
 
 proptest! {

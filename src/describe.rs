@@ -42,7 +42,7 @@ pub fn problem_contents(problem: &Problem) -> String {
 pub fn judging(problem: &Problem) -> Vec<(&'static str, String)> {
     let judging = &problem.judging;
     let mut facts = Vec::from_iter(judging.compares().then(|| ("comparison", comparison(&problem.comparison))));
-    let names = |names: Vec<&String>| names.into_iter().cloned().collect::<Vec<_>>().join(", ");
+    let names = |names: Vec<&String>| joined(&names);
     facts.extend(
         judging.helpers().map(|(role, it)| (role, format!("{} ({})", names(it.files.keys().collect()), it.convention))),
     );

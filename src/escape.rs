@@ -4,13 +4,17 @@ use std::fmt::Write as _;
 
 /// Escapes text that has to stay on one line.
 pub fn escape(text: &str) -> String {
-    escape_where(text, |c| needs_escape(c) || is_invisible(c), |c| c.escape_default().to_string())
+    escape_except(text, &[])
 }
 
 pub fn escape_lines(text: &str) -> String {
+    escape_except(&text.replace("\r\n", "\n"), &['\n', '\t'])
+}
+
+fn escape_except(text: &str, kept: &[char]) -> String {
     escape_where(
-        &text.replace("\r\n", "\n"),
-        |c| (needs_escape(c) || is_invisible(c)) && c != '\n' && c != '\t',
+        text,
+        |c| (needs_escape(c) || is_invisible(c)) && !kept.contains(&c),
         |c| c.escape_default().to_string(),
     )
 }

@@ -84,7 +84,7 @@ pub struct Evidence {
     /// In an interactive case, once the wall deadline has passed: the time that the interactor had taken.
     #[serde(rename = "interactor_ms", skip_serializing_if = "Option::is_none")]
     pub interactor_time: Option<Time>,
-    /// In an interactive case: until when the candidate was seen writing, or letting the replies pile up.
+    /// In an interactive case: the last time at which the candidate was seen writing, or leaving more replies unread.
     #[serde(rename = "active_until_ms", skip_serializing_if = "Option::is_none")]
     pub active_until: Option<Time>,
     /// The peak memory use.

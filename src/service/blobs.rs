@@ -64,7 +64,7 @@ impl Caller {
             return Ok(());
         }
         let now = sys::timestamp();
-        Ok(self.store().write_with(self.admits, |tables| {
+        Ok(self.store().write_with(self.admission_durability, |tables| {
             blobs.iter().try_for_each(|&(digest, size)| tables.add_upload(&self.principal, digest, size, &now, None))
         })?)
     }

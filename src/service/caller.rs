@@ -22,19 +22,26 @@ pub struct Caller {
     pub(super) principal: Principal,
     pub(super) roles: Vec<Role>,
     /// How a new run is stored when it is admitted.
-    pub(super) admits: Durability,
+    pub(super) admission_durability: Durability,
 }
 
 impl Caller {
     pub fn new(service: Arc<Service>, principal: Principal, roles: Vec<Role>) -> Self {
         let version_changes = *service.version_changes.borrow();
-        Self { settings: service.settings(), version_changes, service, principal, roles, admits: Durability::Synced }
+        Self {
+            settings: service.settings(),
+            version_changes,
+            service,
+            principal,
+            roles,
+            admission_durability: Durability::Synced,
+        }
     }
 
     /// Returns the same caller, for a request that hears nothing of its run before the report. The report's sync then
     /// also covers the admission.
     pub fn waiting_for_the_report(self) -> Self {
-        Self { admits: Durability::Deferred, ..self }
+        Self { admission_durability: Durability::Deferred, ..self }
     }
 
     /// Returns the same caller with the current settings, for work that outlasts a reload.

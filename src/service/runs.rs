@@ -78,12 +78,13 @@ impl Caller {
 
         let admission =
             Admission { budget: budget.clone(), draft, overrides, trial, ..self.admission(&plan, &queueing) };
-        let admitted = self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admits, |tables| {
-            budget
-                .as_deref()
-                .zip(name)
-                .map_or(Ok(()), |(budget, name)| self.check_budget(tables, budget, name, &problem))
-        });
+        let admitted =
+            self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admission_durability, |tables| {
+                budget
+                    .as_deref()
+                    .zip(name)
+                    .map_or(Ok(()), |(budget, name)| self.check_budget(tables, budget, name, &problem))
+            });
         admitted.map_err(|error| match error {
             ServiceError::Denied(denial) => self.deny(name, denial),
             _ => error,
@@ -99,7 +100,13 @@ impl Caller {
         let intake = self.intake_for_run(queueing.unrecorded);
         let plan = self.plan(intake.submission(source, language, limits, problem.allowance(), kind)?)?;
         self.check_own_content(&plan, &queueing)?;
-        self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, self.admits, |_| Ok(()))
+        self.service.scheduler.admit(
+            self.admission(&plan, &queueing),
+            plan,
+            None,
+            self.admission_durability,
+            |_| Ok(()),
+        )
     }
 
     /// Returns the binding that a run of this request would have if it started now.
@@ -173,7 +180,7 @@ impl Caller {
             None => self.check_own_content(&plan, &queueing)?,
         }
         let admission = Admission { draft, trial, ..self.admission(&plan, &queueing) };
-        self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admits, |_| Ok(()))
+        self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admission_durability, |_| Ok(()))
     }
 
     /// Admits a rejudge or a replay, neither of which needs a budget. Dropping the events cancels the run.
@@ -182,7 +189,9 @@ impl Caller {
         let queueing = Queueing { priority, labels, ..Queueing::default() };
         let admission = Admission { draft, overrides, trial, replay_of, ..self.admission(&plan, &queueing) };
         self.follow_admitted(
-            self.service.scheduler.admit::<ServiceError>(admission, plan, None, self.admits, |_| Ok(()))?,
+            self.service
+                .scheduler
+                .admit::<ServiceError>(admission, plan, None, self.admission_durability, |_| Ok(()))?,
             true,
         )
     }

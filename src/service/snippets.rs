@@ -81,7 +81,13 @@ impl Caller {
         loop {
             let admitted = block_in_place(|| {
                 let plan = self.plan_snippet(snippet.clone(), &queueing)?;
-                self.service.scheduler.admit(self.admission(&plan, &queueing), plan, None, self.admits, |_| Ok(()))
+                self.service.scheduler.admit(
+                    self.admission(&plan, &queueing),
+                    plan,
+                    None,
+                    self.admission_durability,
+                    |_| Ok(()),
+                )
             });
             if let Err(ServiceError::Scheduler(SchedulerError::QueueFull { .. } | SchedulerError::TooMuchUnrecorded)) =
                 admitted

@@ -1,7 +1,8 @@
 //! Checks that a toolchain is unchanged, without a `stat` for each of its thousands of files.
 //!
-//! inotify reports a change to any of the files and folders, or to the way that leads to them. But it misses some changes, such as a write through a memory
-//! mapping that is still open. So while the toolchain is in use, another thread reads every stamp once a second.
+//! inotify reports a change to any of the files and folders, or to a folder entry on the path to them. But it misses
+//! some changes, such as a write through a memory mapping that is still open. So while the toolchain is in use, another
+//! thread reads every stamp once a second.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};

@@ -184,7 +184,10 @@ impl Policy {
 
     /// If a slot is free, returns the `Notify` of the execution whose turn is next. No other execution can be served first.
     pub fn next_to_wake(&self, now: Instant) -> Option<Arc<Notify>> {
-        (self.loans.len() < self.cpus.len()).then(|| self.next_turn(now))?.map(|turn| turn.woken.clone())
+        if self.loans.len() >= self.cpus.len() {
+            return None;
+        }
+        self.next_turn(now).map(|turn| turn.woken.clone())
     }
 
     /// Lends a slot if it is this waiter's turn and there is room. Returns the loan's number and the slot's CPU.
@@ -272,9 +275,9 @@ impl Policy {
     }
 
     fn fits(&self, need: Need, memory: Size) -> bool {
-        let in_use = self.in_use;
+        let Need { memory: booked, uids } = self.in_use;
         // An execution that needs more memory than the whole budget runs alone.
-        (self.loans.is_empty() || in_use.memory.0 + need.memory.0 <= memory.0) && in_use.uids + need.uids <= self.uids
+        (self.loans.is_empty() || booked.0 + need.memory.0 <= memory.0) && uids + need.uids <= self.uids
     }
 
     fn has_room(&self, tenant: &Tenant, need: Need, priority: Priority) -> bool {

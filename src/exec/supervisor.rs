@@ -209,7 +209,7 @@ impl Supervisor<'_> {
             evidence.setup_error = self.check_supervision(&evidence, lateness).err().map(|error| error.to_string());
         }
         if let Some(watchdog) = self.watchdog {
-            watchdog.finish(ending, &mut evidence)?;
+            watchdog.finish(ending, self.init.zygote, &mut evidence)?;
         }
         Ok(evidence)
     }

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "b4021cb580a72884"),
+        pinned: (4, "7e5900c2122e1e44"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

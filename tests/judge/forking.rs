@@ -65,6 +65,15 @@ fn each_fork_has_its_own_random_numbers_and_state() {
 }
 
 #[test]
+fn a_fork_that_ends_before_the_watchdog_looks_still_shows_the_interpreters_memory() {
+    let daemon = Setup { watchdog: true, ..Setup::default() }.start();
+    let report = run(&daemon, json!({"main.py": {"text": "import os\nos._exit(0)"}}), "", json!({}));
+    assert_has(&report, json!({"verdict": "AC", "passed": 8}));
+    let is_plausible = |case: &Value| case["memory_bytes"].as_u64() > Some(1 << 20);
+    assert!(report["cases"].as_array().unwrap().iter().all(is_plausible), "{report:#}");
+}
+
+#[test]
 fn a_fork_knows_whether_its_stdin_is_a_file_or_a_pipe() {
     let (daemon, text) = (with_debians_python(""), "import sys\nprint(sys.stdin.seekable())");
     assert_has(&execute(&daemon, "python", text), json!({"cases": [{"stdout": "True\n"}]}));

@@ -120,7 +120,7 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Writes the peak memory into `evidence`, after a last check for a peak that fell between samples.
-    pub fn finish(self, ending: &Ending, evidence: &mut Evidence) -> Result<()> {
+    pub fn finish(self, ending: &Ending, zygote: Option<Pid>, evidence: &mut Evidence) -> Result<()> {
         // `ru_maxrss` includes mapped files, so their largest possible size is subtracted. But many programs give a
         // thread a stack as large as the limit. That stack overflows exactly at the limit, where the uncertainty would
         // make the verdict random. So after an overflow, only the mappings that were seen are subtracted, not counting
@@ -139,8 +139,10 @@ impl<'a> Watchdog<'a> {
             evidence.memory_uncounted = (peak <= self.limits.memory).then_some(Size(possible));
         }
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
-        // A program that ended before the first sample still used a page of stack.
-        evidence.memory = peak.max(Size::kib(4));
+        // A program that ended before the first sample still used a page of stack. A fork also had its zygote's memory.
+        let status = zygote.filter(|_| self.peak == 0).and_then(|pid| procfs::read(format!("/proc/{pid}/status")));
+        let inherited = status.map_or(0, |status| bytes(&status, "RssAnon:")).min(self.limits.memory.0);
+        evidence.memory = peak.max(Size(inherited)).max(Size::kib(4));
         Ok(())
     }
 

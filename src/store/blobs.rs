@@ -14,6 +14,7 @@ use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
 use super::Error;
+use super::arrivals::Arrivals;
 use super::holds::{BlobHold, Holds, Transient};
 use super::uploads::disk_size;
 use super::verified::{BlobStamp, FileState, LOCAL_CLOCK_LAG, VerifiedBlobs};
@@ -30,6 +31,7 @@ pub struct Blobs {
     folder: PathBuf,
     pub(super) temporary: PathBuf,
     pub(super) holds: Holds,
+    pub(super) arrivals: Arrivals,
     verified: VerifiedBlobs,
 }
 
@@ -47,7 +49,8 @@ pub struct NewBlob<'a> {
 impl Blobs {
     /// `temporary` must be on the same file system as `folder`.
     pub fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
-        let blobs = Self { folder, temporary, holds: Holds::default(), verified: VerifiedBlobs::default() };
+        let (holds, arrivals, verified) = Default::default();
+        let blobs = Self { folder, temporary, holds, arrivals, verified };
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder)?;
             sys::remove_tree(&blobs.folder.join(TRANSIENT))?;
@@ -95,7 +98,14 @@ impl Blobs {
     /// Returns `None` if the blob is not stored.
     pub fn size(&self, digest: Digest) -> Option<Size> {
         let in_memory = self.in_memory(digest).map(|content| content.len() as u64);
-        in_memory.or_else(|| Some(fs::metadata(self.path(digest)).ok()?.len())).map(Size)
+        let file = || fs::metadata(self.path(digest)).or_else(|_| self.metadata_after_commit(digest));
+        in_memory.or_else(|| Some(file().ok()?.len())).map(Size)
+    }
+
+    /// Looks for a stored blob's file once any commit that brings the blob has ended.
+    fn metadata_after_commit(&self, digest: Digest) -> io::Result<fs::Metadata> {
+        self.arrivals.wait_for(digest);
+        fs::metadata(self.stored_path(digest))
     }
 
     /// Returns the space that an unprivileged user may still use on the blobs' file system.
@@ -127,7 +137,7 @@ impl Blobs {
 
     /// Does the same as `verify`, but a transient blob does not count.
     pub fn verify_stored(&self, digest: Digest) -> Result<FileState, Error> {
-        let file = match fs::metadata(self.stored_path(digest)) {
+        let file = match fs::metadata(self.stored_path(digest)).or_else(|_| self.metadata_after_commit(digest)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::MissingOrDamaged(digest)),
             file => file.map_err(|source| self.error(source))?,
         };
@@ -145,6 +155,9 @@ impl Blobs {
     }
 
     pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
+        // A transient copy must not go between these two steps.
+        let hold = self.hold();
+        hold.add(digest);
         self.verify(digest)?;
         File::open(self.path(digest)).map_err(|source| self.error(source))
     }
@@ -348,7 +361,7 @@ fn write_in(folder: &Path, content: &[u8]) -> io::Result<TempPath> {
 }
 
 /// Nobody may find a new shard folder before it is synced, or a new blob before it is recorded as verified.
-fn lock_shard(digest: Digest) -> MutexGuard<'static, ()> {
+pub(super) fn lock_shard(digest: Digest) -> MutexGuard<'static, ()> {
     static SHARD_LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
     SHARD_LOCKS[usize::from(digest.bytes()[0])].lock()
 }

@@ -67,6 +67,7 @@ impl Journal {
     ) -> Result<(), Error> {
         let (mut unnamed, is_synced) =
             (std::mem::take(&mut self.entries.lock().unnamed), durability == Durability::Synced);
+        let _arrival = is_synced.then(|| self.blobs.arrivals.announce(unnamed.iter().map(|it| it.digest).collect()));
         let insert = |number: i64, content: &[u8]| {
             tables.execute("INSERT INTO unsynced_blobs VALUES (?, ?)", params![number, content]).map(drop)
         };

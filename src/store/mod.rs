@@ -1,5 +1,6 @@
 //! What a daemon keeps: runs and the ledger in SQLite, and contents in a store addressed by digest.
 
+mod arrivals;
 mod backup;
 mod bindings;
 mod blobs;

@@ -270,6 +270,21 @@ fn bad_input_is_refused_with_its_field_and_stores_nothing() {
 }
 
 #[test]
+fn a_client_that_polls_without_pause_gets_the_output_with_the_first_final_status() {
+    let daemon = Networked::start("");
+    let client = daemon.remote("web", "submit");
+    for number in 0..60 {
+        // The larger texts are not kept in memory while they wait for their files.
+        let text = format!("{number}\n").repeat(if number % 2 == 0 { 1 } else { 4000 });
+        let submission = json!({"language_id": 71, "source_code": "print(open(0).read())", "stdin": text});
+        let path = submit(&client, submission);
+        let poll = || client.json(&format!("GET {path}?fields=status_id,stdout,stdin"), "");
+        let ended = std::iter::repeat_with(poll).find(|it| it["status_id"].as_u64() > Some(2));
+        assert_eq!(ended, Some(json!({"status_id": 3, "stdout": format!("{text}\n"), "stdin": text})));
+    }
+}
+
+#[test]
 fn submissions_belong_to_their_token_and_can_be_listed_and_deleted() {
     let daemon = Networked::start("");
     let (client, other) = (daemon.remote("web", "submit"), daemon.remote("other", "author"));

@@ -70,8 +70,7 @@ impl CandidateRunner {
         job.is_patient = options.is_patient;
         job.command.files.extend(options.folders.iter().map(|path| (path.clone(), Given::Folder)));
         job.command.stack = options.stack.filter(|_| !self.toolchain.language.sizes_its_stack());
-        // A zygote has started with the usual options and stack.
-        job.command.fork.take_if(|_| job.command.stack.is_some() || !options.runtime_options.is_empty());
+        job.command.fork.take_if(|_| !options.allows_fork());
         job.command.arguments.splice(1..1, options.runtime_options.iter().cloned());
         job.command.arguments.extend(args.iter().cloned());
         for (path, file) in files {

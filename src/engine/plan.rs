@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::model::{
     Binding, Candidate, CaseReport, Digest, Environment, HostProfile, Invocation, Isolation, Judging, Limits, Oracle,
-    ProblemLimits, Program, Size, SourceFile, StatedLimits, ToolchainIdentity,
+    ProblemLimits, Program, RunLimits, Size, SourceFile, StatedLimits, ToolchainIdentity,
 };
 use crate::store::{BlobHold, Blobs, FileState};
 
@@ -99,7 +99,7 @@ impl Plan {
             true => arrange_with_names(&program, language, None)?,
             false => arrange(&program, language, judging.build(id, language))?,
         };
-        let environment = compose_environment(config, id, &config.run_limits(id, limits, &allowance)?, judging, base)?;
+        let environment = kind.environment(config, id, &config.run_limits(id, limits, &allowance)?, base)?;
         // The files are copied into memory, in whole pages.
         let files = kind.invocation().into_iter().flat_map(|it| it.files.values()).filter_map(|&file| blobs.size(file));
         if files.map(|size| size.0.next_multiple_of(4 << 10)).sum::<u64>() > environment.limits.memory.0 {
@@ -159,6 +159,19 @@ impl Plan {
 }
 
 impl RunKind {
+    /// Returns the environment of such a run. The parameters are those of `compose_environment`.
+    pub fn environment(
+        &self,
+        config: &Config,
+        language: &str,
+        limits: &RunLimits,
+        base: impl FnMut(&str) -> Result<Environment, PlanError>,
+    ) -> Result<Environment, PlanError> {
+        let mut environment = compose_environment(config, language, limits, self.judging(), base)?;
+        environment.zygote.take_if(|_| self.invocation().is_some_and(|it| !it.options.allows_fork()));
+        Ok(environment)
+    }
+
     pub fn stored(&self) -> Option<&(String, u32)> {
         match self {
             Self::Judge { stored, .. } => stored.as_ref(),

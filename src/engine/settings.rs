@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::environment::compose_environment;
 use super::error::PlanError;
 use super::plan::Plan;
 use crate::config::Config;
@@ -50,11 +49,11 @@ impl Settings {
     /// at `since` or later is not checked again.
     pub(super) fn resolve(&self, plan: &Plan, since: Instant) -> Result<(RunToolchains, Environment), PlanError> {
         let mut toolchains = BTreeMap::new();
-        let (limits, judging) = (plan.environment.run_limits(), plan.kind.judging());
-        let environment = compose_environment(&self.config, &plan.language, &limits, judging, |id| {
-            let toolchain = self.toolchains.get_since(id, since).map_err(PlanError::Toolchain)?;
-            Ok(self.environment_with(toolchains.entry(id.to_owned()).or_insert(toolchain)))
-        })?;
+        let environment =
+            plan.kind.environment(&self.config, &plan.language, &plan.environment.run_limits(), |id| {
+                let toolchain = self.toolchains.get_since(id, since).map_err(PlanError::Toolchain)?;
+                Ok(self.environment_with(toolchains.entry(id.to_owned()).or_insert(toolchain)))
+            })?;
         Ok((RunToolchains(toolchains), environment))
     }
 

@@ -12,7 +12,7 @@ import site
 import sys
 from _struct import Struct
 
-MAX_MESSAGE, DATA = 16 << 10, 2 << 10
+MAX_MESSAGE, DATA = 128 << 10, 2 << 10
 COUNTS, CALL, NOTE = Struct("4q"), Struct("6q"), Struct("3q32x")
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def serve(preload: "Callable[[], object]" = int) -> "list[str]":
         report(note)
         # The next child inherits this memory, and must find nothing about the last one in it.
         ctypes.memset(ending, 0, ctypes.sizeof(ending))
-        ctypes.memset(address, 0, MAX_MESSAGE)
+        ctypes.memset(address, 0, size)
         os.close(REPORT)
     os._exit(0)
 

@@ -67,6 +67,13 @@ pub struct ExecOptions {
     pub repeats: u32,
 }
 
+impl ExecOptions {
+    /// Returns whether the program can be forked from a zygote, which has started with the usual options and stack.
+    pub fn allows_fork(&self) -> bool {
+        self.stack.is_none() && self.runtime_options.is_empty()
+    }
+}
+
 /// The files that were asked for, by path. A path at which the program left no regular file is not listed.
 pub type FetchedFiles = BTreeMap<String, FetchedFile>;
 

@@ -83,7 +83,7 @@ impl LauncherIdentity {
             None => Self::claim(range)?.mapped_beside_the_daemon(process)?,
             Some(_) => Self::in_user_namespace(range.first)?,
         };
-        // If this fails, zygotes cannot start, and each execution starts its own interpreter.
+        // If this fails, only the languages that fork are affected. Their zygotes then report the failure.
         crate::sys::launch::allow_zygotes().ok();
         // The bounding set acts only at exec, so the launcher can empty it once for all programs.
         for bit in 0..u64::BITS {

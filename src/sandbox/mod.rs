@@ -37,7 +37,7 @@ use self::waiting::{Shape, Used, Waiting};
 use self::zygotes::Zygotes;
 use crate::error::{Context, Result};
 use crate::model::{Enforcement, Isolation, Size, UidRange};
-use crate::sys::launch::{Confinement, Init, InitSpec, Launch, Privileges, Spawner};
+use crate::sys::launch::{Confinement, Init, InitSpec, Launch, Privileges, Spawner, kernel_allows_zygotes};
 use crate::sys::seccomp::Listener;
 use crate::sys::{self, SingleThreaded, procfs};
 
@@ -116,7 +116,7 @@ impl Sandbox {
         let spawner = Spawner::new(process, isolation.is_some())?;
         // The filter comes last, because the steps above make calls that it would refuse.
         let listener = seccomp::install(setup.enforcement, setup.isolation, max_allocation())?;
-        let can_fork = isolation.is_some() && (!has_cgroups || spawner.has_clone3());
+        let can_fork = isolation.is_some() && kernel_allows_zygotes(has_cgroups);
         let protocols = File::open(sockets::PROTOCOLS).ok();
         let (zygotes, has_used_ipc, waiting, last) = Default::default();
         Ok(Self {
@@ -141,7 +141,7 @@ impl Sandbox {
         self.discard_unless_suited(&shape, command)?;
         if let Some(isolation) = self.isolation.as_mut().filter(|_| shape.is_forked) {
             let root = isolation.roots.prepare(&command.layout, &self.setup.temporary)?;
-            self.zygotes.prepare(command, root, |it| self.spawner.start_zygote(&it, self.listener.as_ref()));
+            self.zygotes.prepare(command, root, |it| self.spawner.start_zygote(&it, self.listener.as_ref()))?;
             // An init that was made for forks has no filter, so a program that starts by exec needs another init.
             if self.zygotes.of(command).is_none() {
                 shape.is_forked = false;

@@ -4,16 +4,16 @@ use std::os::fd::BorrowedFd;
 
 use super::mounts::{copy, of_texts};
 use super::{COMMON_MODULES, Command, Fork, PROGRAM_FOLDER, program, seccomp};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::SCRIPT_ZYGOTE;
-use crate::sys::launch::{Interpreter, MAX_FORKED_ARGUMENTS, Zygote};
+use crate::sys::launch::{Interpreter, Zygote};
 
 /// Each memory limit needs its own zygote, and the two sides of a function task or of a checked case may differ.
 const MAX_KEPT: usize = 4;
 /// The interpreter, its two options and the script. Each fork gets the arguments after these.
 const SCRIPT_ARGUMENTS: usize = 4;
 
-/// The most recently used zygote is last. If a command's zygote could not start, its entry has `None` and the command is
+/// The most recently used zygote is last. If the harness's zygote could not start, its entry has `None` and the harness is
 /// run with exec.
 #[derive(Default)]
 pub struct Zygotes(Vec<(Command, Option<Zygote>)>);
@@ -37,28 +37,34 @@ impl Zygotes {
         self.0.retain(|(_, zygote)| !zygote.as_ref().is_some_and(Zygote::is_bound));
     }
 
+    /// Fails if the zygote of an ordinary program cannot start, because the environment's digest says that such a program
+    /// is forked.
     pub fn prepare(
         &mut self,
         command: &Command,
         root: BorrowedFd<'_>,
         start: impl FnOnce(Interpreter<'_>) -> Result<Zygote>,
-    ) {
+    ) -> Result<()> {
         self.0.retain(|(_, zygote)| zygote.as_ref().is_none_or(Zygote::is_alive));
         if let Some(index) = self.0.iter().position(|(own, _)| starts_alike(own, command)) {
-            return self.0[index..].rotate_left(1);
+            self.0[index..].rotate_left(1);
+            return Ok(());
         }
         self.0.drain(..self.0.len().saturating_sub(MAX_KEPT - 1));
-        let zygote = interpreter(command, root).and_then(start);
-        let zygote =
-            zygote.map_err(|error| eprintln!("judged: each execution will start its own interpreter: {error}"));
-        self.0.push((Command { files: [].into(), script: None, ..command.clone() }, zygote.ok()));
+        let zygote = match interpreter(command, root).and_then(start) {
+            Ok(zygote) => Some(zygote),
+            Err(error) if command.fork == Some(Fork::Harness) => {
+                eprintln!("judged: each execution will start its own interpreter: {error}");
+                None
+            }
+            Err(error) => return Err(error).step("start the zygote, which the language's `forks = false` turns off"),
+        };
+        self.0.push((Command { files: [].into(), script: None, ..command.clone() }, zygote));
+        Ok(())
     }
 
-    /// A program with very long arguments is not forked, because they would not fit in the request.
     pub fn of(&self, command: &Command) -> Option<&Zygote> {
-        let length: usize =
-            command.arguments.iter().map(|argument| argument.len() + super::WORK_FOLDER.len() + 2).sum();
-        self.0.iter().find(|(own, _)| length <= MAX_FORKED_ARGUMENTS && starts_alike(own, command))?.1.as_ref()
+        self.0.iter().find(|(own, _)| starts_alike(own, command))?.1.as_ref()
     }
 }
 

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::packages::with_debians_python;
+use crate::support::bank::id;
 use crate::support::guest::{also_in_guest, apply};
-use crate::support::{Daemon, Setup, assert_has};
+use crate::support::network::Networked;
+use crate::support::{Daemon, Folder, Setup, assert_has};
 
 const FRESH: &str = "languages.fresh = { extends = 'python', forks = false, compiles_on_failure = false }";
 
@@ -49,7 +51,7 @@ fn each_program_behaves_as_in_a_fresh_interpreter() {
         }
     }
     assert!(differences.is_empty(), "{differences}");
-    assert!(!daemon.zygotes().is_empty() && !daemon.log().contains("its own interpreter"), "{}", daemon.log());
+    assert!(!daemon.zygotes().is_empty());
 }
 
 #[apply(also_in_guest!)]
@@ -130,4 +132,40 @@ print(found)";
     let zygotes = daemon.zygotes();
     assert_has(&execute(search, json!([])), json!({"cases": [{"stdout": "False\n"}]}));
     assert_eq!((zygotes.len(), daemon.zygotes()), (1, zygotes));
+}
+
+#[test]
+fn the_environment_says_truly_whether_a_program_was_forked() {
+    let daemon = Networked::start("");
+    let client = daemon.remote("web", "author");
+    // A fork's parent is outside its pid namespace.
+    let text = "import os, sys\nprint(os.getppid() == 0, len(sys.argv[-1]))";
+    let database = rusqlite::Connection::open(daemon.bank.daemon.state().join("judged.db")).unwrap();
+    let last_is_said_to_fork = || {
+        let sql = "SELECT manifest ->> 'zygote' NOT NULL FROM runs JOIN environments ON digest = environment
+                   ORDER BY finished DESC";
+        database.query_row(sql, [], |row| row.get::<_, bool>(0)).unwrap()
+    };
+    let request = json!({"source": {"name": "a.py", "content": {"text": text}}, "args": ["a".repeat(32_000)]});
+    let long = client.json("POST /v1/executions", request);
+    assert_eq!((&long["cases"][0]["stdout"], last_is_said_to_fork()), (&json!("True 32000\n"), true));
+
+    let own_stack = json!({"language_id": 71, "source_code": text, "stack_limit": 8192});
+    assert!(id(&client.json("POST /judge0/submissions?wait=true", own_stack), "stdout").starts_with("False"));
+    assert!(!last_is_said_to_fork());
+}
+
+#[test]
+fn a_zygote_that_cannot_start_gives_je_and_its_reason() {
+    let folder = Folder::new();
+    let script = "#!/bin/sh\ncase \"$*\" in *--fork) echo refused >&2; exit 1;; esac\nexec /usr/bin/python3 \"$@\"";
+    let python = folder.write_executable("python", script);
+    let locate = format!("echo python={python}; echo stdlib={python}; echo packages=/none");
+    let fresh = "languages.fresh = { extends = 'python', forks = false }";
+    let daemon = with_debians_python(&format!(
+        "languages.python.locate = {locate:?}\nlanguages.python.run.mounts = ['/usr', '/bin', '/lib', '/lib64']\n{fresh}"
+    ));
+    assert_has(&execute(&daemon, "fresh", "pass"), json!({"verdict": "AC"}));
+    let report = execute(&daemon, "python", "pass");
+    assert!(report["verdict"] == "JE" && report.to_string().contains("`forks = false` turns off: refused"), "{report}");
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::api::{CurrentEnvironment, Host, HostState, Hosts};
 use crate::config::{Config, FleetConfig};
-use crate::engine::{Plan, PlanError, compose_environment};
+use crate::engine::{Plan, PlanError};
 use crate::error::Error;
 use crate::fleet::offer::{Offer, revisions_in_force};
 use crate::messages;
@@ -98,7 +98,7 @@ impl Roster {
     /// Returns the environment that the plan would get now, and what a worker needs in order to provide it.
     pub fn needs(&self, config: &Config, plan: &Plan) -> Result<(Environment, Needs), PlanError> {
         let (limits, mut environments) = (plan.environment.run_limits(), BTreeMap::new());
-        let environment = compose_environment(config, &plan.language, &limits, plan.kind.judging(), |id| {
+        let environment = plan.kind.environment(config, &plan.language, &limits, |id| {
             Ok(environments.entry(id.to_owned()).or_insert(self.usable(config, id)?).adoption.environment.clone())
         })?;
         Ok((environment, Needs { environments, memory: limits.widest().memory }))

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::state::{RunPermit, Worker};
-use crate::engine::{self, CANCELLED, JudgedRun, Plan, Progress, compose_environment};
+use crate::engine::{self, CANCELLED, JudgedRun, Plan, Progress};
 use crate::error::{Context, Error, Result};
 use crate::fleet::broker::Broker;
 use crate::fleet::wire::{self, CoordinatorReply, JobMessage, JobUpdate, WorkerMessage, json};
@@ -209,8 +209,7 @@ impl HeldJob {
             ))),
         };
         let base = |id: &str| settings.base_environment(id);
-        let own =
-            compose_environment(&settings.config, &plan.language, &wanted.run_limits(), plan.kind.judging(), base);
+        let own = plan.kind.environment(&settings.config, &plan.language, &wanted.run_limits(), base);
         check(&own.map_err(Error::new)?)?;
         let started = Instant::now();
         let judged = engine::judge(&context, &admission.run, plan, |progress| self.note(progress)).await;

@@ -35,7 +35,7 @@ use self::child::shared::{ANY_CPU, ExecContext, InitContext, ProgramContext, Sta
 use self::child::shrink::CleanMappings;
 use self::child::{init, request};
 pub use self::spec::{Confinement, INIT_TIMEOUT, InitSpec, KeyedFilter, Launch, Mount, Privileges};
-pub use self::zygote::{Interpreter, MAX_FORKED_ARGUMENTS, Zygote, allow_zygotes};
+pub use self::zygote::{Interpreter, Zygote, allow_zygotes, kernel_allows_zygotes};
 use super::seccomp::Listener;
 use super::{SingleThreaded, new_filesystem, process};
 use crate::error::{Context, Error, Result};
@@ -151,12 +151,6 @@ impl Spawner {
             poll(&mut [PollFd::new(&*init.socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
         };
         self.init.as_ref().is_some_and(is_quiet)
-    }
-
-    /// Returns whether a zygote could fork its children into a cgroup.
-    pub fn has_clone3(&self) -> bool {
-        // SAFETY: with a size of zero the call reads nothing, and fails.
-        unsafe { clone::syscall(libc::SYS_clone3, [0; 5]) != Err(nix::Error::ENOSYS) }
     }
 
     /// While the interpreter starts, this allows any of its system calls that wait at the `listener`.

@@ -58,8 +58,8 @@ const NAMESPACES: i64 = 8;
 const CGROUP: i64 = 12;
 /// Where a request's data starts.
 const DATA: usize = 2 << 10;
-/// The most bytes of arguments that a request can hold.
-pub const MAX_FORKED_ARGUMENTS: usize = 4 << 10;
+/// The size of a zygote's buffer. It has room for the longest arguments that a problem or a request can give.
+const MAX_REQUEST: usize = 128 << 10;
 
 /// A running zygote. Its process is killed when this is dropped.
 pub struct Zygote {
@@ -95,6 +95,15 @@ pub fn allow_zygotes() -> rustix::io::Result<()> {
     let mut held = capabilities(None)?;
     held.inheritable = held.permitted & CAPABILITIES;
     set_capabilities(None, held)
+}
+
+/// A zygote has to find where the C library keeps its thread id, and needs `clone3` to fork into a cgroup.
+pub fn kernel_allows_zygotes(has_cgroups: bool) -> bool {
+    let mut address = 0_usize;
+    // SAFETY: the kernel writes one pointer to `address`.
+    let tells_address = unsafe { libc::prctl(libc::PR_GET_TID_ADDRESS, &raw mut address) } == 0;
+    // SAFETY: with a size of zero the call reads nothing, and fails.
+    tells_address && (!has_cgroups || unsafe { clone::syscall(libc::SYS_clone3, [0; 5]) } != Err(nix::Error::ENOSYS))
 }
 
 impl Zygote {
@@ -184,6 +193,9 @@ impl Zygote {
         message.resize(DATA, 0);
         message.extend(data);
         message.extend(launch.arguments[self.own_arguments..].iter().flat_map(CString::as_bytes_with_nul));
+        if message.len() > MAX_REQUEST {
+            return Err(Error::new("the program's arguments are too long for a zygote"));
+        }
         let steps = calls.into_iter().map(|call| call.step).collect();
         Ok(ZygoteRequest { message, steps, needs_moving: self.binds })
     }

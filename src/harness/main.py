@@ -1,12 +1,13 @@
 """Runs one side of a function task (docs/functions.md). A settings file in the working directory says which side."""
 
-import json
 import os
 import random
 import sys
 from typing import Any
 
 from judged_harness.candidate import Candidate
+from judged_harness.channel import read_file
+from judged_harness.graph import decode
 from judged_harness.reference import Reference
 from judged_harness.tests import Apart
 
@@ -36,7 +37,7 @@ def become_zygote() -> None:
     # Common code runs before any fork. Otherwise each child would have to copy the pages that a first use writes.
     for name in COMMON:
         __import__(name)
-    for _ in range(10):
+    for _ in range(3):
         rehearse()
     site_path = zygote.prepare_site()
     sys.argv[1:] = zygote.serve()
@@ -50,8 +51,7 @@ def main() -> None:
     sides: dict[str, Any] = {"candidate": Candidate(), "tests": Apart(), "reference": Reference()}
     if sys.argv[1:] == ["--fork"]:
         become_zygote()
-    with open(SETTINGS, "rb", 0) as file:
-        settings = json.load(file)
+    settings = decode(read_file(SETTINGS))
     os.remove(SETTINGS)
     if settings["side"] == "together":
         from judged_harness.together import Together

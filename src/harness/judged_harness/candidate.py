@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from . import evalplus
 from .calls import arguments_of
-from .channel import Channel
+from .channel import Channel, read_file
 from .class_copies import ClassCopies
 from .errors import ErrorClasses, is_error_class
 from .handles import BINARY, specials_of
@@ -34,8 +34,7 @@ BUILT_IN: Functions = {
 
 
 def read(settings: dict[str, Any]) -> CodeType:
-    with open(settings["entry"], "rb", 0) as file:
-        return compile(file.read(), settings["entry"], "exec", dont_inherit=True)
+    return compile(read_file(settings["entry"]), settings["entry"], "exec", dont_inherit=True)
 
 
 def load(code: CodeType, module: ModuleType, settings: dict[str, Any]) -> Functions:

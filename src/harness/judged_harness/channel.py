@@ -1,11 +1,21 @@
-"""The pipes between the two sides. Anything that either side prints goes elsewhere."""
+"""The pipes between the two sides. Anything that either side prints goes elsewhere.
+
+This uses bare descriptors, because a fork has to copy dozens of pages to make its first file object.
+"""
 
 from __future__ import annotations
 
 import os
 
+# A candidate may replace these in `os`.
+from os import read, write
+
 # Each message starts with its length, in this many bytes.
 HEADER = 8
+# A pipe holds at most this much.
+MAX_READ = 1 << 20
+# A shorter message is written together with its header.
+MAX_JOINED = 1 << 16
 
 
 class TooLong(Exception):
@@ -14,26 +24,45 @@ class TooLong(Exception):
 
 class Channel:
     def __init__(self) -> None:
-        self.incoming = open(take(0), "rb")  # noqa: SIM115
-        self.outgoing = open(take(1), "wb")  # noqa: SIM115
+        self.incoming, self.outgoing = take(0), take(1)
         self.largest_sent = 0
 
     def send(self, message: bytes) -> None:
         self.largest_sent = max(self.largest_sent, len(message))
-        self.outgoing.write(len(message).to_bytes(HEADER, "big"))
-        self.outgoing.write(message)
-        self.outgoing.flush()
+        header = len(message).to_bytes(HEADER, "big")
+        for data in [header + message] if len(message) < MAX_JOINED else [header, message]:
+            written = write(self.outgoing, data)
+            while written < len(data):
+                written += write(self.outgoing, memoryview(data)[written:])
 
     def receive(self, max_size: int | None = None) -> bytes | None:
         """Returns the next message, or None once the other side has ended."""
-        header = self.incoming.read(HEADER)
+        header = read_up_to(self.incoming, HEADER)
         if len(header) < HEADER:
             return None
         length = int.from_bytes(header, "big")
         if max_size is not None and length > max_size:
             raise TooLong
-        message = self.incoming.read(length)
+        message = read_up_to(self.incoming, length)
         return message if len(message) == length else None
+
+
+def read_up_to(descriptor: int, size: int) -> bytes:
+    """The result is shorter only at the end of the file."""
+    pieces = []
+    while size and (piece := read(descriptor, min(size, MAX_READ))):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
+
+
+def read_file(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    content = read_up_to(descriptor, size)
+    os.close(descriptor)
+    return content
 
 
 def take(descriptor: int) -> int:

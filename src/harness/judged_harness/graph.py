@@ -156,7 +156,7 @@ class Graph:
 
     def read(self, message: bytes) -> tuple[str, list[Any]]:
         """Returns a message's word and values, after applying its changes. A malformed message raises an error."""
-        word, roots, nodes, released = DECODER.raw_decode(message.decode("utf-8", "surrogatepass"))[0]
+        word, roots, nodes, released = decode(message)
         objects = Builder(self, nodes).run() if nodes else {}
         values = [it if type(it) in SCALARS_AND_INT else self.find(objects, *it) for it in roots]
         for number in released:
@@ -241,6 +241,10 @@ class Builder:
             else:
                 self.objects[number] = kind.build(self.parts(items))
                 stack.pop()
+
+
+def decode(message: bytes) -> Any:
+    return DECODER.raw_decode(message.decode("utf-8", "surrogatepass"))[0]
 
 
 def write(word: str, draft: Draft, released: list[int]) -> bytes:

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 from . import calls
 from .candidate import Functions
+from .channel import read_file
 from .errors import TooSlow, describe, frames, throw
 from .handles import is_handle
 from .slips import TESTS, is_at_the_end, is_slip, is_unavoidable
@@ -184,8 +185,7 @@ class Trial:
                 yield text_of(file.read(int(file.readline()))), text_of(file.read(int(file.readline())))
 
     def read(self, name: str) -> str:
-        with open(name, "rb", 0) as file:
-            return text_of(file.read())
+        return text_of(read_file(name))
 
     def note_use(self) -> None:
         self.was_used = True

@@ -16,7 +16,7 @@ use super::job::Request;
 use super::lateness::{self, Lateness};
 use super::turns::Turns;
 use super::usage::{Usage, sample_interval};
-use super::watchdog::Watchdog;
+use super::watchdog::{Watchdog, time_to_next_sample};
 use crate::error::{Context, Error, Result};
 use crate::model::{Evidence, KillReason, Limits, Size, Time};
 use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message};
@@ -60,7 +60,7 @@ impl Supervisor<'_> {
         let started = self.await_start(&mut evidence)?;
         let mut lateness = Lateness::since(started);
         let mut killed: Option<(KillReason, Duration)> = None;
-        let (mut next_check, mut paused_until) = (started + TICK, Duration::ZERO);
+        let (mut next_check, mut paused_until) = (started + self.first_check(), Duration::ZERO);
         let ending = loop {
             let now = monotonic();
             let pipes = (now >= paused_until).then_some(&*capture);
@@ -101,6 +101,15 @@ impl Supervisor<'_> {
             };
         };
         Ok((self.conclude(evidence, started, &ending, killed, &lateness)?, ending.init_waits))
+    }
+
+    /// An early check shows the memory of a short program. For a fork, its zygote's memory shows the same.
+    fn first_check(&self) -> Duration {
+        let Limits { cpu, wall, memory, .. } = *self.limits;
+        match self.init.zygote {
+            Some(_) => time_to_next_sample(memory.0 / 2).min(cpu.min(wall).into()).max(TICK),
+            None => TICK,
+        }
     }
 
     /// Returns the monotonic time of the exec. Init reports it up to 2 ms late, so the program's intercepted calls are

@@ -2,6 +2,7 @@
 //! an error.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
@@ -17,7 +18,10 @@ pub fn number(text: &str, key: &str) -> Option<u64> {
 /// Reads a file as text, and replaces invalid UTF-8. A program chooses its own name and its files' names, which can be
 /// any bytes.
 pub fn read(path: impl AsRef<Path>) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    // These files claim to be empty. `fs::read` would ask for their size, and then start with reads of a few bytes.
+    let mut text = Vec::with_capacity(8 << 10);
+    fs::File::open(path).ok()?.take(u64::MAX).read_to_end(&mut text).ok()?;
+    Some(String::from_utf8_lossy(&text).into_owned())
 }
 
 /// Reads the start of a short, open file whose content the kernel generates for each read.

@@ -114,7 +114,7 @@ impl<'a> Watchdog<'a> {
         self.peak_mapped =
             processes.iter().map(|process| process.file_backed + process.shared).fold(self.peak_mapped, u64::max);
         Ok(match self.limits.memory.0.checked_sub(used.certain + used.possible) {
-            Some(room) => Check::AgainIn(Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)),
+            Some(room) => Check::AgainIn(time_to_next_sample(room)),
             None => Check::Kill(KillReason::Memory),
         })
     }
@@ -189,6 +189,11 @@ impl<'a> Watchdog<'a> {
     fn system_v(&self) -> u64 {
         if self.isolated { sys::system_v_memory() } else { 0 }
     }
+}
+
+/// Returns the time until the next sample of a program that has `room` bytes left.
+pub fn time_to_next_sample(room: u64) -> Duration {
+    Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)
 }
 
 fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {

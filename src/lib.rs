@@ -36,6 +36,7 @@
 //! | `text` | turns the bytes of users' files into text |
 //! | `escape` | spells out control characters and invisible characters in users' text |
 //! | `lock` | the mutex for state that all runs share, which counts how long it is held |
+//! | `parallel` | spreads blocking work on many files over a few threads |
 //! | `crypto` | the cryptography that TLS uses |
 //! | `messages` | the journal's message ids |
 //! | `error` | the general error for a failed step |
@@ -64,6 +65,7 @@ mod import;
 mod lock;
 mod messages;
 mod model;
+mod parallel;
 mod rules;
 mod sandbox;
 mod scheduler;

@@ -33,6 +33,8 @@ pub struct Blobs {
     pub(super) holds: Holds,
     pub(super) arrivals: Arrivals,
     verified: VerifiedBlobs,
+    /// Whether a shard folder has been created since `folder` was last synced.
+    has_new_shard: Mutex<bool>,
 }
 
 pub trait BlobReader: Read + Seek {}
@@ -49,8 +51,8 @@ pub struct NewBlob<'a> {
 impl Blobs {
     /// `temporary` must be on the same file system as `folder`.
     pub fn open(folder: PathBuf, temporary: PathBuf) -> Result<Self, Error> {
-        let (holds, arrivals, verified) = Default::default();
-        let blobs = Self { folder, temporary, holds, arrivals, verified };
+        let (holds, arrivals, verified, has_new_shard) = Default::default();
+        let blobs = Self { folder, temporary, holds, arrivals, verified, has_new_shard };
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&blobs.folder)?;
             sys::remove_tree(&blobs.folder.join(TRANSIENT))?;
@@ -149,6 +151,7 @@ impl Blobs {
         // Whoever stored the blob may not have synced its directory entry.
         File::open(self.shard_folder(digest))
             .and_then(|shard_folder| shard_folder.sync_all())
+            .and_then(|()| self.sync_new_shards())
             .map_err(|source| self.error(source))?;
         self.verified.remember(stamp);
         Ok(state)
@@ -308,13 +311,20 @@ impl Blobs {
         Ok(Some(file))
     }
 
+    /// The caller must hold the shard's lock.
     fn create_shard_folder(&self, digest: Digest) -> io::Result<()> {
         let folder = self.shard_folder(digest);
-        if folder.exists() {
-            Ok(())
-        } else {
-            fs::create_dir_all(&folder).and_then(|()| File::open(&self.folder)?.sync_all())
+        if folder.exists() { Ok(()) } else { fs::create_dir_all(&folder).map(|()| *self.has_new_shard.lock() = true) }
+    }
+
+    /// Makes the shard folders that exist now survive a power cut.
+    pub(super) fn sync_new_shards(&self) -> io::Result<()> {
+        let mut has_new_shard = self.has_new_shard.lock();
+        if *has_new_shard {
+            File::open(&self.folder)?.sync_all()?;
+            *has_new_shard = false;
         }
+        Ok(())
     }
 
     fn shard_folder(&self, digest: Digest) -> PathBuf {
@@ -344,6 +354,7 @@ impl NewBlob<'_> {
             self.file.as_file().sync_all()?;
             let _alone = lock_shard(digest);
             blobs.create_shard_folder(digest)?;
+            blobs.sync_new_shards()?;
             if let Some(file) = blobs.renew(digest)? {
                 return file.sync_all();
             }
@@ -360,7 +371,7 @@ fn write_in(folder: &Path, content: &[u8]) -> io::Result<TempPath> {
     file.as_file().set_permissions(Permissions::from_mode(0o444)).map(|()| file.into_temp_path())
 }
 
-/// Nobody may find a new shard folder before it is synced, or a new blob before it is recorded as verified.
+/// Nobody may find a new shard folder before it is recorded as new, or a new blob before it is recorded as verified.
 pub(super) fn lock_shard(digest: Digest) -> MutexGuard<'static, ()> {
     static SHARD_LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
     SHARD_LOCKS[usize::from(digest.bytes()[0])].lock()

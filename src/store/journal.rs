@@ -17,6 +17,7 @@ use tempfile::TempPath;
 use super::writer::Durability;
 use super::{BlobHold, Blobs, Error, Store, Tables};
 use crate::model::Digest;
+use crate::parallel;
 
 /// The largest blob that goes through the journal.
 pub const SMALL_BLOB: usize = 16 << 10;
@@ -156,7 +157,10 @@ impl Store {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             file => file?.sync_all(),
         };
-        files.iter().map(|file| &**file).chain(folders).try_for_each(sync).map_err(|error| self.blobs.error(error))?;
+        let paths = Vec::from_iter(files.iter().map(|file| &**file).chain(folders));
+        parallel::try_map(&paths, |path| sync(path))
+            .and_then(|_| self.blobs.sync_new_shards())
+            .map_err(|error| self.blobs.error(error))?;
         self.journal.entries.lock().needs_new_files = false;
         let numbers: BTreeSet<_> = unsynced.iter().map(|&(number, _)| number).collect();
         let sql = "DELETE FROM unsynced_blobs WHERE number IN (SELECT value FROM json_each(?))";

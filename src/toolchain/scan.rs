@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 use super::digest_cache::DigestCache;
 use crate::error::{Context, Result};
 use crate::model::{Digest, Encoding, Size};
+use crate::parallel;
 use crate::store::{COARSE_CLOCK_LAG, LOCAL_CLOCK_LAG};
 
 struct ScannedFile {
@@ -184,17 +185,16 @@ impl FileScan {
             }
             None => vec![None; stamped.len()],
         };
-        for ((ScannedFile { path, label, settled, .. }, stamp), known) in stamped.iter().zip(known) {
-            let digest = match known {
-                Some(digest) => digest,
-                None => {
-                    let digest = File::open(path).and_then(Digest::of_reader).on("read", path)?;
-                    learned.extend(settled.then_some((Path::new(path), stamp.as_str(), digest)));
-                    digest
-                }
-            };
-            files.push((label, digest));
+        let unknown = stamped.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(file, _)| file);
+        let unknown = Vec::from_iter(unknown);
+        let hash = |(ScannedFile { path, .. }, _): &&(&ScannedFile, _)| {
+            File::open(path).and_then(Digest::of_reader).on("read", path)
+        };
+        for ((file, stamp), digest) in unknown.iter().zip(parallel::try_map(&unknown, hash)?) {
+            learned.extend(file.settled.then_some((&*file.path, stamp.as_str(), digest)));
+            files.push((&file.label, digest));
         }
+        files.extend(stamped.iter().zip(known).filter_map(|((file, _), known)| Some((&file.label, known?))));
         // The cache only saves time, so its failure is no error. A full disk must not make the toolchain seem to be
         // gone.
         if let Some(Err(error)) = cache.map(|cache| cache.remember(&learned)) {

@@ -13,5 +13,5 @@ mod startable;
 pub use cache::{BuildCache, BuildsInUse, SealedBuild};
 pub use compile::{Builder, Built, JobRunner};
 pub use executable::{Executable, ProgramFolder};
-pub use recipe::{BuildIdentity, Recipe, SourceError, arrange, arrange_with_names};
+pub use recipe::{BuildIdentity, Recipe, RecipeFile, SourceError, arrange, arrange_with_names};
 pub use selftest::{ensure_toolchain_works, selftest};

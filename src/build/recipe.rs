@@ -52,6 +52,16 @@ impl RecipeFile {
         }
     }
 
+    /// A text that is in memory is passed as it is, so that it needs no file on the host.
+    pub fn copy(&self, blobs: &Blobs) -> Given {
+        let in_memory = match self {
+            Self::Blob(digest) => blobs.in_memory(*digest),
+            Self::Temporary(_) => None,
+        };
+        let text = in_memory.and_then(|content| String::from_utf8(content.to_vec()).ok());
+        text.map_or_else(|| Given::Copy(self.path(blobs)), Given::Text)
+    }
+
     /// The content of a blob is verified.
     pub fn read(&self, blobs: &Blobs) -> Result<Vec<u8>> {
         match self {
@@ -245,7 +255,7 @@ impl Recipe {
 
     /// Returns the files as copies for a working directory.
     pub fn copies<'a>(&'a self, blobs: &'a Blobs) -> impl Iterator<Item = (String, Given)> {
-        self.files.iter().map(|(name, file)| (name.clone(), Given::Copy(file.path(blobs))))
+        self.files.iter().map(|(name, file)| (name.clone(), file.copy(blobs)))
     }
 
     /// Returns the recipe with verified copies in place of its blobs. A build outlasts its run, so it must be made from

@@ -1,14 +1,15 @@
 //! Runs a task's reference solution through a daemon, and remembers the references that have passed.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use super::cache;
+use super::cache::KeySet;
 use crate::api::{Code, Content, Fault, ProblemChoice, RunRequest, Source};
 use crate::import::SampleProgram;
 use crate::import::reference::Reference;
 use crate::model::{Priority, Problem, Report, StatedLimits, Verdict};
 
-const BY_VALUE: &str = "by-value";
+static BY_VALUE: LazyLock<KeySet> = LazyLock::new(|| KeySet::open("by-value"));
 
 /// Builds the request for a run of a whole program that is given as text.
 pub fn request(
@@ -50,7 +51,7 @@ pub async fn settle(
     judge: impl AsyncFn(&Problem, &SampleProgram) -> Result<Report, Fault>,
 ) -> Result<Option<Report>, Fault> {
     let key = reference.key(problem, limits);
-    if cache::read(BY_VALUE, key).is_some() {
+    if BY_VALUE.had(key) {
         return Ok(None);
     }
     let judge = &judge;
@@ -61,7 +62,7 @@ pub async fn settle(
     // Nothing in the cache can make a task weaker, because the key is that of the problem as it was.
     if report.verdict == Verdict::Accepted && reference.key(problem, limits) == key {
         // If the cache cannot be written, the only cost is that the reference runs again next time.
-        cache::keep(BY_VALUE, key, "").ok();
+        BY_VALUE.add(key).ok();
     }
     Ok(Some(report))
 }

@@ -29,9 +29,7 @@ impl Session {
         );
         let judge = async |problem: &Problem, program: &SampleProgram| {
             let request = reference::request(reference::given(problem), program, limits, priority);
-            self.client
-                .with_files(files.pieces(), async || self.client.judge("/v1/runs", &request, None, drop).await)
-                .await
+            self.client.with_files(files.pieces(), async || self.client.report("/v1/runs", &request).await).await
         };
         let report = reference::settle(&mut package.problem, &package.path, own, limits, judge).await?;
         report

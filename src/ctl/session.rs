@@ -46,7 +46,7 @@ impl Session {
                 .map(|(daemon, socket)| (Some(daemon), Transport::Socket(socket)))?,
             None => (None, over_socket(global)?),
         };
-        Ok(Self { client: Client::new(transport), json: global.json, daemon })
+        Ok(Self { client: Client::new(transport, daemon.is_some()), json: global.json, daemon })
     }
 
     pub fn is_local(&self) -> bool {

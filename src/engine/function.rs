@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
 use serde_json::json;
 use tokio::task::block_in_place;
@@ -10,11 +11,11 @@ use uuid::Uuid;
 use super::candidate::CandidateRunner;
 use super::context::RunContext;
 use super::session::Session;
-use crate::build::{BuildIdentity, ProgramFolder, Recipe, SealedBuild};
+use crate::build::{BuildIdentity, ProgramFolder, Recipe, RecipeFile, SealedBuild};
 use crate::error::{Context, Error, Result};
 use crate::exec::{Eof, Executed, Job, Purpose};
 use crate::model::{
-    Case, CaseReport, Comparison, Encoding, Function, HARNESS, Limits, Style, TestCount, Verdict, harness_digest,
+    Case, CaseReport, Comparison, Encoding, Function, HARNESS, Limits, Size, Style, TestCount, Verdict, harness_digest,
 };
 use crate::rules::function::{self, HarnessResult};
 use crate::sandbox::{Command, Given};
@@ -24,6 +25,8 @@ const SETTINGS: &str = ".judged.json";
 const EXPECTED: &str = "expected";
 /// The harness's longest message fits in this size, even if every character is escaped.
 const MAX_HARNESS_OUTPUT: usize = 32 << 10;
+/// A file of up to this size is copied for the tests. A mount would need a sandbox that was not made ahead of time.
+const MAX_COPIED: Size = Size::kib(64);
 
 /// A candidate that the harness loads. It is not compiled beforehand.
 pub struct FunctionCandidate {
@@ -52,15 +55,11 @@ impl FunctionCandidate {
         runs_all: bool,
         context: &RunContext,
     ) -> Result<Self> {
-        let sealed = block_in_place(|| {
-            let mut known = context.resources.harness.lock();
-            if let Some(sealed) = known.as_ref().filter(|sealed| sealed.is_intact()) {
-                return Ok(sealed.clone());
-            }
-            let folder = context.builder().program_folder()?;
-            folder.fill(HARNESS.iter().copied(), |text, target| fs::write(target, text))?;
-            SealedBuild::of(folder.build).map(|sealed| known.insert(sealed).clone())
-        })?;
+        let known = context.resources.harness.lock().clone();
+        let sealed = match known.filter(|sealed| sealed.is_intact()) {
+            Some(sealed) => sealed,
+            None => block_in_place(|| write_harness(context))?,
+        };
         context.builds.add_sealed(&sealed);
         Ok(Self {
             harness: ProgramFolder { build: sealed.build.clone(), isolation: context.settings.host.isolation },
@@ -139,11 +138,12 @@ impl FunctionCandidate {
                 "tolerances": [comparison.absolute_tolerance, comparison.relative_tolerance],
             })
         };
-        let content = [("input", case.input), ("answer", case.answer)].map(|(name, it)| (name, runner.blob(it)));
+        let (content, blobs) = ([("input", case.input), ("answer", case.answer)], &runner.context.resources.blobs);
+        let copy = |blob| RecipeFile::Blob(blob).copy(blobs);
         let (mut report, result, verdict, count);
         if *weaker {
             let mut job = self.job(&runner.toolchain, limits, &for_tests("together"), stderr_tail)?;
-            job.command.files.extend(content.map(|(name, path)| (format!(".judged.{name}"), Given::Copy(path))));
+            job.command.files.extend(content.map(|(name, blob)| (format!(".judged.{name}"), copy(blob))));
             // Only the ruling goes to stdout.
             job.command.limits.output.0 = limits.output.0.max(MAX_HARNESS_OUTPUT as u64);
             self.add_candidate(&mut job, runner, case);
@@ -158,7 +158,11 @@ impl FunctionCandidate {
             self.add_candidate(&mut job, runner, case);
             let mut other = self.job(&runner.toolchain, &self.limits, &for_tests("tests"), MAX_HARNESS_OUTPUT)?;
             other.step = "tests";
-            other.command.files.extend(content.map(|(name, path)| (name.to_owned(), Given::ReadOnly(path))));
+            for (name, blob) in content {
+                let is_small = blobs.size(blob).is_some_and(|size| size <= MAX_COPIED);
+                let given = if is_small { copy(blob) } else { Given::ReadOnly(runner.blob(blob)) };
+                other.command.files.insert(name.to_owned(), given);
+            }
             other.command.files.extend(session.map(|it| ("cases".to_owned(), Given::ReadOnly(it.cases.to_owned()))));
             if *style == Style::EvalPlus {
                 other.command.files.insert(EXPECTED.to_owned(), Box::pin(self.expected_results(runner, case)).await?);
@@ -212,6 +216,17 @@ impl FunctionCandidate {
             report,
         })
     }
+}
+
+/// Writes the harness's files, unless another run has just done that.
+fn write_harness(context: &RunContext) -> Result<Arc<SealedBuild>> {
+    let mut known = context.resources.harness.lock();
+    if let Some(sealed) = known.as_ref().filter(|sealed| sealed.is_intact()) {
+        return Ok(sealed.clone());
+    }
+    let folder = context.builder().program_folder()?;
+    folder.fill(HARNESS.iter().copied(), |text, target| fs::write(target, text))?;
+    SealedBuild::of(folder.build).map(|sealed| known.insert(sealed).clone())
 }
 
 /// A candidate may need the task's classes as soon as it is loaded, for example in an annotation.

@@ -176,7 +176,7 @@ impl SampleJudge<'_> {
                 }
             }
         }
-        self.with_blobs(task, async || self.client.judge("/v1/runs", &request, None, drop).await).await
+        self.with_blobs(task, async || self.client.report("/v1/runs", &request).await).await
     }
 
     /// Makes a request. It retries while the queue is full, and uploads the task's blobs if the daemon lacks any.

@@ -103,7 +103,7 @@ impl<'a> Runner<'a> {
         let of_builds = request.builds.values().flat_map(|build| build.files.values().copied());
         let needed = self.contents.borrow().only(given.into_iter().chain(of_builds));
         loop {
-            let run = async || self.client.judge("/v1/executions", &request, None, drop).await;
+            let run = async || self.client.report("/v1/executions", &request).await;
             let report = self.client.with_files(needed.pieces(), run).await?;
             let case = report.cases.iter().find_map(ShownCase::whole);
             let (Verdict::Accepted, Some(case), Some(stdout)) = (report.verdict, case, report.stdout_digest()) else {

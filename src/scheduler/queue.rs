@@ -1,6 +1,6 @@
 //! The order in which unfinished runs start. This is the part of the queue that is in memory.
 //!
-//! The store has each run's plan. Here a run has only its place in line and its followers, unless it is the next to
+//! The store has each run's plan. Here a run has only its place in line and its followers, unless it is soon to
 //! start or is unrecorded.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -36,7 +36,7 @@ pub enum RunEvent {
 
 pub struct QueuedRun {
     pub admission: Admission,
-    /// The next run to start keeps its plan here, which saves reading it back from the store.
+    /// A run that is soon to start keeps its plan here, which saves reading it back from the store.
     pub(super) plan: Mutex<Option<Plan>>,
     line: Line,
     arrival: u64,
@@ -78,10 +78,13 @@ impl Queue {
         cancel: CancellationToken,
     ) -> Arc<QueuedRun> {
         self.arrivals += 1;
+        let (waiting, running) = (self.waiting.values().map(BTreeMap::len), self.running.values().sum::<usize>());
+        let most_ahead = if admission.total > LARGE_RUN { 0 } else { 2 * running };
+        let keeps_plan = admission.unrecorded || waiting.sum::<usize>() <= most_ahead;
         let run = Arc::new(QueuedRun {
             line: admission.line(),
             footprint: plan.as_ref().map(|(_, footprint)| *footprint).unwrap_or_default(),
-            plan: Mutex::new(plan.map(|(plan, _)| plan).filter(|_| admission.unrecorded || self.waiting.is_empty())),
+            plan: Mutex::new(plan.map(|(plan, _)| plan).filter(|_| keeps_plan)),
             admission,
             arrival: self.arrivals,
             resumptions,

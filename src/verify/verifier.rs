@@ -69,7 +69,7 @@ impl Verifier<'_> {
             RunRequest { language, fail_fast, priority, ..RunRequest::new(reference::given(problem), source) };
         let mut needed = self.package.contents.only(problem.oracle().blobs());
         needed.merge(&contents.only(program.files.values().copied()));
-        let run = async || self.client.judge("/v1/runs", &request, None, drop).await;
+        let run = async || self.client.report("/v1/runs", &request).await;
         let fault = match self.client.with_files(needed.pieces(), run).await {
             Ok(report) => return Ok(Ok(report)),
             Err(fault) => fault,

@@ -75,10 +75,12 @@ impl Caller {
         paths.map(|path| ExampleRun { report: report_of(&path), path }).collect()
     }
 
-    /// Returns how many runs of the problem's example solutions have not finished.
+    /// Returns how many of the caller's runs of the problem's example solutions have not finished. Others' runs do not
+    /// count, because any submitter can give a run the same label.
     pub fn unfinished_examples(&self, problem: &str) -> usize {
         let runs = self.service.scheduler.unfinished_runs(|run| {
-            run.problem.as_deref() == Some(problem) && run.labels.get(LABEL.0).is_some_and(|value| value == LABEL.1)
+            let is_example = run.labels.get(LABEL.0).is_some_and(|value| value == LABEL.1);
+            is_example && run.problem.as_deref() == Some(problem) && run.principal == self.principal
         });
         runs.len()
     }

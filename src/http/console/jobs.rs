@@ -8,7 +8,7 @@ use super::links;
 use super::page::{Page, Section, Visitor};
 use super::parts::{self, PAGE_SIZE, region};
 use super::version::Place;
-use crate::api::{Fault, JobRequest, OfOutcome, Paging, RejudgedRuns};
+use crate::api::{Code, Fault, JobRequest, OfOutcome, Paging, RejudgedRuns};
 use crate::describe::{self, score};
 use crate::escape::{escape, escape_lines};
 use crate::http::extract::{PathParameter, Query};
@@ -27,7 +27,13 @@ pub async fn preview(
     PathParameter(name): PathParameter,
     Query(place): Query<Place>,
 ) -> Result<Redirect, Fault> {
-    block_in_place(|| visitor.start_job(JobRequest { filter: all_runs_of(&name), all: false, preview: true }))?;
+    block_in_place(|| {
+        let detail = place.read(&visitor, &name)?;
+        if let Some(shown) = place.version.filter(|&shown| detail.draft != Some(shown)) {
+            return Err(Code::NotFound.fault(format!("version {shown} is no longer the draft of {name:?}")));
+        }
+        Ok(visitor.start_job(JobRequest { filter: all_runs_of(&name), all: false, preview: true })?)
+    })?;
     Ok(Redirect::to(&(place.link(&name, "review") + "#flips")))
 }
 

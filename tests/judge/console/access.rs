@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::start;
-use crate::support::bank::{NEGATIVE_CASE, RIGHT, id};
+use crate::support::bank::{NEGATIVE_CASE, RIGHT, id, source};
 use crate::support::browser::Browser;
 
 const ACTIONS: [&str; 9] = [
@@ -118,6 +118,23 @@ fn nothing_changes_on_a_get_or_from_another_origin_or_without_the_role() {
         judge.http(&reviewer, &format!("POST /console/{action}"), "").assert_is(403, "needs the role");
     }
     judge.http(&judge.cookie("otto", "author"), "POST /console/problems/sum/confirm", "").assert_is(403, "role review");
+}
+
+#[test]
+fn a_review_page_acts_only_on_its_own_version_and_waits_only_for_its_own_runs() {
+    let judge = start("");
+    let (bank, reviewer) = (&judge.bank, judge.cookie("rita", "review"));
+    bank.draft(&NEGATIVE_CASE);
+    bank.draft(&[("2.in", "7 1\n"), ("2.ans", "8\n")]);
+    let preview = |version| judge.http(&reviewer, &format!("POST /console/problems/sum/preview?version={version}"), "");
+    preview(2).assert_is(404, "version 2 is no longer the draft");
+    preview(3).assert_is(303, "#flips");
+
+    let request =
+        json!({"problem": "sum", "source": source("sleep 110"), "labels": {"example": "true"}, "detach": true});
+    let run = id(&judge.remote("sam", "submit").json("POST /v1/runs", request), "run");
+    judge.http(&reviewer, "GET /console/problems/sum/review?version=3", "").assert_is(200, "Judge 1 solution");
+    assert_eq!(bank.daemon.http(&format!("POST /v1/runs/{run}/cancel"), "").json()["verdict"], "JE");
 }
 
 #[test]

@@ -186,6 +186,37 @@ fn tests_that_are_at_fault_give_je_and_a_candidate_cannot_bring_that_about() {
 }
 
 #[test]
+fn a_candidate_that_sends_more_than_its_functions_is_blamed_for_the_limit_that_the_tests_reach_next() {
+    let daemon = Daemon::with_config("[checker_limits]\ncpu = '1s'");
+    let mut task = function_task("t", "", "for _ in range(10**10): pass\ncandidate(1)");
+    task["canonical_solution"] = Value::Null;
+    let adding = |node: &str| {
+        format!(
+            "import judged_harness.graph as graph\nwrite = graph.write\n\
+             graph.write = lambda word, draft, released: write(word, (draft[0], draft[1] + [{node}]), released)\n{DOUBLE}"
+        )
+    };
+    let [set, long] = ["[99, 'frozenset', [1]]", "[99, 'tuple', [0] * 9999]"].map(adding);
+    let table =
+        [(DOUBLE, "JE", "the tests were stopped"), (&set, "TLE", "were stopped"), (&long, "TLE", "were stopped")];
+    assert_judged(&daemon, &task, "--cpu 1s --wall 100s", &table);
+}
+
+#[test]
+fn a_script_can_read_an_answer_that_is_not_text() {
+    let daemon = Daemon::start();
+    for (weaker, check) in [(false, "open('answer', 'rb').read() == b'\\xff'"), (true, "os.listdir() == ['main.py']")] {
+        let settings = format!("[judging]\nfunction = {{ names = ['f'], weaker = {weaker} }}");
+        let script = format!("import os\nassert f(1) == 2 and {check}");
+        let folder = Folder::with(&[("problem.toml", &settings), ("1.in", &script)]);
+        folder.write("1.ans", b"\xff");
+        let source = Folder::with(&[("a.py", DOUBLE)]);
+        let said = daemon.ctl(&["run", folder.path(), &source.join("a.py")]);
+        assert_eq!(said.status, 0, "{said:?}");
+    }
+}
+
+#[test]
 fn an_error_that_a_wrong_result_leads_to_is_the_candidates() {
     let daemon = Daemon::start();
     let mut task = function_task("t", "def f(): return '1'", "");

@@ -29,6 +29,8 @@ METHODS: dict[type, str] = {
 }
 # The tests' own iterators, which are read ahead, must not be asked for more than this at once.
 MAX_ITEMS = 4_096
+# The list of a candidate's functions is shorter than this many bytes.
+MAX_PLAIN_LOAD = 4_096
 ANY_FUNCTION = ["function", " ".join(it for it in SPECIALS if it != "next"), ""]
 
 
@@ -39,6 +41,8 @@ class RemoteCandidate(Peer):
         super().__init__(0, TaskClasses(trial.namespace), ErrorClasses(trial.namespace))
         self.trial, self.doing = trial, "before it was loaded"
         self.is_loading = False
+        # Whether the candidate, while it was loaded, sent anything that could have used up a part of the tests' limits.
+        self.has_costly_load = False
         # The names that the task itself defines as functions.
         self.function_names: list[str] = []
         self.raised: BaseException | None = None
@@ -136,6 +140,8 @@ class RemoteCandidate(Peer):
         if message is None:
             self.trial.rule("raised", f"it ended {self.doing}")
         try:
+            if self.is_loading and not has_only_handles(message):
+                self.has_costly_load = True
             word, values = self.read(message)
             if type(word) is not str or not values:
                 raise ValueError("a message is empty")
@@ -188,6 +194,10 @@ class RemoteCandidate(Peer):
         if method in callable_methods(target).split():
             return getattr(target, method)  # type: ignore[no-any-return]
         raise AttributeError(f"the method {method} of an object of the tests cannot be called")
+
+
+def has_only_handles(message: bytes) -> bool:
+    return len(message) <= MAX_PLAIN_LOAD and all(it[1] in (graph.HANDLE, "tuple") for it in graph.decode(message)[2])
 
 
 def callable_methods(value: Any) -> str:

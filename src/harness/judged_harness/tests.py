@@ -54,7 +54,7 @@ class Apart(Trial):
                 functions[name] = own
             elif name in functions and not is_handle(functions[name]):
                 self.note_use()
-        if not self.was_used:
+        if not self.was_used and not self.candidate.has_costly_load:
             self.tell("alone")
         sys.modules["solution"] = self.solution
         return functions

@@ -27,6 +27,9 @@ class Together(Trial):
         self.namespace[COMPARED] = lambda value: self.checked(value, "the tests were given")
 
     def main(self, settings: dict[str, Any]) -> NoReturn:
+        # For any other style, `read` removes the file before the candidate is loaded.
+        if settings["style"] == "script":
+            os.remove(".judged.answer")
         self.run(settings, take(1))
 
     def read(self, name: str) -> str:

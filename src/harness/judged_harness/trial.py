@@ -115,7 +115,7 @@ class Trial:
         return self.taken
 
     def run_script(self) -> None:
-        self.source, _ = self.read("input"), self.read("answer")
+        self.source = self.read("input")
         source: Any = self.source
         lines, discovery = assertion_lines(source), None
         self.tally.expected, counts_each = len(lines), self.tally.runs_all and len(lines) > 1

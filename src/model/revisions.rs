@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "7e5900c2122e1e44"),
+        pinned: (4, "6bedf4f794433faf"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -79,7 +79,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "289782bb98b6c41c"),
+        pinned: (2, "4c3851bc94d26531"),
     },
 ];
 

@@ -12,7 +12,7 @@ use super::context::RunContext;
 use crate::build::{Built, Executable, JobRunner, Recipe, ensure_toolchain_works};
 use crate::error::{Error, Result};
 use crate::exec::{Executed, Input, Job};
-use crate::model::{Case, CaseReport, CompileReport, Digest, Execution, Files, Limits, Verdict};
+use crate::model::{Case, CaseReport, Cause, CompileReport, Digest, Execution, Files, Limits, Verdict};
 use crate::sandbox::Given;
 use crate::toolchain::Toolchain;
 
@@ -106,14 +106,15 @@ impl CandidateRunner {
 
     /// Returns the case's report as far as the candidate's own execution decides it.
     pub async fn report(&self, mut execution: Execution, stderr: String, limits: &Limits) -> CaseReport {
-        match execution.failure() {
-            None => self.toolchain.proven.store(true, Ordering::Relaxed),
-            Some(Verdict::RuntimeError) => {
-                if let Err(error) = ensure_toolchain_works(&self.context.builder(), &self.toolchain).await {
-                    execution.mark_judge_error(error, limits);
-                }
-            }
-            Some(_) => {}
+        // A broken interpreter fails before the program starts, if the program is to be forked from it.
+        let may_be_broken = execution.failure() == Some(Verdict::RuntimeError)
+            || execution.cause == Cause::SetupFailed && self.toolchain.language.forks_scripts();
+        if execution.failure().is_none() {
+            self.toolchain.proven.store(true, Ordering::Relaxed);
+        } else if may_be_broken
+            && let Err(error) = ensure_toolchain_works(&self.context.builder(), &self.toolchain).await
+        {
+            execution.mark_judge_error(error, limits);
         }
         CaseReport::new(execution.failure().unwrap_or(Verdict::Accepted), execution, stderr)
     }

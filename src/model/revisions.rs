@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "6bedf4f794433faf"),
+        pinned: (4, "6d8ab4775ee57351"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "23e7e0463cc41786"),
+        pinned: (1, "9a32c2ee99723915"),
     },
     Pin {
         name: "HARNESS_REVISION",

@@ -161,9 +161,9 @@ fn a_zygote_that_cannot_start_gives_je_and_its_reason() {
     let script = "#!/bin/sh\ncase \"$*\" in *--fork) echo refused >&2; exit 1;; esac\nexec /usr/bin/python3 \"$@\"";
     let python = folder.write_executable("python", script);
     let locate = format!("echo python={python}; echo stdlib={python}; echo packages=/none");
-    let fresh = "languages.fresh = { extends = 'python', forks = false }";
+    let mounts = "mounts = ['/usr', '/bin', '/lib', '/lib64']";
     let daemon = with_debians_python(&format!(
-        "languages.python.locate = {locate:?}\nlanguages.python.run.mounts = ['/usr', '/bin', '/lib', '/lib64']\n{fresh}"
+        "{FRESH}\n[languages.python]\nlocate = {locate:?}\nrun.{mounts}\ncompile.{mounts}"
     ));
     assert_has(&execute(&daemon, "fresh", "pass"), json!({"verdict": "AC"}));
     let report = execute(&daemon, "python", "pass");

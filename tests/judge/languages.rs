@@ -294,6 +294,7 @@ fn a_broken_toolchain_is_je_and_not_the_candidates_ce_or_re() {
             "{report:#}"
         );
     }
+    assert!(daemon.judge_text("a.py", "", "")["error"].as_str().unwrap().contains("Fatal Python error"));
 }
 
 #[test]

@@ -42,8 +42,7 @@ impl Caller {
     /// Reads at most `limit` bytes from `offset` on. This needs the same right as `download`.
     pub fn excerpt(&self, name: &str, content: Digest, offset: u64, limit: usize) -> Result<Excerpt> {
         let (blobs, mut bytes) = (&self.store().blobs, Vec::new());
-        let hold = blobs.hold();
-        hold.add(content);
+        let _hold = blobs.hold_one(content);
         let size = blobs.size(content).ok_or(Missing::Blob(content))?;
         if size <= MAX_VERIFIED {
             blobs.verify(content)?;

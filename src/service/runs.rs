@@ -18,7 +18,7 @@ use crate::model::{
 };
 use crate::rules::changes;
 use crate::scheduler::Admitted;
-use crate::store::{CurrentVersion, IdempotencyKey, disk_size};
+use crate::store::{CurrentVersion, IdempotencyKey, Tables, disk_size};
 use crate::sys;
 
 /// How a request asks for its run to be queued and recorded.
@@ -78,13 +78,12 @@ impl Caller {
 
         let admission =
             Admission { budget: budget.clone(), draft, overrides, trial, ..self.admission(&plan, &queueing) };
-        let admitted =
-            self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admission_durability, |tables| {
-                budget
-                    .as_deref()
-                    .zip(name)
-                    .map_or(Ok(()), |(budget, name)| self.check_budget(tables, budget, name, &problem))
-            });
+        let admitted = self.admit_if(admission, plan, queueing.key.as_ref(), |tables| {
+            budget
+                .as_deref()
+                .zip(name)
+                .map_or(Ok(()), |(budget, name)| self.check_budget(tables, budget, name, &problem))
+        });
         admitted.map_err(|error| match error {
             ServiceError::Denied(denial) => self.deny(name, denial),
             _ => error,
@@ -100,13 +99,7 @@ impl Caller {
         let intake = self.intake_for_run(queueing.unrecorded);
         let plan = self.plan(intake.submission(source, language, limits, problem.allowance(), kind)?)?;
         self.check_own_content(&plan, &queueing)?;
-        self.service.scheduler.admit(
-            self.admission(&plan, &queueing),
-            plan,
-            None,
-            self.admission_durability,
-            |_| Ok(()),
-        )
+        self.admit(self.admission(&plan, &queueing), plan, None)
     }
 
     /// Returns the binding that a run of this request would have if it started now.
@@ -180,7 +173,7 @@ impl Caller {
             None => self.check_own_content(&plan, &queueing)?,
         }
         let admission = Admission { draft, trial, ..self.admission(&plan, &queueing) };
-        self.service.scheduler.admit(admission, plan, queueing.key.as_ref(), self.admission_durability, |_| Ok(()))
+        self.admit(admission, plan, queueing.key.as_ref())
     }
 
     /// Admits a rejudge or a replay, neither of which needs a budget. Dropping the events cancels the run.
@@ -188,12 +181,22 @@ impl Caller {
         let Repeat { plan, labels, draft, overrides, trial, replay_of } = repeat;
         let queueing = Queueing { priority, labels, ..Queueing::default() };
         let admission = Admission { draft, overrides, trial, replay_of, ..self.admission(&plan, &queueing) };
-        self.follow_admitted(
-            self.service
-                .scheduler
-                .admit::<ServiceError>(admission, plan, None, self.admission_durability, |_| Ok(()))?,
-            true,
-        )
+        self.follow_admitted(self.admit(admission, plan, None)?, true)
+    }
+
+    pub(super) fn admit(&self, admission: Admission, plan: Plan, key: Option<&IdempotencyKey>) -> Result<Admitted> {
+        self.admit_if(admission, plan, key, |_| Ok(()))
+    }
+
+    /// Puts a run in the queue. `allow` is called in the transaction that stores a recorded run, and can refuse it.
+    pub(super) fn admit_if(
+        &self,
+        admission: Admission,
+        plan: Plan,
+        key: Option<&IdempotencyKey>,
+        allow: impl FnOnce(&Tables<'_>) -> Result<()>,
+    ) -> Result<Admitted> {
+        self.service.scheduler.admit(admission, plan, key, self.admission_durability, allow)
     }
 
     /// Judges a plan at bulk priority, as a step of some larger work, and stores nothing.

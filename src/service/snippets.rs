@@ -81,13 +81,7 @@ impl Caller {
         loop {
             let admitted = block_in_place(|| {
                 let plan = self.plan_snippet(snippet.clone(), &queueing)?;
-                self.service.scheduler.admit(
-                    self.admission(&plan, &queueing),
-                    plan,
-                    None,
-                    self.admission_durability,
-                    |_| Ok(()),
-                )
+                self.admit(self.admission(&plan, &queueing), plan, None)
             });
             if let Err(ServiceError::Scheduler(SchedulerError::QueueFull { .. } | SchedulerError::TooMuchUnrecorded)) =
                 admitted

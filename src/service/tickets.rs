@@ -32,11 +32,7 @@ impl Caller {
         let admission = self.admission(&plan, &queueing);
         let (id, run, created) = (uuid::Uuid::new_v4().to_string(), admission.run.clone(), admission.admitted.clone());
         let ticket = Ticket { id, run, principal: self.principal.clone(), created, details };
-        let store = |tables: &crate::store::Tables<'_>| Ok(tables.add_ticket(&ticket, awaits_callback)?);
-        self.service
-            .scheduler
-            .admit::<ServiceError>(admission, plan, None, self.admission_durability, store)
-            .map(|_| ticket)
+        self.admit_if(admission, plan, None, |tables| Ok(tables.add_ticket(&ticket, awaits_callback)?)).map(|_| ticket)
     }
 
     /// Returns `None` unless the caller has a ticket with this id.

@@ -120,6 +120,13 @@ impl Blobs {
         self.holds.hold()
     }
 
+    /// Keeps a blob's file from being removed between finding it and opening it, even if the blob is transient.
+    pub fn hold_one(&self, digest: Digest) -> BlobHold {
+        let hold = self.hold();
+        hold.add(digest);
+        hold
+    }
+
     /// A damaged answer would give a wrong verdict, so a blob is hashed before its first use, and
     /// again whenever its file has changed.
     pub fn verify(&self, digest: Digest) -> Result<FileState, Error> {
@@ -158,9 +165,7 @@ impl Blobs {
     }
 
     pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
-        // A transient copy must not go between these two steps.
-        let hold = self.hold();
-        hold.add(digest);
+        let _hold = self.hold_one(digest);
         self.verify(digest)?;
         File::open(self.path(digest)).map_err(|source| self.error(source))
     }

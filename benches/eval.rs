@@ -140,7 +140,7 @@ fn main() -> ExitCode {
     );
     let times = batch_of_replies(&daemon);
     table.ratio("256 replies with 20 tests each, against a pool of interpreters", times[1], times[0], Faster(3.0));
-    table.ratio("the same with the imports of APPS, against the pool without", times[2], times[0], Faster(2.0));
+    table.ratio("the same with the imports of APPS, against the pool without", times[2], times[0], Faster(2.5));
     println!("\nAt 1,000 it is {memory:.1} MiB. {} missed", table.misses);
     ExitCode::from(u8::from(table.misses > 0))
 }

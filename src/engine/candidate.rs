@@ -106,7 +106,7 @@ impl CandidateRunner {
 
     /// Returns the case's report as far as the candidate's own execution decides it.
     pub async fn report(&self, mut execution: Execution, stderr: String, limits: &Limits) -> CaseReport {
-        // A broken interpreter fails before the program starts, if the program is to be forked from it.
+        // If programs are forked, a broken interpreter shows as a zygote that cannot start, and not as an RE.
         let may_be_broken = execution.failure() == Some(Verdict::RuntimeError)
             || execution.cause == Cause::SetupFailed && self.toolchain.language.forks_scripts();
         if execution.failure().is_none() {

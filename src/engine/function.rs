@@ -25,7 +25,7 @@ const SETTINGS: &str = ".judged.json";
 const EXPECTED: &str = "expected";
 /// The harness's longest message fits in this size, even if every character is escaped.
 const MAX_HARNESS_OUTPUT: usize = 32 << 10;
-/// A file of up to this size is copied for the tests. A mount would need a sandbox that was not made ahead of time.
+/// The tests get a copy of a file of up to this size, because a sandbox that was made ahead of time can take no more mounts.
 const MAX_COPIED: Size = Size::kib(64);
 
 /// A candidate that the harness loads. It is not compiled beforehand.

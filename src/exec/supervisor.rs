@@ -103,7 +103,8 @@ impl Supervisor<'_> {
         Ok((self.conclude(evidence, started, &ending, killed, &lateness)?, ending.init_waits))
     }
 
-    /// An early check shows the memory of a short program. For a fork, its zygote's memory shows the same.
+    /// Returns the time until the first check. It is early, so that even a short program gets a figure for its memory.
+    /// A fork can be checked later, because it has the figure of its zygote until then.
     fn first_check(&self) -> Duration {
         let Limits { cpu, wall, memory, .. } = *self.limits;
         match self.init.zygote {

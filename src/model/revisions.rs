@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "6d8ab4775ee57351"),
+        pinned: (4, "7e7fc0c27124afc9"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

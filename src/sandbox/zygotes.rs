@@ -57,7 +57,9 @@ impl Zygotes {
                 eprintln!("judged: each execution will start its own interpreter: {error}");
                 None
             }
-            Err(error) => return Err(error).step("start the zygote, which the language's `forks = false` turns off"),
+            Err(error) => {
+                return Err(error).step("start the zygote (to run without one, set the language's `forks = false`)");
+            }
         };
         self.0.push((Command { files: [].into(), script: None, ..command.clone() }, zygote));
         Ok(())

@@ -79,6 +79,7 @@ impl Queue {
     ) -> Arc<QueuedRun> {
         self.arrivals += 1;
         let (waiting, running) = (self.waiting.values().map(BTreeMap::len), self.running.values().sum::<usize>());
+        // Plans take memory, so a run keeps its own only if few runs are ahead of it.
         let most_ahead = if admission.total > LARGE_RUN { 0 } else { 2 * running };
         let keeps_plan = admission.unrecorded || waiting.sum::<usize>() <= most_ahead;
         let run = Arc::new(QueuedRun {

@@ -126,8 +126,8 @@ fn an_archive_or_link_that_leaves_the_package_is_refused_naming_the_file() {
 
 #[test]
 fn a_link_to_a_file_that_a_contest_shares_is_followed_if_the_contest_is_named() {
-    let contest = Folder::with(&[("a/problem.toml", ""), ("a/1.in", ""), ("shared/answer", "ok")]);
-    symlink("../shared/answer", contest.join("a/1.ans")).unwrap();
+    let contest = Folder::with(&[("a/problem.toml", ""), ("a/1.in", ""), ("common/answer", "ok")]);
+    symlink("../common/answer", contest.join("a/1.ans")).unwrap();
     assert_refused(&contest.join("a"), &format!("To follow it, name the folder {}", contest.path()));
     assert_eq!(crate::checkers::judge(&Daemon::start(), &contest, "echo ok", "")["verdict"], "AC");
 }

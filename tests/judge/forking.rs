@@ -135,7 +135,7 @@ print(found)";
 }
 
 #[test]
-fn the_environment_says_truly_whether_a_program_was_forked() {
+fn the_environment_has_a_zygote_only_if_the_program_was_forked() {
     let daemon = Networked::start("");
     let client = daemon.remote("web", "author");
     // A fork's parent is outside its pid namespace.
@@ -167,5 +167,8 @@ fn a_zygote_that_cannot_start_gives_je_and_its_reason() {
     ));
     assert_has(&execute(&daemon, "fresh", "pass"), json!({"verdict": "AC"}));
     let report = execute(&daemon, "python", "pass");
-    assert!(report["verdict"] == "JE" && report.to_string().contains("`forks = false` turns off: refused"), "{report}");
+    assert!(
+        report["verdict"] == "JE" && report.to_string().contains("set the language's `forks = false`): refused"),
+        "{report}"
+    );
 }

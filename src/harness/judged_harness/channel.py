@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 
-# A candidate may replace these in `os`.
+# These are bound now, because a candidate may replace `os.read` and `os.write`.
 from os import read, write
 
 # Each message starts with its length, in this many bytes.

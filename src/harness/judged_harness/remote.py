@@ -41,7 +41,7 @@ class RemoteCandidate(Peer):
         super().__init__(0, TaskClasses(trial.namespace), ErrorClasses(trial.namespace))
         self.trial, self.doing = trial, "before it was loaded"
         self.is_loading = False
-        # Whether the candidate, while it was loaded, sent anything that could have used up a part of the tests' limits.
+        # Whether loading the candidate brought more than its functions. That may have used up much of the tests' limits.
         self.has_costly_load = False
         # The names that the task itself defines as functions.
         self.function_names: list[str] = []

@@ -132,7 +132,7 @@ impl Zygote {
                     [zygote.buffer, zygote.thread_id] = <[[u8; 8]; 2]>::map(addresses, i64::from_ne_bytes);
                     return Ok(zygote);
                 }
-                None if count == 0 => return Err(Error::new(gist(&said).to_owned())),
+                None if count == 0 => return Err(Error::new(reason_in(&said).to_owned())),
                 None => said += &String::from_utf8_lossy(&packet[..count]),
             }
         }
@@ -215,8 +215,8 @@ impl Zygote {
     }
 }
 
-/// Returns the line of an interpreter's last words that says most. After a fatal error, that is not the last one.
-fn gist(said: &str) -> &str {
+/// Returns the line of an interpreter's output that says why it has ended: its fatal error, or else its last line.
+fn reason_in(said: &str) -> &str {
     said.lines().find(|line| line.starts_with("Fatal")).or(said.lines().last()).unwrap_or("it ended")
 }
 

@@ -1,4 +1,4 @@
-//! Turns the bytes of users' files into text. All handling of encodings and of byte order marks is here.
+//! Turns the bytes of users' files into text. Every decision about an encoding is made here.
 
 use std::borrow::Cow;
 use std::io::Read;

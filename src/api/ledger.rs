@@ -219,7 +219,7 @@ pub struct Balances {
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Page {
+pub struct HistoryQuery {
     pub problem: Option<String>,
     /// List only the entries with a higher number than this.
     #[serde(default)]

@@ -11,7 +11,7 @@ use super::cache::{BuildFolder, BuildsInUse, SealedBuild};
 use super::preload::choose_zygote;
 use super::recipe::{Recipe, RecipeFile};
 use crate::error::{Context, Result};
-use crate::exec::{Input, Job, Purpose};
+use crate::exec::{Job, Purpose, Stdin};
 use crate::model::{Isolation, Limits, Phrases, Size};
 use crate::sandbox::{Command, PROGRAM_FOLDER};
 use crate::store::Blobs;
@@ -110,7 +110,7 @@ impl Executable {
     }
 
     pub fn job(&self, stdin: Option<PathBuf>, stderr_tail: usize) -> Job {
-        Job { stdin: stdin.map(Input::File), ..self.job_of(self.command.clone(), stderr_tail) }
+        Job { stdin: stdin.map(Stdin::File), ..self.job_of(self.command.clone(), stderr_tail) }
     }
 
     /// Returns a job with these limits. If they differ from the original limits, the command is made again, because a

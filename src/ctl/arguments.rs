@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::exec::Exec;
 use super::flags::{GlobalFlags, PageFlags, is_path, not_empty};
-use super::runs::Run;
+use super::runs::RunCommand;
 use super::{
     budgets, console, eval, hosts, jobs, listing, manual, problems, results, reviews, starter, tokens, verify,
 };
@@ -30,7 +30,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum CtlCommand {
     /// Judge a candidate on every case of a problem
-    Run(Run),
+    Run(RunCommand),
     /// Execute a candidate once, without checking its output, and show the output and why it stopped
     Exec(Exec),
     /// Print the code that a candidate starts from, for a problem with a signature

@@ -31,7 +31,7 @@ pub struct BuildCases {
 }
 
 #[derive(Serialize)]
-struct Built {
+struct BuildSummary {
     problems: Vec<BuildReport>,
 }
 
@@ -59,7 +59,7 @@ pub async fn perform(global: &GlobalFlags, command: &BuildCases) -> CommandResul
         problems.push(report);
     }
     bar.finish_and_clear();
-    session.present(&Built { problems }, |_| String::new());
+    session.present(&BuildSummary { problems }, |_| String::new());
     Ok(status)
 }
 

@@ -19,7 +19,7 @@ use crate::import::{ComparisonOverride, Contents, Options};
 use crate::model::{Report, Right, Verdict};
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunCommand {
     /// A stored problem's name, or the path of a folder, zip or FPS file. A path must contain a slash, as in ./sum
     pub problem: PathBuf,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub struct Run {
     pub queueing: QueueFlags,
 }
 
-pub async fn run(global: &GlobalFlags, run: &Run) -> CommandResult {
+pub async fn run(global: &GlobalFlags, run: &RunCommand) -> CommandResult {
     let name = requests::name(&run.problem)?;
     if name.is_some() && run.compare != ComparisonOverride::default() {
         return Err(

@@ -14,7 +14,7 @@ use super::terminal::notice;
 use crate::api::{Fault, MAX_SOURCE};
 use crate::describe::count;
 use crate::escape::escape;
-use crate::generate::{Search, SearchBudget, StressReport, Suspect};
+use crate::generate::{SearchBudget, StressReport, StressSearch, Suspect};
 use crate::import::{self, Contents, Example, Expectation, Found, Options, Package};
 use crate::model::{Priority, Problem, Program, Verdict};
 use crate::verify::{MutationBudget, Verifier};
@@ -100,7 +100,7 @@ pub async fn perform(global: &GlobalFlags, stress: &Stress) -> CommandResult {
             "the problem has only samples, so a saved case would be public: add a hidden case, or pass --like".into(),
         ));
     }
-    let search = Search { verifier, problem, generators, reference, model };
+    let search = StressSearch { verifier, problem, generators, reference, model };
     let report = search.run(suspects, &stress.budget, plan.contents.clone(), stress.save.then_some(&folder)).await?;
     bar.finish_and_clear();
     report.warnings.iter().for_each(|warning| notice(warning));

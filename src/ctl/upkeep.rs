@@ -10,7 +10,7 @@ use super::layout::{Table, line, list};
 use super::session::Session;
 use super::status::{CommandResult, Status};
 use super::terminal::{Stream, notice};
-use crate::api::{Code, CollectRequest, Diagnosis, EraseRequest, Finding, Health, History, Identity, Page};
+use crate::api::{Code, CollectRequest, Diagnosis, EraseRequest, Finding, Health, History, HistoryQuery, Identity};
 use crate::describe::{count, joined};
 use crate::escape::{escape, escape_lines};
 use crate::model::{CheckReport, Erasure, Garbage, HistoryEntry, HistoryEvent, KeptRun, Size};
@@ -41,7 +41,7 @@ pub async fn whoami(session: &Session) -> CommandResult {
 }
 
 pub async fn history(session: &Session, problem: &Option<PathBuf>, after: u32) -> CommandResult {
-    let (mut page, mut entries) = (Page { problem: session.maybe_stored(problem).await?, after }, Vec::new());
+    let (mut page, mut entries) = (HistoryQuery { problem: session.maybe_stored(problem).await?, after }, Vec::new());
     while let History { entries: more } = session.client.get("/v1/history", &page).await?
         && let Some(last) = more.last()
     {

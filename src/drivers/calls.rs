@@ -4,7 +4,7 @@ use super::types::{go_method, rust_function, type_name};
 use crate::model::{Callable, Driver, Signature, Type};
 
 /// What one language's statements look like. `{name}`, `{type}` and `{value}` are placeholders.
-struct Syntax {
+struct Statements {
     read: &'static str,
     keep: &'static str,
     write: &'static str,
@@ -12,7 +12,7 @@ struct Syntax {
     each_call: [&'static str; 4],
 }
 
-const CPP: Syntax = Syntax {
+const CPP: Statements = Statements {
     read: "{type} {name} = judged_driver.take<{type}>();",
     keep: "{type} {name} = {value};",
     write: "judged_driver.put({name});",
@@ -23,7 +23,7 @@ const CPP: Syntax = Syntax {
         "}",
     ],
 };
-const GO: Syntax = Syntax {
+const GO: Statements = Statements {
     read: "var {name} {type}; judgedRead(&{name})",
     keep: "var {name} {type} = {value}",
     write: "judgedWrite({name})",
@@ -34,7 +34,7 @@ const GO: Syntax = Syntax {
         "}}",
     ],
 };
-const RUST: Syntax = Syntax {
+const RUST: Statements = Statements {
     read: "let mut {name}: {type} = Value::read(input);",
     keep: "let {name}: {type} = {value};",
     write: "Value::write(&{name}, output);",
@@ -48,7 +48,7 @@ pub fn of(driver: Driver, signature: &Signature) -> String {
         Driver::Rust => RUST,
         Driver::Python | Driver::Java | Driver::JavaScript | Driver::TypeScript => return String::new(),
     };
-    let mut body = Body { driver, syntax, lines: Vec::new() };
+    let mut body = DriverBody { driver, syntax, lines: Vec::new() };
     let Signature { entry, methods, result_in, .. } = signature;
     let name = &entry.name;
     if !signature.is_class() {
@@ -81,13 +81,13 @@ pub fn of(driver: Driver, signature: &Signature) -> String {
     body.lines.join("\n")
 }
 
-struct Body {
+struct DriverBody {
     driver: Driver,
-    syntax: Syntax,
+    syntax: Statements,
     lines: Vec<String>,
 }
 
-impl Body {
+impl DriverBody {
     fn add(&mut self, statement: &str, name: &str, kind: &Type, value: &str) {
         let mut kind = type_name(self.driver, kind);
         if self.driver == Driver::Cpp {

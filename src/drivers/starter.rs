@@ -5,7 +5,7 @@ use crate::model::{Callable, Driver, Signature, Type};
 
 pub fn starter(driver: Driver, signature: &Signature) -> String {
     let Signature { entry, methods, result_in, .. } = signature;
-    let (writer, is_class) = (Writer { driver, class: &entry.name }, signature.is_class());
+    let (writer, is_class) = (StarterWriter { driver, class: &entry.name }, signature.is_class());
     let members: Vec<_> = match is_class {
         true => [writer.constructor(entry)].into_iter().chain(methods.iter().map(|it| writer.method(it))).collect(),
         false => vec![writer.function(entry, *result_in)],
@@ -63,12 +63,12 @@ fn remarks(driver: Driver, signature: &Signature) -> String {
     remarks.iter().map(|remark| format!("{mark} {remark}\n")).collect()
 }
 
-struct Writer<'a> {
+struct StarterWriter<'a> {
     driver: Driver,
     class: &'a str,
 }
 
-impl Writer<'_> {
+impl StarterWriter<'_> {
     fn function(&self, callable: &Callable, result_in: Option<usize>) -> String {
         let (name, parameters) = (&callable.name, self.parameters(callable, result_in));
         match self.driver {

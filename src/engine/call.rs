@@ -12,7 +12,7 @@ use super::candidate::CandidateRunner;
 use super::context::RunContext;
 use crate::drivers::RESULT_FILE;
 use crate::error::{Context, Error, Result};
-use crate::exec::{Input, Job};
+use crate::exec::{Job, Stdin};
 use crate::model::{CaseReport, Comparison, Difference, Digest, Signature, Verdict};
 use crate::rules::calls::{Call, Mismatch, NoResult};
 use crate::sandbox::Given;
@@ -40,7 +40,7 @@ impl<'a> PreparedCall<'a> {
     /// The result goes to a file, so nothing that the candidate prints can be taken for it.
     pub fn apply(&self, job: &mut Job) {
         job.command.files.insert(RESULT_FILE.to_owned(), Given::OnDisk(None));
-        (job.stdin, job.output_file) = (Some(Input::File(self.input.to_path_buf())), Some(RESULT_FILE.to_owned()));
+        (job.stdin, job.output_file) = (Some(Stdin::File(self.input.to_path_buf())), Some(RESULT_FILE.to_owned()));
         job.prints_to_stderr = true;
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::context::RunContext;
 use crate::build::{Built, Executable, JobRunner, Recipe, ensure_toolchain_works};
 use crate::error::{Error, Result};
-use crate::exec::{Executed, Input, Job};
+use crate::exec::{Executed, Job, Stdin};
 use crate::model::{Case, CaseReport, Cause, CompileReport, Digest, Execution, Files, Limits, Verdict};
 use crate::sandbox::Given;
 use crate::toolchain::Toolchain;
@@ -127,8 +127,8 @@ impl CandidateRunner {
             .map(|(name, content)| (name.clone(), Given::ReadOnly(self.blob(*content))))
     }
 
-    pub fn input(&self, digest: Digest) -> Input {
-        self.context.resources.blobs.in_memory(digest).map_or_else(|| Input::File(self.blob(digest)), Input::Memory)
+    pub fn input(&self, digest: Digest) -> Stdin {
+        self.context.resources.blobs.in_memory(digest).map_or_else(|| Stdin::File(self.blob(digest)), Stdin::Memory)
     }
 
     pub fn blob(&self, digest: Digest) -> PathBuf {

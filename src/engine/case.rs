@@ -13,9 +13,9 @@ use super::function::{FunctionCandidate, JudgedCase};
 use super::helper::{BuiltHelper, CheckerInput, CheckerOutput, Helpers};
 use crate::build::Executable;
 use crate::error::{Context, Result};
-use crate::exec::{Eof, Input, Job, Outcome};
+use crate::exec::{Eof, ExecutionOutcome, Job, Stdin};
 use crate::model::{
-    Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, Scores, Signature,
+    Case, CaseReport, Cause, Comparison, Convention, Execution, Limits, Mode, Oracle, RunLimits, ScoreScale, Signature,
     Verdict,
 };
 use crate::rules::ruling::{Mark, Ruling};
@@ -50,7 +50,7 @@ pub(super) struct Pass {
     mark: Option<Mark>,
     /// `role` names the helper that gave the mark, and `scores` says how to read that helper's marks.
     role: &'static str,
-    scores: Scores,
+    scores: ScoreScale,
     next_input: Option<PathBuf>,
 }
 
@@ -158,7 +158,7 @@ impl CaseJudge {
             }
             return Ok(Pass::new(report));
         };
-        job.stdin = Some(Input::File(folder.join(name)));
+        job.stdin = Some(Stdin::File(folder.join(name)));
         match self.oracle.judging.compares() {
             true => Ok(self.judge_by_comparison(case, job).await),
             false => self.judge_with_helpers(case, job, None).await,
@@ -266,7 +266,7 @@ impl CaseJudge {
             let checker_input = CheckerInput { output: Some(&output), earlier: Some(&earlier), ..checker_input };
             let (mut execution, mut checker_output) =
                 checker.check(&checker_input, &folder, &self.runner.context).await;
-            if let (Scores::OutOfAnswer, Ok(own @ Ruling { mark: Some(Mark::Points(_)), .. })) =
+            if let (ScoreScale::OutOfAnswer, Ok(own @ Ruling { mark: Some(Mark::Points(_)), .. })) =
                 (checker.helper.scores, checker_output.ruling.clone())
             {
                 let (of_answer, folder) =
@@ -290,7 +290,7 @@ impl CaseJudge {
     /// Runs the candidate together with the interactor. Also returns the file that the interactor wrote for a checker.
     async fn dialogue(&self, case: &Case, job: Job, interactor: &BuiltHelper, other: Job) -> (Pass, PathBuf) {
         let (limits, folder) = (job.command.limits, other.collect.clone().map(|it| it.into).unwrap_or_default());
-        let settles = |Outcome { evidence, stderr, .. }: &Outcome, limits: &Limits| {
+        let settles = |ExecutionOutcome { evidence, stderr, .. }: &ExecutionOutcome, limits: &Limits| {
             let status = evidence.exit_code.filter(|_| attribute(evidence, limits) == Cause::Exited);
             !status
                 .is_some_and(|status| interactor.ruling(status, "", stderr).is_ok_and(|it| !it.is_outright_rejection()))
@@ -326,7 +326,7 @@ impl CaseJudge {
                 name.clone(),
                 Given::OnDisk(Some(input.map_or_else(|| self.runner.blob(case.input), Path::to_owned))),
             )),
-            None => job.stdin = Some(input.map_or_else(|| self.runner.input(case.input), |it| Input::File(it.into()))),
+            None => job.stdin = Some(input.map_or_else(|| self.runner.input(case.input), |it| Stdin::File(it.into()))),
         }
         job
     }
@@ -334,7 +334,7 @@ impl CaseJudge {
 
 impl Pass {
     pub fn new(report: CaseReport) -> Self {
-        Self { report, mark: None, role: "checker", scores: Scores::Share, next_input: None }
+        Self { report, mark: None, role: "checker", scores: ScoreScale::Share, next_input: None }
     }
 
     pub fn fail_endless_dialogue(&mut self, with: &BuiltHelper, execution: Execution) {

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::case::{CaseJudge, Pass};
 use super::helper::BuiltHelper;
 use crate::error::{Error, Result};
-use crate::exec::{Executed, Job, Outcome};
+use crate::exec::{Executed, ExecutionOutcome, Job};
 use crate::model::{Case, Cause, Evidence, Execution, Limits, Time, Verdict};
 use crate::rules::{attribute, was_kept_busy};
 
@@ -20,7 +20,7 @@ impl CaseJudge {
         folder: &Path,
     ) -> Result<Pass> {
         let (judging, limits) = (&self.oracle.judging, job.command.limits);
-        let has_failed = |Outcome { evidence, .. }: &Outcome, limits: &Limits| {
+        let has_failed = |ExecutionOutcome { evidence, .. }: &ExecutionOutcome, limits: &Limits| {
             attribute(evidence, limits) != Cause::Exited || evidence.exit_code != Some(0)
         };
         let copies = vec![job; judging.copies.unwrap_or(1) as usize];

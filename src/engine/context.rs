@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::host::Cgroups;
-use super::pool::Member;
+use super::pool::PoolMember;
 use super::settings::Settings;
 use super::slots::{SlotRunner, Slots};
 use super::temporary::TemporaryFolder;
@@ -30,7 +30,7 @@ pub struct RunContext {
     pub(super) resources: Arc<Resources>,
     /// A run keeps these settings even if the config is reloaded meanwhile.
     pub settings: Arc<Settings>,
-    pub(super) member: Arc<Member>,
+    pub(super) member: Arc<PoolMember>,
     pub(super) cancel: CancellationToken,
     pub(super) builds: Arc<BuildsInUse>,
 }

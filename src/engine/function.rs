@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -10,7 +11,6 @@ use uuid::Uuid;
 
 use super::candidate::CandidateRunner;
 use super::context::RunContext;
-use super::session::Session;
 use crate::build::{BuildIdentity, ProgramFolder, Recipe, RecipeFile, SealedBuild};
 use crate::error::{Context, Error, Result};
 use crate::exec::{Eof, Executed, Job, Purpose};
@@ -37,6 +37,14 @@ pub struct FunctionCandidate {
     limits: Limits,
     /// Whether the tests within a case go on after the first of them has failed.
     runs_all: bool,
+}
+
+/// A range of cases that share one process of the candidate.
+pub struct CaseSession<'a> {
+    /// A file with each input and answer, each after a line with its length.
+    pub cases: &'a Path,
+    pub offset: u64,
+    pub count: u64,
 }
 
 /// One judged case.
@@ -122,7 +130,7 @@ impl FunctionCandidate {
         &self,
         runner: &CandidateRunner,
         case: &Case,
-        session: Option<&Session<'_>>,
+        session: Option<&CaseSession<'_>>,
         comparison: Comparison,
         limits: &Limits,
         stderr_tail: usize,

@@ -12,7 +12,7 @@ use super::environment::helper_language;
 use super::settings::RunToolchains;
 use crate::build::{Built, Executable, JobRunner, Recipe, arrange};
 use crate::error::{Context, Error, Result};
-use crate::exec::{Collection, Executed, Input, Job};
+use crate::exec::{Collection, Executed, Job, Stdin};
 use crate::model::{Cause, Convention, Execution, Helper, Judging, Size};
 use crate::rules::ruling::{self, Ruling};
 use crate::rules::score::Grade;
@@ -137,13 +137,13 @@ impl BuiltHelper {
         command.files.extend(shown.filter_map(|(name, path)| Some((name.into(), Given::ReadOnly(path?.into())))));
         match self.helper.convention {
             Convention::Kattis => {
-                job.stdin = checker_input.output.map(|it| Input::File(it.into()));
+                job.stdin = checker_input.output.map(|it| Stdin::File(it.into()));
                 command.files.insert(FEEDBACK.trim_end_matches('/').to_owned(), Given::Folder);
                 command.files.extend(checker_input.earlier.into_iter().flat_map(feedback));
             }
-            Convention::Qingdao => job.stdin = Some(Input::File(checker_input.input.into())),
+            Convention::Qingdao => job.stdin = Some(Stdin::File(checker_input.input.into())),
             Convention::Cms if checker_input.output.is_none() => {
-                job.stdin = Some(Input::File(checker_input.input.into()));
+                job.stdin = Some(Stdin::File(checker_input.input.into()));
                 command.files.insert("input.txt".to_owned(), Given::ReadOnly(checker_input.input.into()));
             }
             Convention::Syzoj => {

@@ -3,11 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-use tempfile::{SpooledTempFile, spooled_tempfile_in};
-
 use super::call::{PreparedCall, fail_without_result};
 use super::candidate::CandidateRunner;
-use super::temporary::TemporaryFolder;
+use super::output::{STDOUT_IN_REPORT, WholeOutput};
 use crate::build::{JobRunner, Recipe};
 use crate::error::Result;
 use crate::exec::{Executed, Job, Purpose};
@@ -20,12 +18,6 @@ use crate::sandbox::{Given, WORK_FOLDER};
 
 /// How much of stderr is kept.
 const STDERR: usize = 64 << 10;
-/// How much of the output goes into the report.
-const STDOUT_IN_REPORT: usize = 1 << 20;
-
-/// Everything that a lone execution wrote to stdout. Whoever records the run stores it as a blob.
-pub struct WholeOutput(pub SpooledTempFile);
-
 struct InspectedOutput {
     start: String,
     digest: Digest,
@@ -33,17 +25,6 @@ struct InspectedOutput {
     /// For a call of a function: why the output has no result.
     no_result: Option<NoResult>,
     difference: Option<Difference>,
-}
-
-impl WholeOutput {
-    /// A large output goes into a file that has no name.
-    pub fn empty(temporary: &TemporaryFolder) -> Self {
-        Self(spooled_tempfile_in(STDOUT_IN_REPORT, &temporary.path))
-    }
-
-    pub fn rewound(&mut self) -> io::Result<&mut SpooledTempFile> {
-        self.0.rewind().map(|()| &mut self.0)
-    }
 }
 
 impl CandidateRunner {

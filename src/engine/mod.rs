@@ -15,6 +15,7 @@ mod function;
 mod helper;
 pub mod host;
 mod lone;
+mod output;
 mod plan;
 mod pool;
 mod report;
@@ -36,7 +37,7 @@ pub use self::context::RunContext;
 pub use self::environment::{compose_environment, helper_language, languages_needed};
 pub use self::error::{PlanError, StartError};
 use self::host::Cgroups;
-pub use self::lone::WholeOutput;
+pub use self::output::WholeOutput;
 pub use self::plan::{Plan, RunKind, Submission};
 pub use self::pool::{Load, Tenant};
 #[cfg(feature = "fleet")]

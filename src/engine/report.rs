@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::host;
-use super::lone::WholeOutput;
+use super::output::WholeOutput;
 use super::plan::Plan;
 use crate::config::Config;
 use crate::error::Error;

@@ -9,25 +9,17 @@ use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use tempfile::TempPath;
 use tokio::task::block_in_place;
 
 use super::case::{CaseJudge, STDERR};
-use super::function::{FunctionCandidate, JudgedCase};
+use super::function::{CaseSession, FunctionCandidate, JudgedCase};
 use crate::error::{Context, Result};
 use crate::model::{CaseReport, Verdict};
 
-pub struct Session<'a> {
-    /// A file with each input and answer, each after a line with its length.
-    pub cases: &'a Path,
-    pub offset: u64,
-    pub count: u64,
-}
-
 /// What is still to be done, in the order of the cases.
-enum Step {
+enum SessionStep {
     Judge(Range<usize>),
     Keep(Box<CaseReport>),
 }
@@ -42,12 +34,12 @@ impl CaseJudge {
     ) -> Result<(BTreeMap<usize, CaseReport>, bool)> {
         let (cases, limits) = (&self.oracle.cases, self.limits.common);
         let (file, offsets) = block_in_place(|| self.write_cases()).step("write the cases for the tests")?;
-        let (mut reports, mut steps) = (BTreeMap::new(), vec![Step::Judge(0..cases.len())]);
+        let (mut reports, mut steps) = (BTreeMap::new(), vec![SessionStep::Judge(0..cases.len())]);
         while let Some(step) = steps.pop() {
             let range = match step {
-                Step::Judge(range) if range.is_empty() => continue,
-                Step::Judge(range) => range,
-                Step::Keep(report) => {
+                SessionStep::Judge(range) if range.is_empty() => continue,
+                SessionStep::Judge(range) => range,
+                SessionStep::Keep(report) => {
                     let position = reports.len();
                     let stops = report.verdict == Verdict::JudgeError || self.stops(position, &report, fail_fast);
                     reports.insert(position, self.finish_function(position, *report));
@@ -55,7 +47,7 @@ impl CaseJudge {
                     continue;
                 }
             };
-            let session = Session { cases: &file, offset: offsets[range.start], count: range.len() as u64 };
+            let session = CaseSession { cases: &file, offset: offsets[range.start], count: range.len() as u64 };
             let judged = candidate.judge_case(
                 &self.runner,
                 &cases[range.start],
@@ -74,21 +66,21 @@ impl CaseJudge {
             let passed = CaseReport { verdict: Verdict::Accepted, message: None, error: None, ..report.clone() };
             match report.verdict {
                 Verdict::TimeLimit | Verdict::MemoryLimit if last > range.start => {
-                    steps.push(Step::Judge(last..range.end))
+                    steps.push(SessionStep::Judge(last..range.end))
                 }
                 // Any other failure may be due to the state that earlier cases have left, so it is not tried again.
-                _ => steps.extend([Step::Judge(last + 1..range.end), Step::Keep(report.into())]),
+                _ => steps.extend([SessionStep::Judge(last + 1..range.end), SessionStep::Keep(report.into())]),
             }
             // A case passes only in an execution that has ended cleanly.
             match is_clean {
-                true => steps.extend((range.start..last).map(|_| Step::Keep(passed.clone().into()))),
-                false => steps.push(Step::Judge(range.start..last)),
+                true => steps.extend((range.start..last).map(|_| SessionStep::Keep(passed.clone().into()))),
+                false => steps.push(SessionStep::Judge(range.start..last)),
             }
         }
         Ok((reports, false))
     }
 
-    /// Returns the file for `Session::cases`, and the offset of each case in it.
+    /// Returns the file for `CaseSession::cases`, and the offset of each case in it.
     fn write_cases(&self) -> io::Result<(TempPath, Vec<u64>)> {
         let temporary = &self.runner.context.resources.temporary.path;
         let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(temporary)?;

@@ -14,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::StartError;
 use super::host;
-use super::pool::{Lease, Member, Pool, Tenant, Ticket};
+use super::pool::{Lease, PlaceInLine, Pool, PoolMember, Tenant};
 use super::report::CANCELLED;
 use crate::build::JobRunner;
 use crate::config::Config;
 use crate::error::Error;
-use crate::exec::{self, BorrowedLauncher, Communication, Eof, Executed, Job, LauncherSetup, Launchers, Outcome, Side};
+use crate::exec::{
+    self, BorrowedLauncher, Communication, Eof, Executed, ExecutionOutcome, Job, LauncherSetup, Launchers, Side,
+};
 use crate::messages;
 use crate::model::{Cause, Execution, Isolation, Limits, Size, Time, Verdict};
 
@@ -41,7 +43,7 @@ pub(super) struct Slots {
 /// Executes the jobs of one run.
 pub struct SlotRunner<'a> {
     pub(super) slots: &'a Slots,
-    pub(super) member: &'a Member,
+    pub(super) member: &'a PoolMember,
     pub(super) cancel: &'a CancellationToken,
     /// How many times a job is tried again after the judge has failed.
     pub(super) retries: u8,
@@ -101,23 +103,23 @@ impl SlotRunner<'_> {
     async fn try_once<'a>(
         &'a self,
         job: &Job,
-        ticket: Ticket,
+        ticket: PlaceInLine,
         cancel: &CancellationToken,
         lease: &mut Option<Lease<'a>>,
-    ) -> (Outcome, Option<BorrowedLauncher<'a>>) {
+    ) -> (ExecutionOutcome, Option<BorrowedLauncher<'a>>) {
         let limits = [&job.command.limits];
         let mut pending_lease = std::pin::pin!(self.member.lease(ticket, &limits, cancel));
         let mut may_prepare = true;
         let (mut launcher, spare) = loop {
             let spare = tokio::select! {
                 biased;
-                () = cancel.cancelled() => return (Outcome::never_started(), None),
+                () = cancel.cancelled() => return (ExecutionOutcome::never_started(), None),
                 slot = &mut pending_lease => lease.replace(slot).and(None),
                 Ok(spare) = self.slots.spares.acquire(), if may_prepare => Some(spare),
             };
             match (self.slots.launchers.take(job).await, spare) {
                 (Ok(launcher), spare) => break (launcher, spare),
-                (Err(error), None) => return (Outcome::setup_failed(error), None),
+                (Err(error), None) => return (ExecutionOutcome::setup_failed(error), None),
                 (Err(error), Some(spare)) => {
                     tracing::warn!(%error, "going on with one spare launcher fewer");
                     spare.forget();
@@ -142,22 +144,22 @@ impl SlotRunner<'_> {
         &self,
         [mut job, mut other]: [Job; 2],
         eof: Eof,
-        settles: impl Fn(&Outcome, &Limits) -> bool,
+        settles: impl Fn(&ExecutionOutcome, &Limits) -> bool,
     ) -> [Executed<()>; 2] {
         (job.side, other.side) = (Some(Side::Candidate), Some(Side::Interactor));
         // The interactor must outlast a candidate that uses all its wall time, plus the extra half that waiting for a
         // CPU may add.
         let own = &mut other.command.limits;
         own.wall = Time::from_micros(own.wall.micros() * 2 + job.command.limits.wall.micros() * 2);
-        let (jobs, settles) = ([&job, &other], |outcome: &Outcome| settles(outcome, &other.command.limits));
+        let (jobs, settles) = ([&job, &other], |outcome: &ExecutionOutcome| settles(outcome, &other.command.limits));
         let (limits, ticket, mut attempts) = (jobs.map(|job| &job.command.limits), self.member.ticket(), 1);
         loop {
             let stop = self.cancel.child_token();
             let [own, other] = match self.cancel.run_until_cancelled(self.member.lease(ticket, &limits, &stop)).await {
                 Some(slot) => exec::run_dialogue(&self.slots.launchers, slot.cpu, jobs, eof, &stop, &settles).await,
-                None => Ok([Outcome::never_started(), Outcome::never_started()]),
+                None => Ok([ExecutionOutcome::never_started(), ExecutionOutcome::never_started()]),
             }
-            .unwrap_or_else(|error| [Outcome::setup_failed(&error), Outcome::setup_failed(&error)]);
+            .unwrap_or_else(|error| [ExecutionOutcome::setup_failed(&error), ExecutionOutcome::setup_failed(&error)]);
             if self.was_preempted(&stop) {
                 continue;
             }
@@ -178,7 +180,7 @@ impl SlotRunner<'_> {
         mut manager: Job,
         uses_stdio: bool,
         temporary: &Path,
-        has_failed: impl Fn(&Outcome, &Limits) -> bool,
+        has_failed: impl Fn(&ExecutionOutcome, &Limits) -> bool,
     ) -> crate::error::Result<(Vec<Executed<()>>, Executed<String>)> {
         if copies.len() + 1 + self.slots.pool.size > self.slots.uids {
             return Err(Error::new(format!("{} copies need more uids: widen `uids` in the config", copies.len())));
@@ -235,7 +237,11 @@ impl SlotRunner<'_> {
     }
 }
 
-fn executed<T>(Outcome { evidence, stderr, fetched }: Outcome, job: &Job, attempts: u32) -> Executed<T> {
+fn executed<T>(
+    ExecutionOutcome { evidence, stderr, fetched }: ExecutionOutcome,
+    job: &Job,
+    attempts: u32,
+) -> Executed<T> {
     let execution = Execution::from_evidence(evidence, &job.command.limits, attempts);
     log_if_stopped(&execution, job);
     Executed { execution, stderr, fetched, inspected: None }

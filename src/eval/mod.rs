@@ -19,7 +19,7 @@ use self::results::ResultsFile;
 use self::spool::EvalSpool;
 pub use self::summary::Summary;
 use self::summary::SummaryBuilder;
-use self::tasks::{Tasks, Wanted};
+use self::tasks::{Tasks, WantedTasks};
 use crate::api::{Code, Fault};
 use crate::client::Client;
 
@@ -28,7 +28,7 @@ pub struct EvalJob<'a> {
     observer: &'a dyn Observer,
     spool: EvalSpool,
     tally: SummaryBuilder<'a>,
-    wanted: Wanted,
+    wanted: WantedTasks,
     /// The task of each sample that could not be read, where that is known.
     unreadable: Vec<Option<String>>,
     /// This is `None` if the tasks are stored problems.

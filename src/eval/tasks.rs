@@ -17,7 +17,7 @@ use crate::model::Problem;
 const STORED: &str = "stored:";
 
 /// Each task id that the samples name.
-pub type Wanted = BTreeSet<Option<String>>;
+pub type WantedTasks = BTreeSet<Option<String>>;
 
 #[derive(Default)]
 pub struct Tasks {
@@ -62,7 +62,7 @@ pub fn bank(options: &EvalOptions) -> Result<Option<&str>, Fault> {
 }
 
 impl Tasks {
-    pub fn read(options: &EvalOptions, wanted: &Wanted, tally: &mut SummaryBuilder<'_>) -> Result<Self, Fault> {
+    pub fn read(options: &EvalOptions, wanted: &WantedTasks, tally: &mut SummaryBuilder<'_>) -> Result<Self, Fault> {
         let advice =
             |fault| Code::BadInput.fault(format!("{fault}; for stored problems, write {STORED} or {STORED}NAME"));
         let (mut all, mut lines) = (Self::default(), BTreeMap::new());
@@ -95,7 +95,7 @@ impl Tasks {
         Ok(all)
     }
 
-    pub async fn stored(client: &Client, options: &EvalOptions, wanted: &Wanted) -> Result<Self, Fault> {
+    pub async fn stored(client: &Client, options: &EvalOptions, wanted: &WantedTasks) -> Result<Self, Fault> {
         let stored: Problems = client.list("/v1/problems", &WithContent::default()).await?;
         let names: BTreeSet<_> = stored.problems.into_iter().map(|it| it.version.problem).collect();
         let (mut all, bank) = (Self::default(), bank(options)?.unwrap_or_default());

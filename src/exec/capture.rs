@@ -15,7 +15,7 @@ use nix::sys::stat::{Mode, fchmod};
 use super::job::Purpose;
 use crate::error::{Context, Result};
 use crate::model::{Evidence, Size};
-use crate::rules::phrases::Search;
+use crate::rules::phrases::PhraseSearch;
 
 /// Data in a pipe counts as the program's memory, so the pipes are kept small.
 const PIPE_SIZE: i32 = 256 << 10;
@@ -35,7 +35,7 @@ pub struct Capture {
     stderr_size: u64,
     kept: Vec<u8>,
     /// One search for each list in `Phrases`. The searches are created when the program first writes to stderr.
-    searches: Option<[Search; 2]>,
+    searches: Option<[PhraseSearch; 2]>,
     buffer: Vec<u8>,
 }
 
@@ -101,7 +101,7 @@ impl Capture {
         while self.read()? > 0 {}
         (evidence.stdout, evidence.stderr) = (Size(self.stdout_size), Size(self.stderr_size));
         [evidence.heap_full, evidence.thread_crash] =
-            self.searches.take().map(|both| both.map(Search::found)).unwrap_or_default();
+            self.searches.take().map(|both| both.map(PhraseSearch::found)).unwrap_or_default();
         let kept = match &self.purpose {
             Purpose::Compile => &self.kept[..],
             Purpose::Run { stderr_tail, .. } => &self.kept[self.kept.len().saturating_sub(*stderr_tail)..],
@@ -118,7 +118,7 @@ impl Capture {
                 // The tail stays in front of the new bytes, so a phrase split between two reads is found.
                 self.kept.drain(..self.kept.len().saturating_sub(*stderr_tail));
                 self.kept.extend(bytes);
-                let new = || [&phrases.heap_full, &phrases.thread_crash].map(|list| Search::new(list));
+                let new = || [&phrases.heap_full, &phrases.thread_crash].map(|list| PhraseSearch::new(list));
                 self.searches.get_or_insert_with(new).iter_mut().for_each(|search| search.look_in(&self.kept));
             }
         }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::dialogue::blame_stopped_launchers;
 use super::fifo::Fifo;
 use super::handle::DialogueLink;
-use super::job::{Job, Outcome, Request, Side};
+use super::job::{ExecutionOutcome, Job, LauncherRequest, Side};
 use super::launchers::{BorrowedLauncher, Launchers};
 use crate::error::{Context, Result};
 use crate::model::Limits;
@@ -49,8 +49,8 @@ impl Communication<'_> {
         launchers: &Launchers,
         cpu: Option<usize>,
         cancel: &CancellationToken,
-        has_failed: impl Fn(&Outcome, &Limits) -> bool,
-    ) -> Result<(Vec<Outcome>, Outcome, String)> {
+        has_failed: impl Fn(&ExecutionOutcome, &Limits) -> bool,
+    ) -> Result<(Vec<ExecutionOutcome>, ExecutionOutcome, String)> {
         let folder = TempDir::new_in(self.temporary).on("create a folder in", self.temporary)?;
         let channels = (0..self.copies.len()).map(|number| Channel::create(folder.path(), number));
         let channels = channels.collect::<io::Result<Vec<_>>>().step("create the pipes of a manager")?;
@@ -71,10 +71,10 @@ impl Communication<'_> {
                     let link = DialogueLink { descriptors, request, others_wall };
                     launcher.execute_on(job, Some(link), ready(cpu), cancel).await
                 }
-                Err(error) => Outcome::setup_failed(format!("cannot join a copy to its manager: {error}")),
+                Err(error) => ExecutionOutcome::setup_failed(format!("cannot join a copy to its manager: {error}")),
             };
             if has_failed(&outcome, &job.command.limits) {
-                stops.lock().drain(..).for_each(|stop| drop(stop.send(Request::Stop)));
+                stops.lock().drain(..).for_each(|stop| drop(stop.send(LauncherRequest::Stop)));
             }
             ended.lock()[index] = true;
             outcome

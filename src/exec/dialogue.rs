@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::handle::DialogueLink;
-use super::job::{Job, Outcome, Request};
+use super::job::{ExecutionOutcome, Job, LauncherRequest};
 use super::launchers::{BorrowedLauncher, Launchers};
 use crate::error::{Context, Result};
 use crate::model::KillReason;
@@ -37,7 +37,7 @@ pub enum Eof {
 /// What the daemon holds for one side: the read end of its stdin, and a channel to the other side's launcher.
 struct HeldPipes {
     stdin: PipeReader,
-    to_other: oneshot::Sender<Request<'static>>,
+    to_other: oneshot::Sender<LauncherRequest<'static>>,
 }
 
 /// Returns the outcomes of the candidate and the interactor. `settles` returns whether the interactor's outcome decides
@@ -48,8 +48,8 @@ pub async fn run_dialogue(
     [candidate, interactor]: [&Job; 2],
     eof: Eof,
     cancel: &CancellationToken,
-    settles: impl Fn(&Outcome) -> bool,
-) -> Result<[Outcome; 2]> {
+    settles: impl Fn(&ExecutionOutcome) -> bool,
+) -> Result<[ExecutionOutcome; 2]> {
     let joining = "join a candidate to its interactor";
     let [(own_link, own), (other_link, other)] = join([candidate, interactor]).step(joining)?;
     let mut stdout = Some(own_link.descriptors[1].try_clone().step(joining)?);
@@ -59,11 +59,11 @@ pub async fn run_dialogue(
         let outcome = launcher.execute_on(candidate, Some(own_link), ready(cpu), cancel).await;
         let failed = failure(attribute(&outcome.evidence, &candidate.command.limits), &outcome.evidence).is_some();
         stdout.take_if(|_| !failed || eof == Eof::AtAnyEnd);
-        own.leave(stdout.is_some().then_some(Request::StopWhenIdle), &both_ended).map(|()| outcome)
+        own.leave(stdout.is_some().then_some(LauncherRequest::StopWhenIdle), &both_ended).map(|()| outcome)
     };
     let second = async {
         let outcome = partner.execute_on(interactor, Some(other_link), ready(cpu), cancel).await;
-        other.leave(settles(&outcome).then_some(Request::Stop), &both_ended).map(|()| outcome)
+        other.leave(settles(&outcome).then_some(LauncherRequest::Stop), &both_ended).map(|()| outcome)
     };
     let _stop_draining = both_ended.clone().drop_guard();
     let (candidate, interactor) = tokio::join!(first, second);
@@ -74,7 +74,7 @@ pub async fn run_dialogue(
 
 /// Each side also depends on the other sides' supervisors, which start those sides, record their time and report their
 /// end. So a wall timeout is the judge's failure if any of the launchers was stopped.
-pub(super) fn blame_stopped_launchers(launchers: &[BorrowedLauncher<'_>], outcomes: &mut [Outcome]) {
+pub(super) fn blame_stopped_launchers(launchers: &[BorrowedLauncher<'_>], outcomes: &mut [ExecutionOutcome]) {
     if launchers.iter().filter(|launcher| launcher.watch.take_was_stopped()).count() > 0 {
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.evidence.killed_for == Some(KillReason::Wall)) {
             outcome.evidence.setup_error = Some("a launcher was stopped by a signal during the dialogue".into());
@@ -85,7 +85,7 @@ pub(super) fn blame_stopped_launchers(launchers: &[BorrowedLauncher<'_>], outcom
 impl HeldPipes {
     /// Call this when this side has ended. It sends `request` to the other side, and discards whatever that side still
     /// writes.
-    fn leave(self, request: Option<Request<'static>>, both_ended: &CancellationToken) -> Result<()> {
+    fn leave(self, request: Option<LauncherRequest<'static>>, both_ended: &CancellationToken) -> Result<()> {
         request.map(|request| self.to_other.send(request));
         let (mut unread, both_ended) =
             (Receiver::from_owned_fd(self.stdin.into()).step("drain a pipe")?, both_ended.clone());

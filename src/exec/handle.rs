@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::affinity::Affinity;
-use super::job::{Abilities, Input, Job, LauncherSetup, Outcome, Request};
+use super::job::{Abilities, ExecutionOutcome, Job, LauncherRequest, LauncherSetup, Stdin};
 use super::stall::{LAUNCHER_TIMEOUT, StallWatch, Stalled};
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, frame};
@@ -53,7 +53,7 @@ pub struct LauncherHandle {
 pub(super) struct DialogueLink {
     /// This side's stdin and stdout, and the file in which the interactor's supervisor records the interactor's time.
     pub descriptors: [OwnedFd; 3],
-    pub request: oneshot::Receiver<Request<'static>>,
+    pub request: oneshot::Receiver<LauncherRequest<'static>>,
     pub others_wall: Duration,
 }
 
@@ -133,7 +133,7 @@ impl LauncherHandle {
         job: &Job,
         slot: impl Future<Output = Option<usize>>,
         cancel: &CancellationToken,
-    ) -> Outcome {
+    ) -> ExecutionOutcome {
         self.execute_on(job, None, slot, cancel).await
     }
 
@@ -143,7 +143,7 @@ impl LauncherHandle {
         link: Option<DialogueLink>,
         slot: impl Future<Output = Option<usize>>,
         cancel: &CancellationToken,
-    ) -> Outcome {
+    ) -> ExecutionOutcome {
         let name = Uuid::new_v4().simple().to_string();
         (self.job, self.is_busy, self.affinity) = (Some(name.clone()), true, Affinity::of(job));
         let error = match self.try_execute(&name, job, link, slot, cancel).await {
@@ -155,7 +155,7 @@ impl LauncherHandle {
             Err(error) => error,
         };
         self.destroy().await;
-        Outcome::setup_failed(error)
+        ExecutionOutcome::setup_failed(error)
     }
 
     /// Returns the last execution's stdout, rewound to its start.
@@ -178,13 +178,13 @@ impl LauncherHandle {
         link: Option<DialogueLink>,
         slot: impl Future<Output = Option<usize>>,
         cancel: &CancellationToken,
-    ) -> Result<(String, Outcome)> {
+    ) -> Result<(String, ExecutionOutcome)> {
         let socket = &self.socket;
         let input = match &job.stdin {
-            Some(Input::Memory(content)) => Some([sealed_file(content).step("put the input in a file")?]),
+            Some(Stdin::Memory(content)) => Some([sealed_file(content).step("put the input in a file")?]),
             _ => None,
         };
-        send(socket, &Request::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
+        send(socket, &LauncherRequest::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
         if let Some(input) = input {
             let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &input));
             pass.await.step("pass the input to a launcher")?;
@@ -198,7 +198,7 @@ impl LauncherHandle {
             (longest, request) = (longest + others_wall * 2, Some(own));
         }
         let slot = cancel.run_until_cancelled(slot).await.filter(|_| !cancel.is_cancelled());
-        send(socket, &slot.map_or(Request::Cancel, Request::Go)).await?;
+        send(socket, &slot.map_or(LauncherRequest::Cancel, LauncherRequest::Go)).await?;
 
         let mut reply = std::pin::pin!(async {
             tokio::select! {
@@ -216,7 +216,7 @@ impl LauncherHandle {
         if let Some(outcome) = cancel.run_until_cancelled(&mut reply).await {
             return outcome;
         }
-        send(socket, &Request::Cancel).await?;
+        send(socket, &LauncherRequest::Cancel).await?;
         reply.await
     }
 }

@@ -34,7 +34,7 @@ pub struct Abilities {
 pub struct Job {
     pub command: Command,
     /// If this is `None`, stdin is empty.
-    pub stdin: Option<Input>,
+    pub stdin: Option<Stdin>,
     pub purpose: Purpose,
     /// Which side of a dialogue the program is, if any.
     pub side: Option<Side>,
@@ -55,7 +55,7 @@ pub struct Job {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Input {
+pub enum Stdin {
     File(PathBuf),
     /// The launcher gets this content as a sealed memory file, directly after the job.
     Memory(#[serde(skip)] Arc<[u8]>),
@@ -123,7 +123,7 @@ pub enum Purpose {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct ExecutionOutcome {
     pub evidence: Evidence,
     pub stderr: String,
     pub fetched: FetchedFiles,
@@ -138,7 +138,7 @@ pub struct Executed<T> {
     pub inspected: Option<T>,
 }
 
-impl Outcome {
+impl ExecutionOutcome {
     pub fn setup_failed(error: impl ToString) -> Self {
         Self { evidence: Evidence::setup_failed(error), stderr: String::new(), fetched: FetchedFiles::new() }
     }
@@ -151,7 +151,7 @@ impl Outcome {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request<'a> {
+pub enum LauncherRequest<'a> {
     /// Prepares a job, under a name that no other execution has. The descriptors of an input in memory and of a
     /// dialogue are sent directly afterwards. The next request is `Go` or `Cancel`.
     Prepare(String, Box<Cow<'a, Job>>),

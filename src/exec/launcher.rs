@@ -18,7 +18,7 @@ use super::capture::Capture;
 use super::collect::{collect, fetch};
 use super::host_oom::HostOom;
 use super::intercepts::Intercepts;
-use super::job::{Abilities, Input, Job, LauncherSetup, Outcome, Purpose, Request, Side};
+use super::job::{Abilities, ExecutionOutcome, Job, LauncherRequest, LauncherSetup, Purpose, Side, Stdin};
 use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
@@ -91,7 +91,7 @@ fn serve() -> Result<()> {
     let mut launcher =
         Launcher { daemon, output: output.into(), setup, sandbox, host_oom: HostOom::new(), cores, schedstat };
     while let Some(request) = launcher.next_request()? {
-        if let Request::Prepare(name, job) = request {
+        if let LauncherRequest::Prepare(name, job) = request {
             launcher.execute(&name, &job)?;
         }
     }
@@ -99,7 +99,7 @@ fn serve() -> Result<()> {
 }
 
 impl Launcher {
-    fn next_request(&mut self) -> Result<Option<Request<'static>>> {
+    fn next_request(&mut self) -> Result<Option<LauncherRequest<'static>>> {
         if self.sandbox.is_kept() && self.is_idle_for(KEPT_IDLE_MILLIS) {
             self.replace_sandbox()?;
         }
@@ -125,17 +125,17 @@ impl Launcher {
         Ok(())
     }
 
-    fn receive_request(&self) -> Result<Option<Request<'static>>> {
+    fn receive_request(&self) -> Result<Option<LauncherRequest<'static>>> {
         frame::receive(&self.daemon).step("read the daemon's socket")
     }
 
     fn execute(&mut self, name: &str, job: &Job) -> Result<()> {
-        let in_memory = matches!(job.stdin, Some(Input::Memory(_))).then(|| frame::receive_descriptors(&self.daemon));
+        let in_memory = matches!(job.stdin, Some(Stdin::Memory(_))).then(|| frame::receive_descriptors(&self.daemon));
         let in_memory = in_memory.transpose().step("take the input")?;
         // The program gets the file opened anew, for reading only.
         let stdin = match (&job.stdin, &in_memory) {
             (_, Some([file])) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
-            (Some(Input::File(path)), _) => path.clone(),
+            (Some(Stdin::File(path)), _) => path.clone(),
             _ => PathBuf::from("/dev/null"),
         };
         let link = job.side.map(|_| frame::receive_descriptors(&self.daemon)).transpose();
@@ -143,15 +143,15 @@ impl Launcher {
         let mut prepared = self.prepare(name, job, &stdin, link.step("take a dialogue's pipes")?, cgroup.as_deref());
         drop(in_memory);
         let outcome = match (self.receive_request()?, &mut prepared) {
-            (Some(Request::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
-            (Some(Request::Go(_)), Err(error)) => Err(error.clone()),
-            _ => Ok(Outcome::never_started()),
+            (Some(LauncherRequest::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
+            (Some(LauncherRequest::Go(_)), Err(error)) => Err(error.clone()),
+            _ => Ok(ExecutionOutcome::never_started()),
         };
         if outcome.is_err() {
             self.sandbox.end_zygotes();
             self.sandbox.discard()?;
         }
-        let outcome = outcome.unwrap_or_else(Outcome::setup_failed);
+        let outcome = outcome.unwrap_or_else(ExecutionOutcome::setup_failed);
         // If the daemon has gone, the next read shows that.
         frame::send(&self.daemon, &(name, &outcome)).ok();
 
@@ -210,7 +210,12 @@ impl Launcher {
         Ok(PreparedExecution { group, sandbox, input_size, capture, turns, init, init_waits: false })
     }
 
-    fn supervise(&mut self, job: &Job, prepared: &mut PreparedExecution, cpu: Option<usize>) -> Result<Outcome> {
+    fn supervise(
+        &mut self,
+        job: &Job,
+        prepared: &mut PreparedExecution,
+        cpu: Option<usize>,
+    ) -> Result<ExecutionOutcome> {
         let PreparedExecution {
             group,
             sandbox: OpenSandbox { scratch, .. },
@@ -263,7 +268,7 @@ impl Launcher {
             true => FetchedFiles::new(),
             false => fetch(&scratch.open_work_folder()?, &job.fetch)?,
         };
-        Ok(Outcome { evidence, stderr, fetched })
+        Ok(ExecutionOutcome { evidence, stderr, fetched })
     }
 
     /// Replaces the captured stdout with the content of `file`, and returns the number of bytes copied.

@@ -92,7 +92,7 @@ mod tests {
     use tokio::process::Command;
     use tokio_util::sync::CancellationToken;
 
-    use super::super::{Outcome, Purpose};
+    use super::super::{ExecutionOutcome, Purpose};
     use super::*;
     use crate::model::{Enforcement, Isolation, StatedLimits, UidRange};
     use crate::sandbox::{self, Layout};
@@ -133,7 +133,7 @@ mod tests {
     #[tokio::test]
     async fn an_answer_for_another_job_is_a_failure_of_the_judge() {
         let folder = tempfile::tempdir().unwrap();
-        let reply = frame::encode(&("another", Outcome::never_started())).unwrap();
+        let reply = frame::encode(&("another", ExecutionOutcome::never_started())).unwrap();
         std::fs::write(folder.path().join("reply"), reply).unwrap();
         let (launchers, job) = with_one_launcher("cat $0/reply >&0; exec sleep 60", folder.path());
         let outcome = launchers.take(&job).await.unwrap().execute(&job, ready(None), &CancellationToken::new()).await;

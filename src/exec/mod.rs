@@ -30,6 +30,6 @@ mod watchdog;
 pub use communication::Communication;
 pub use dialogue::{Eof, run_dialogue};
 pub use handle::LAUNCHER_ROLE;
-pub use job::{Abilities, Collection, Executed, Input, Job, LauncherSetup, Outcome, Purpose, Side};
+pub use job::{Abilities, Collection, Executed, ExecutionOutcome, Job, LauncherSetup, Purpose, Side, Stdin};
 pub use launcher::main as launcher_main;
 pub use launchers::{BorrowedLauncher, Launchers};

@@ -12,7 +12,7 @@ use super::backstop::{Backstop, JITTER};
 use super::capture::Capture;
 use super::check::Check;
 use super::intercepts::Intercepts;
-use super::job::Request;
+use super::job::LauncherRequest;
 use super::lateness::{self, Lateness};
 use super::turns::Turns;
 use super::usage::{Usage, sample_interval};
@@ -267,8 +267,8 @@ impl Supervisor<'_> {
 
     fn receive_request(&mut self) -> Result<Check> {
         Ok(match (frame::receive(self.daemon).step("read the daemon's socket")?, &mut self.turns) {
-            (Some(Request::Stop), _) => Check::Kill(KillReason::DialogueOver),
-            (Some(Request::StopWhenIdle), Some(turns)) => {
+            (Some(LauncherRequest::Stop), _) => Check::Kill(KillReason::DialogueOver),
+            (Some(LauncherRequest::StopWhenIdle), Some(turns)) => {
                 turns.stop_when_idle();
                 Check::AgainIn(TICK)
             }

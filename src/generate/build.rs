@@ -9,8 +9,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tempfile::TempDir;
 
-use super::record::{self, BuildRecord, FileState, MadeFile};
-use super::runner::{Runner, Written};
+use super::record::{self, BuildRecord, GeneratedFileState, MadeFile};
+use super::runner::{ProgramRunner, Written};
 use super::{AT_ONCE, bad_input};
 use crate::api::Fault;
 use crate::client::Client;
@@ -41,7 +41,7 @@ struct CaseBuilder<'a> {
     client: &'a Client,
     folder: &'a ProblemFolder,
     plan: &'a GenerationPlan,
-    runner: Runner<'a>,
+    runner: ProgramRunner<'a>,
     record: BuildRecord,
     /// What is to be written, by path.
     new: BTreeMap<String, MadeFile>,
@@ -62,8 +62,10 @@ pub async fn build(
     progress: &dyn Fn(&str),
 ) -> Result<BuildReport, Fault> {
     let plan = &folder.plan().map_err(bad_input)?;
-    let (runner, record) =
-        (Runner::new(client, limits, plan.contents.clone()), BuildRecord::open(folder.on_disk()).map_err(bad_input)?);
+    let (runner, record) = (
+        ProgramRunner::new(client, limits, plan.contents.clone()),
+        BuildRecord::open(folder.on_disk()).map_err(bad_input)?,
+    );
     let staging = TempDir::new().map_err(|error| bad_input(format!("cannot make a temporary folder: {error}")))?;
     let (new, unchanged, kept, errors) = Default::default();
     CaseBuilder { client, folder, plan, runner, record, new, unchanged, kept, errors, staging, progress }.run().await
@@ -99,15 +101,18 @@ impl CaseBuilder<'_> {
     /// Returns whether the file has to be made from this recipe. Otherwise it notes why not.
     fn needs(&mut self, path: &str, wanted: Digest) -> bool {
         match self.record.state(path) {
-            FileState::Foreign => _ = self.kept.insert(path.to_owned()),
-            FileState::Made { recipe, .. } if recipe == Some(wanted) => _ = self.unchanged.insert(path.to_owned()),
+            GeneratedFileState::Foreign => _ = self.kept.insert(path.to_owned()),
+            GeneratedFileState::Made { recipe, .. } if recipe == Some(wanted) => {
+                _ = self.unchanged.insert(path.to_owned())
+            }
             _ => return true,
         }
         false
     }
 
     fn add(&mut self, path: &str, recipe: Digest, content: Digest) {
-        let replaced = if let FileState::Made { content, .. } = self.record.state(path) { Some(content) } else { None };
+        let replaced =
+            if let GeneratedFileState::Made { content, .. } = self.record.state(path) { Some(content) } else { None };
         self.unchanged.remove(path);
         self.new.insert(path.to_owned(), MadeFile { recipe, content, replaced });
     }
@@ -184,7 +189,9 @@ impl CaseBuilder<'_> {
         let mut changes: BTreeMap<_, Option<PathBuf>> = self.obsolete().into_iter().map(|path| (path, None)).collect();
         let empty = stage(self.runner.add(std::io::empty())?)?;
         for answer in self.plan.cases.iter().filter_map(|case| case.answer.as_ref()) {
-            changes.extend((self.record.state(answer) == FileState::Missing).then(|| (answer.clone(), empty.clone())));
+            changes.extend(
+                (self.record.state(answer) == GeneratedFileState::Missing).then(|| (answer.clone(), empty.clone())),
+            );
         }
         for (path, made) in &self.new {
             changes.insert(path.clone(), stage(made.content)?);
@@ -270,7 +277,7 @@ impl CaseBuilder<'_> {
 
     /// Returns the files of earlier builds that nothing makes any more. The answer of an input that stays is not one.
     fn obsolete(&self) -> Vec<String> {
-        let is_made = |path: &str| matches!(self.record.state(path), FileState::Made { .. });
+        let is_made = |path: &str| matches!(self.record.state(path), GeneratedFileState::Made { .. });
         let stays = |case: &&PlannedCase| {
             case.generator.is_some() || case.given.contains_key(&case.input) || !is_made(&case.input)
         };
@@ -287,8 +294,10 @@ impl CaseBuilder<'_> {
         self.record.save(self.new.clone())?;
         for (path, made) in &self.new {
             match self.record.state(path) {
-                FileState::Foreign => return Err(format!("{path} was changed during the build")),
-                FileState::Made { content, .. } if content == made.content => _ = self.unchanged.insert(path.clone()),
+                GeneratedFileState::Foreign => return Err(format!("{path} was changed during the build")),
+                GeneratedFileState::Made { content, .. } if content == made.content => {
+                    _ = self.unchanged.insert(path.clone())
+                }
                 _ => {
                     record::write(
                         &folder,

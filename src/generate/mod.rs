@@ -8,7 +8,7 @@ mod runner;
 mod stress;
 
 pub use self::build::{BuildReport, build};
-pub use self::stress::{Search, SearchBudget, StressReport, Suspect};
+pub use self::stress::{SearchBudget, StressReport, StressSearch, Suspect};
 use crate::api::{Code, Fault};
 
 /// How many programs are in the daemon's queue at once.

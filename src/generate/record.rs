@@ -29,7 +29,7 @@ pub struct MadeFile {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum FileState {
+pub enum GeneratedFileState {
     Missing,
     /// A build made the file, and no one has changed it since. It has no recipe if that build was interrupted.
     Made {
@@ -54,18 +54,20 @@ impl BuildRecord {
         self.made.iter()
     }
 
-    pub fn state(&self, path: &str) -> FileState {
+    pub fn state(&self, path: &str) -> GeneratedFileState {
         let file = self.folder.join(path);
         match (fs::symlink_metadata(&file), self.made.get(path)) {
-            (Err(error), _) if error.kind() == io::ErrorKind::NotFound => FileState::Missing,
+            (Err(error), _) if error.kind() == io::ErrorKind::NotFound => GeneratedFileState::Missing,
             (Ok(found), Some(made)) if found.is_file() && check_inside(&self.folder, path).is_ok() => {
                 match File::open(&file).and_then(Digest::of_reader) {
-                    Ok(content) if content == made.content => FileState::Made { recipe: Some(made.recipe), content },
-                    Ok(content) if Some(content) == made.replaced => FileState::Made { recipe: None, content },
-                    _ => FileState::Foreign,
+                    Ok(content) if content == made.content => {
+                        GeneratedFileState::Made { recipe: Some(made.recipe), content }
+                    }
+                    Ok(content) if Some(content) == made.replaced => GeneratedFileState::Made { recipe: None, content },
+                    _ => GeneratedFileState::Foreign,
                 }
             }
-            _ => FileState::Foreign,
+            _ => GeneratedFileState::Foreign,
         }
     }
 

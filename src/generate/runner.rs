@@ -19,7 +19,7 @@ const MAX_OUTPUT: Size = Size::mib(256);
 /// How much of a compiler's message or of stderr an error quotes.
 const MAX_QUOTED: usize = 1_500;
 
-pub struct Runner<'a> {
+pub struct ProgramRunner<'a> {
     client: &'a Client,
     /// These override the limits of generators and references.
     limits: StatedLimits,
@@ -34,22 +34,22 @@ pub struct Written {
 }
 
 /// The inner error says how a program of the problem has failed.
-pub type Attempt<T> = Result<Result<T, String>, Fault>;
+pub type ProgramResult<T> = Result<Result<T, String>, Fault>;
 
-impl<'a> Runner<'a> {
+impl<'a> ProgramRunner<'a> {
     pub fn new(client: &'a Client, limits: StatedLimits, contents: Contents) -> Self {
         Self { client, limits, contents: contents.into() }
     }
 
     /// Without `keeps_stdout`, only the digest of stdout is sure to be known.
-    pub async fn generate(&self, call: &GeneratorCall, keeps_stdout: bool) -> Attempt<Written> {
+    pub async fn generate(&self, call: &GeneratorCall, keeps_stdout: bool) -> ProgramResult<Written> {
         let (args, fetch) = (call.arguments.clone(), call.writes.keys().cloned().collect());
         let request = ExecRequest { args, fetch, ..self.request(&call.program) };
         Ok(self.execute(request, keeps_stdout).await?.map_err(|why| format!("`{}` {why}", call.command())))
     }
 
     /// Returns the output of the reference on a case, when it is built and run as a candidate would be.
-    pub async fn answer(&self, reference: &Program, judging: &Judging, case: &Case) -> Attempt<Digest> {
+    pub async fn answer(&self, reference: &Program, judging: &Judging, case: &Case) -> ProgramResult<Digest> {
         let mut request = ExecRequest {
             args: case.settings.arguments.clone(),
             files: case.settings.files.iter().map(|(path, file)| (path.clone(), Content::Digest(*file))).collect(),
@@ -96,7 +96,7 @@ impl<'a> Runner<'a> {
 
     /// The report of an unrecorded run has only the start of stdout, as text. If that is not all of it, the program runs
     /// again with a record, from which its output can be downloaded.
-    async fn execute(&self, mut request: ExecRequest, keeps_stdout: bool) -> Attempt<Written> {
+    async fn execute(&self, mut request: ExecRequest, keeps_stdout: bool) -> ProgramResult<Written> {
         let given = request.source.contents_mut().chain(&mut request.stdin).chain(request.files.values_mut());
         let given: Vec<_> =
             given.filter_map(|it| if let Content::Digest(digest) = it { Some(*digest) } else { None }).collect();

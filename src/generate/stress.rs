@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::runner::Runner;
+use super::runner::ProgramRunner;
 use super::{AT_ONCE, bad_input, record};
 use crate::api::{Code, Fault};
 use crate::import::{Contents, Example, Format, GeneratorCall, Input, ProblemFolder};
@@ -34,7 +34,7 @@ pub struct SearchBudget {
     time: WrittenTime,
 }
 
-pub struct Search<'a> {
+pub struct StressSearch<'a> {
     pub verifier: &'a Verifier<'a>,
     /// The package's problem, with the limits that solutions are judged under.
     pub problem: &'a Problem,
@@ -88,13 +88,13 @@ pub struct Counterexample {
 }
 
 /// A generated input.
-struct Trial {
+struct GeneratedInput {
     command: String,
     bytes: u64,
     case: Case,
 }
 
-impl Search<'_> {
+impl StressSearch<'_> {
     /// `contents` has the generators and the reference. With `folder`, the counterexamples are saved there as cases.
     pub async fn run(
         &self,
@@ -105,7 +105,7 @@ impl Search<'_> {
     ) -> Result<StressReport, Fault> {
         let prefix = folder.map(|folder| self.prefix_of_cases(folder)).transpose()?;
         contents.merge(&self.verifier.package.contents);
-        let runner = Runner::new(self.verifier.client, StatedLimits::default(), contents);
+        let runner = ProgramRunner::new(self.verifier.client, StatedLimits::default(), contents);
         let new = |it: &Suspect| StressedSolution {
             name: it.name.clone(),
             diff: it.diff.clone(),
@@ -151,7 +151,11 @@ impl Search<'_> {
         Ok(report)
     }
 
-    async fn generate(&self, runner: &Runner<'_>, calls: Vec<GeneratorCall>) -> Result<Vec<Trial>, Fault> {
+    async fn generate(
+        &self,
+        runner: &ProgramRunner<'_>,
+        calls: Vec<GeneratorCall>,
+    ) -> Result<Vec<GeneratedInput>, Fault> {
         let generate = async |call: &GeneratorCall| {
             (self.verifier.progress)(&call.command());
             let input = runner.generate(call, true).await?.map_err(bad_input)?.stdout;
@@ -161,7 +165,7 @@ impl Search<'_> {
                 .open(input)
                 .and_then(|mut it| io::copy(&mut it, &mut io::sink()))
                 .map_err(bad_input)?;
-            Ok(Trial {
+            Ok(GeneratedInput {
                 command: call.command(),
                 bytes,
                 case: Case { name: input.hex(), input, sample: false, ..self.model.clone() },
@@ -172,8 +176,8 @@ impl Search<'_> {
 
     async fn keep_valid(
         &self,
-        runner: &Runner<'_>,
-        trials: &mut Vec<Trial>,
+        runner: &ProgramRunner<'_>,
+        trials: &mut Vec<GeneratedInput>,
         warnings: &mut Vec<String>,
     ) -> Result<(), Fault> {
         let needed = runner.contents.borrow().only(trials.iter().map(|trial| trial.case.input));
@@ -185,7 +189,7 @@ impl Search<'_> {
             let (arguments, mut validator) =
                 (validator.arguments.get(&self.model.name).cloned().unwrap_or_default(), validator.clone());
             validator.arguments = trials.iter().map(|trial| (trial.case.name.clone(), arguments.clone())).collect();
-            let input = |Trial { case, .. }: &Trial| Input {
+            let input = |GeneratedInput { case, .. }: &GeneratedInput| Input {
                 files: case.settings.files.clone(),
                 ..Input::new(case.name.clone(), case.input)
             };
@@ -203,9 +207,9 @@ impl Search<'_> {
         Ok(())
     }
 
-    async fn add_answers(&self, runner: &Runner<'_>, trials: &mut [Trial]) -> Result<(), Fault> {
+    async fn add_answers(&self, runner: &ProgramRunner<'_>, trials: &mut [GeneratedInput]) -> Result<(), Fault> {
         let judging = &self.problem.judging;
-        let answer = async |Trial { command, case, .. }: &mut Trial| {
+        let answer = async |GeneratedInput { command, case, .. }: &mut GeneratedInput| {
             case.answer = match judging.interactor.is_some() || judging.passes.is_some() {
                 true => runner.add(io::empty())?,
                 false => runner
@@ -221,9 +225,9 @@ impl Search<'_> {
     /// The trials are sorted by size, so the first one that the solution fails is the smallest.
     async fn judge(
         &self,
-        runner: &Runner<'_>,
+        runner: &ProgramRunner<'_>,
         suspect: &Suspect,
-        trials: &[Trial],
+        trials: &[GeneratedInput],
         solution: &mut StressedSolution,
     ) -> Result<(), Fault> {
         let problem =
@@ -252,7 +256,7 @@ impl Search<'_> {
                 return Err(Code::Internal.fault(format!("the judge failed on {}: {why}", suspect.name)));
             }
             (Verdict::CompileError, _) => solution.error = Some("it does not compile".to_owned()),
-            (_, Some((case, Trial { command, bytes, case: Case { input, answer, .. } }))) => {
+            (_, Some((case, GeneratedInput { command, bytes, case: Case { input, answer, .. } }))) => {
                 let mut start = Vec::new();
                 needed.open(*input).and_then(|it| it.take(MAX_SHOWN).read_to_end(&mut start)).map_err(bad_input)?;
                 let (command, files, input) =
@@ -301,7 +305,7 @@ impl Search<'_> {
 }
 
 impl StressedSolution {
-    fn wants(&self, trial: &Trial) -> bool {
+    fn wants(&self, trial: &GeneratedInput) -> bool {
         self.error.is_none() && self.counterexample.as_ref().is_none_or(|found| trial.bytes < found.bytes)
     }
 }

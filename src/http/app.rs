@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::budget::Budgets;
+use super::budget::Allowances;
 use crate::api::{Code, Diagnosis, Fault};
 use crate::model::Principal;
 use crate::service::{Caller, Service};
@@ -18,12 +18,12 @@ pub struct App {
     doctor: Arc<dyn Doctor>,
     /// What the doctor found last, and when.
     pub(super) last_diagnosis: Arc<Mutex<Option<(String, Diagnosis)>>>,
-    pub(super) budgets: Arc<Budgets>,
+    pub(super) budgets: Arc<Allowances>,
 }
 
 impl App {
     pub fn new(service: Arc<Service>, doctor: Arc<dyn Doctor>) -> Self {
-        let budgets = Budgets::new(service.engine.temporary().path.clone());
+        let budgets = Allowances::new(service.engine.temporary().path.clone());
         Self { service, doctor, last_diagnosis: Arc::default(), budgets }
     }
 

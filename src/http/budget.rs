@@ -42,7 +42,7 @@ pub enum Weight {
     Other = 4,
 }
 
-pub struct Budgets {
+pub struct Allowances {
     principals: PerPrincipal<PrincipalBudget>,
     handled: Arc<Semaphore>,
     parsing: Mutex<()>,
@@ -57,8 +57,8 @@ struct PrincipalBudget {
 }
 
 /// The budget as one request uses it.
-pub struct RequestBudget {
-    all: Arc<Budgets>,
+pub struct RequestAllowance {
+    all: Arc<Allowances>,
     own: Arc<PrincipalBudget>,
     large: Mutex<Option<(OwnedMutexGuard<()>, OwnedSemaphorePermit)>>,
 }
@@ -73,20 +73,21 @@ impl Default for PrincipalBudget {
     }
 }
 
-impl Budgets {
+impl Allowances {
     pub fn new(temporary: PathBuf) -> Arc<Self> {
         let handled = Semaphore::new(HANDLED.try_into().expect("it is below 4 GiB")).into();
         Arc::new(Self { principals: PerPrincipal::default(), handled, parsing: Mutex::default(), temporary })
     }
 
     /// Fails if the principal has left too many replies unread.
-    pub fn open(self: &Arc<Self>, principal: &Principal) -> Result<Arc<RequestBudget>, Fault> {
-        let budget = RequestBudget { all: self.clone(), own: self.principals.of(principal), large: Mutex::default() };
+    pub fn open(self: &Arc<Self>, principal: &Principal) -> Result<Arc<RequestAllowance>, Fault> {
+        let budget =
+            RequestAllowance { all: self.clone(), own: self.principals.of(principal), large: Mutex::default() };
         budget.check_room().map(|()| budget.into())
     }
 }
 
-impl RequestBudget {
+impl RequestAllowance {
     /// Returns the budget of a request to a guarded route.
     pub fn of(extensions: &Extensions) -> Arc<Self> {
         extensions.get::<Arc<Self>>().expect("the guard adds the budget").clone()

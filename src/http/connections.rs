@@ -14,10 +14,10 @@ use crate::model::Principal;
 pub const MAX_CONNECTIONS: usize = 2_048;
 
 #[derive(Clone, Default)]
-pub struct ConnectionCounts(Arc<Mutex<Counts>>);
+pub struct ConnectionCounts(Arc<Mutex<OpenConnections>>);
 
 #[derive(Default)]
-struct Counts {
+struct OpenConnections {
     by_principal: HashMap<Principal, usize>,
     /// The TCP connections on which no valid token has come yet, by age.
     anonymous: BTreeMap<u64, CancellationToken>,
@@ -51,7 +51,7 @@ impl ConnectionCounts {
     }
 }
 
-impl Counts {
+impl OpenConnections {
     fn add(&mut self, principal: Principal) -> (Principal, usize) {
         let count = self.by_principal.entry(principal.clone()).or_default();
         *count += 1;

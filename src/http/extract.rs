@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tempfile::{SpooledTempFile, spooled_tempfile_in};
 use tokio::task::block_in_place;
 
-use super::budget::{Charge, LARGE, RequestBudget};
+use super::budget::{Charge, LARGE, RequestAllowance};
 use crate::api::{Code, Fault, MAX_JSON_VALUES, MAX_REQUEST};
 use crate::model::Size;
 use crate::text::strip_bom;
@@ -81,7 +81,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
 
 /// Receives a body, and calls `read` on it. `read` must not block.
 pub async fn read_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T, Fault> {
-    let budget = RequestBudget::of(request.extensions());
+    let budget = RequestAllowance::of(request.extensions());
     let mut body = receive(request, &budget).await?;
     if body.length <= QUICK.0 {
         return read(body.read()?);
@@ -95,7 +95,7 @@ pub async fn read_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result
 
 /// Does the same for a body that can unpack to a large one, even if it is small. `read` may block.
 pub async fn read_packed_body<T>(request: Request, read: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T, Fault> {
-    let budget = RequestBudget::of(request.extensions());
+    let budget = RequestAllowance::of(request.extensions());
     let mut body = receive(request, &budget).await?;
     if body.length > LARGE.0 {
         budget.wait_for_memory(body.length).await;
@@ -135,7 +135,7 @@ impl ReceivedBody {
 }
 
 /// Receives a whole JSON body. It is kept in memory only if its principal's budget allows that.
-async fn receive(request: Request, budget: &RequestBudget) -> Result<ReceivedBody, Fault> {
+async fn receive(request: Request, budget: &RequestAllowance) -> Result<ReceivedBody, Fault> {
     let mut body = BodyChunks::of(request, MAX_REQUEST)?;
     let expected = body.announced.unwrap_or(LARGE.0);
     let in_memory = (expected <= LARGE.0).then(|| budget.keep_in_memory(expected)).flatten();

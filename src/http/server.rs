@@ -48,7 +48,7 @@ pub struct Server {
 }
 
 /// Which listener a connection came to.
-enum Origin {
+enum ConnectionOrigin {
     Socket(Peer, Hangup),
     Api,
     Monitoring,
@@ -77,7 +77,7 @@ impl Server {
             // connect must be let in. Up to twice the limit, a client is still told why it is refused.
             let (server, router, connection) = (self.clone(), router.clone(), self.counts.open(Some(peer.principal())));
             if connection.position() <= 2 * MAX_CONNECTIONS {
-                let origin = Origin::Socket(peer, hangup);
+                let origin = ConnectionOrigin::Socket(peer, hangup);
                 self.tasks.spawn(async move { server.serve_connection(stream, origin, &connection, router).await });
             }
         }
@@ -91,11 +91,11 @@ impl Server {
             let acceptor = tls.as_ref().map(|tls| tls.acceptor());
             self.tasks.spawn(async move {
                 let Some(acceptor) = acceptor else {
-                    return server.serve_connection(stream, Origin::Api, &connection, router).await;
+                    return server.serve_connection(stream, ConnectionOrigin::Api, &connection, router).await;
                 };
                 let handshake = tokio::time::timeout(server.client_timeout(), acceptor.accept(stream));
                 if let Some(Ok(Ok(stream))) = connection.evicted.run_until_cancelled(handshake).await {
-                    server.serve_connection(stream, Origin::Api, &connection, router).await;
+                    server.serve_connection(stream, ConnectionOrigin::Api, &connection, router).await;
                 }
             });
         }
@@ -106,8 +106,9 @@ impl Server {
         let router = v1::monitoring_router(self.app.clone());
         while let Some(stream) = self.next_connection(|| accept_tcp(&listener)).await {
             let (server, router, connection) = (self.clone(), router.clone(), self.counts.open(None));
-            self.tasks
-                .spawn(async move { server.serve_connection(stream, Origin::Monitoring, &connection, router).await });
+            self.tasks.spawn(async move {
+                server.serve_connection(stream, ConnectionOrigin::Monitoring, &connection, router).await
+            });
         }
     }
 
@@ -139,7 +140,7 @@ impl Server {
     async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite,
-        origin: Origin,
+        origin: ConnectionOrigin,
         counted: &Arc<Connection>,
         router: Router,
     ) {
@@ -148,13 +149,13 @@ impl Server {
         http.timer(TokioTimer::new()).header_read_timeout(timeout);
         // A client such as `nc -N` shuts down its sending side after the request, and still wants the answer. Over TCP
         // that looks the same as a client that has gone, whose run has to be cancelled.
-        http.half_close(!matches!(origin, Origin::Api));
+        http.half_close(!matches!(origin, ConnectionOrigin::Api));
         let (peer, hangup) = match origin {
-            Origin::Socket(peer, hangup) => {
+            ConnectionOrigin::Socket(peer, hangup) => {
                 http.max_buf_size(MAX_SOCKET_BUFFER);
                 (Some(peer), Some(hangup))
             }
-            Origin::Api | Origin::Monitoring => {
+            ConnectionOrigin::Api | ConnectionOrigin::Monitoring => {
                 http.max_buf_size(MAX_TCP_BUFFER);
                 (None, None)
             }

@@ -21,7 +21,7 @@ const LANGUAGES: [(&str, &str); 6] =
     [("c", "c"), ("cpp", "cpp"), ("pas", "pascal"), ("java", "java"), ("py", "python"), ("py", "pypy")];
 
 /// The points of a subtask, and how many cases it has.
-type Subtask = (f64, usize);
+type CmsSubtask = (f64, usize);
 
 pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let (mut config, mut problem) =
@@ -175,8 +175,8 @@ fn read_cases(reader: &mut Reader, config: &mut Keys, problem: &mut Problem) -> 
 
 /// Returns the subtasks that the lines `#ST: POINTS` start, and the number of cases. Each other line that is not a comment
 /// is one case, and so is each line `#COPY: FILE`.
-fn read_gen(text: &str) -> Result<(Vec<Subtask>, usize), String> {
-    let (mut subtasks, mut count) = (Vec::<Subtask>::new(), 0);
+fn read_gen(text: &str) -> Result<(Vec<CmsSubtask>, usize), String> {
+    let (mut subtasks, mut count) = (Vec::<CmsSubtask>::new(), 0);
     for line in text.lines() {
         let (command, comment) = line.split_once('#').unwrap_or((line, ""));
         if let Some(points) = comment.trim().strip_prefix("ST:") {

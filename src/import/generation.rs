@@ -64,14 +64,14 @@ pub struct GeneratorCall {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ListedGenerator {
-    command: Command,
+    command: GeneratorCommand,
     name: Option<String>,
     seeds: Option<Seeds>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a command is a text or a list of texts")]
-enum Command {
+enum GeneratorCommand {
     Line(String),
     Words(Vec<String>),
 }
@@ -214,9 +214,9 @@ pub(super) fn take_from_settings(
         listed.map_err(|error| format!("generators: {}", error.message()))?.unwrap_or_default()
     {
         let call = match command {
-            Command::Line(line) => GeneratorCall::read(reader, split(&line)?)?,
-            Command::Words(words) if words.is_empty() => return Err("a generator's command is empty".into()),
-            Command::Words(words) => GeneratorCall::read(reader, words)?,
+            GeneratorCommand::Line(line) => GeneratorCall::read(reader, split(&line)?)?,
+            GeneratorCommand::Words(words) if words.is_empty() => return Err("a generator's command is empty".into()),
+            GeneratorCommand::Words(words) => GeneratorCall::read(reader, words)?,
         };
         used.push(call.name.clone());
         let stem = Path::new(&call.name).file_stem().unwrap_or_default().to_string_lossy();

@@ -18,17 +18,17 @@ use crate::model::{
 };
 
 #[derive(Default)]
-struct Subtask {
+struct HydroSubtask {
     id: Option<String>,
     score: Option<f64>,
     kind: Aggregate,
     requires: Vec<String>,
     limits: StatedLimits,
-    cases: Vec<ListedCase>,
+    cases: Vec<HydroCase>,
 }
 
 #[derive(Default)]
-struct ListedCase {
+struct HydroCase {
     input: String,
     output: Option<String>,
     score: Option<f64>,
@@ -73,7 +73,8 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
     let (cases, score) = (listed(&mut config)?, config.number("score")?);
     if !cases.is_empty() {
         // In this form of the config, `score` is the score of each case.
-        subtasks = vec![Subtask { score: score.map(|each| each * cases.len() as f64), cases, ..Subtask::default() }];
+        subtasks =
+            vec![HydroSubtask { score: score.map(|each| each * cases.len() as f64), cases, ..HydroSubtask::default() }];
     }
     config.finish("detail")?;
     if subtasks.iter().all(|subtask| subtask.cases.is_empty()) {
@@ -186,7 +187,7 @@ fn limits(keys: &mut Keys) -> Result<StatedLimits, String> {
     })
 }
 
-fn subtask(mut keys: Keys) -> Result<Subtask, String> {
+fn subtask(mut keys: Keys) -> Result<HydroSubtask, String> {
     let kind = match keys.word("type")?.as_deref() {
         None | Some("min") => Aggregate::Min,
         Some("max") => Aggregate::Max,
@@ -194,19 +195,15 @@ fn subtask(mut keys: Keys) -> Result<Subtask, String> {
         Some(other) => return Err(keys.fault("type", format!("{other} is not supported"))),
     };
     let (id, score, requires) = (keys.word("id")?, keys.number("score")?, keys.words("if")?.unwrap_or_default());
-    let subtask = Subtask { id, score, kind, requires, limits: limits(&mut keys)?, cases: listed(&mut keys)? };
+    let subtask = HydroSubtask { id, score, kind, requires, limits: limits(&mut keys)?, cases: listed(&mut keys)? };
     keys.finish("").map(|()| subtask)
 }
 
-fn listed(keys: &mut Keys) -> Result<Vec<ListedCase>, String> {
+fn listed(keys: &mut Keys) -> Result<Vec<HydroCase>, String> {
     let case = |mut keys: Keys| {
         let input = keys.required("input")?;
-        let case = ListedCase {
-            input,
-            output: keys.word("output")?,
-            score: keys.number("score")?,
-            limits: limits(&mut keys)?,
-        };
+        let case =
+            HydroCase { input, output: keys.word("output")?, score: keys.number("score")?, limits: limits(&mut keys)? };
         keys.finish("id").map(|()| case)
     };
     keys.mappings("cases")?.into_iter().map(case).collect()
@@ -214,13 +211,17 @@ fn listed(keys: &mut Keys) -> Result<Vec<ListedCase>, String> {
 
 /// Finds the cases by their file names, and groups them into subtasks. `stated` has the config's subtasks, which list
 /// no cases. Each of them supplies the settings for the subtask with the same id.
-fn subtasks_from_file_names(reader: &mut Reader, data: &str, mut stated: Vec<Subtask>) -> Result<Vec<Subtask>, String> {
+fn subtasks_from_file_names(
+    reader: &mut Reader,
+    data: &str,
+    mut stated: Vec<HydroSubtask>,
+) -> Result<Vec<HydroSubtask>, String> {
     let rule = |pattern| Regex::new(pattern).expect("the patterns are valid");
     let (numbered, trailing) = (rule(r"(?i)^(\D*|.*\D)??(?:(\d+)[-_])?\d+\.(in|txt)$"), rule(r"(?i)^(.*)\.in(\d+)$"));
     reader.under(data)?;
     let (names, mut used) = (reader.children(data), BTreeSet::new());
     let by_lower_case: BTreeMap<_, _> = names.iter().map(|name| (name.to_lowercase(), name)).collect();
-    let mut found = BTreeMap::<Option<u64>, Vec<ListedCase>>::new();
+    let mut found = BTreeMap::<Option<u64>, Vec<HydroCase>>::new();
     for name in &names {
         let lower = name.to_lowercase();
         let (id, answers) = match (numbered.captures(&lower), trailing.captures(&lower)) {
@@ -236,10 +237,10 @@ fn subtasks_from_file_names(reader: &mut Reader, data: &str, mut stated: Vec<Sub
         let output = answers.iter().filter(|answer| **answer != lower).find_map(|answer| by_lower_case.get(answer));
         if output.is_some() || !lower.ends_with(".txt") {
             used.extend([name].into_iter().chain(output.copied()));
-            found.entry(id).or_default().push(ListedCase {
+            found.entry(id).or_default().push(HydroCase {
                 input: name.clone(),
                 output: output.map(|it| (*it).clone()),
-                ..ListedCase::default()
+                ..HydroCase::default()
             });
         }
     }
@@ -256,26 +257,31 @@ fn subtasks_from_file_names(reader: &mut Reader, data: &str, mut stated: Vec<Sub
             _ => {}
         }
     }
-    let subtask = |(id, mut cases): (Option<u64>, Vec<ListedCase>)| {
+    let subtask = |(id, mut cases): (Option<u64>, Vec<HydroCase>)| {
         cases.sort_by_cached_key(|case| natural_key(&case.input));
         let name = id.map_or("0".to_owned(), |id| id.to_string());
         let own = stated.iter().position(|it| it.id.as_ref() == Some(&name)).map(|index| stated.remove(index));
         let kind = if id.is_some() { Aggregate::Min } else { Aggregate::Sum };
-        Subtask { cases, ..own.unwrap_or(Subtask { id: Some(name), kind, ..Subtask::default() }) }
+        HydroSubtask { cases, ..own.unwrap_or(HydroSubtask { id: Some(name), kind, ..HydroSubtask::default() }) }
     };
     let subtasks = found.into_iter().map(subtask).collect();
     if stated.is_empty() { Ok(subtasks) } else { Err(format!("in {}: a subtask has no cases", reader.shown)) }
 }
 
-fn add_cases(reader: &mut Reader, data: &str, subtasks: Vec<Subtask>, problem: &mut Problem) -> Result<(), String> {
+fn add_cases(
+    reader: &mut Reader,
+    data: &str,
+    subtasks: Vec<HydroSubtask>,
+    problem: &mut Problem,
+) -> Result<(), String> {
     let scores = share_out(100.0, &subtasks.iter().map(|subtask| subtask.score).collect::<Vec<_>>());
-    let is_flat = matches!(subtasks[..], [Subtask { kind: Aggregate::Sum, .. }]);
+    let is_flat = matches!(subtasks[..], [HydroSubtask { kind: Aggregate::Sum, .. }]);
     let judging = &mut problem.judging;
     let needs_answers = judging.compares();
     judging.groups.push(Group { verdict: Precedence::HighestError, ..Group::default() });
     let mut names = BTreeSet::new();
     for (index, (subtask, score)) in subtasks.into_iter().zip(scores).enumerate() {
-        let Subtask { id, kind, requires, limits, cases, .. } = subtask;
+        let HydroSubtask { id, kind, requires, limits, cases, .. } = subtask;
         let group = if is_flat { String::new() } else { id.unwrap_or_else(|| (index + 1).to_string()) };
         let shares = share_out(score, &cases.iter().map(|case| case.score).collect::<Vec<_>>());
         for (listed, share) in cases.into_iter().zip(shares) {

@@ -20,7 +20,7 @@ const ANSWER_EXTENSIONS: &str = "a o ou oup ok res sol";
 const OTHER_TYPES: &str = "c cc cpp class exe h java md pas pdf py py3 sh toml zip";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum FileRole {
     Input,
     Answer,
     /// A file such as `01`, which is an input if there is an answer for it.
@@ -32,12 +32,12 @@ pub fn pairs<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Pair>, [Str
     let mut pairs = Vec::new();
     for files in by_case(paths).into_values() {
         let of = |role| files.iter().filter(|file| file.0 == role).map(|file| file.2.to_owned()).collect::<Vec<_>>();
-        let (name, answers) = (&files[0].1, of(Role::Answer));
+        let (name, answers) = (&files[0].1, of(FileRole::Answer));
         let is_numbered = name.contains(|c: char| c.is_ascii_digit());
         let is_a_number = |path: &String| path.rsplit('/').next().is_some_and(|it| it.parse::<u64>().is_ok());
-        let inputs = match of(Role::Input) {
+        let inputs = match of(FileRole::Input) {
             inputs if !inputs.is_empty() => inputs,
-            _ => of(Role::Unmarked).into_iter().filter(|path| !answers.is_empty() || is_a_number(path)).collect(),
+            _ => of(FileRole::Unmarked).into_iter().filter(|path| !answers.is_empty() || is_a_number(path)).collect(),
         };
         match (&inputs[..], &answers[..]) {
             ([], _) => {}
@@ -54,17 +54,17 @@ pub fn pairs<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Pair>, [Str
 }
 
 pub fn has_a_pair<'a>(paths: impl Iterator<Item = &'a str>) -> bool {
-    let is_answer = |file: &(Role, String, &str)| file.0 == Role::Answer;
+    let is_answer = |file: &(FileRole, String, &str)| file.0 == FileRole::Answer;
     by_case(paths).values().any(|files| files.iter().any(is_answer) && !files.iter().all(is_answer))
 }
 
 /// Returns the answers that have no input.
 pub fn orphans<'a>(paths: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let alone = by_case(paths).into_values().filter(|files| files.iter().all(|file| file.0 == Role::Answer));
+    let alone = by_case(paths).into_values().filter(|files| files.iter().all(|file| file.0 == FileRole::Answer));
     alone.flatten().map(|file| file.2).collect()
 }
 
-fn by_case<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, Vec<(Role, String, &'a str)>> {
+fn by_case<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, Vec<(FileRole, String, &'a str)>> {
     let mut cases = BTreeMap::<_, Vec<_>>::new();
     for path in paths {
         if let Some((role, name)) = classify(path) {
@@ -78,17 +78,17 @@ fn is_in(word: &str, list: &str) -> bool {
     list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
 }
 
-fn role_of(word: &str, inputs: &str, answers: &str) -> Option<Role> {
-    is_in(word, inputs).then_some(Role::Input).or(is_in(word, answers).then_some(Role::Answer))
+fn role_of(word: &str, inputs: &str, answers: &str) -> Option<FileRole> {
+    is_in(word, inputs).then_some(FileRole::Input).or(is_in(word, answers).then_some(FileRole::Answer))
 }
 
 /// A folder such as `in/` decides the role of the files below it, whatever their own names say.
-fn role_of_folder(path: &str) -> Option<Role> {
+fn role_of_folder(path: &str) -> Option<FileRole> {
     path.rsplit('/').skip(1).find_map(|folder| role_of(folder, INPUT_WORDS, ANSWER_WORDS))
 }
 
 /// Returns what a file is, and the name of its case. Returns `None` for a file of another type, such as a source.
-fn classify(path: &str) -> Option<(Role, String)> {
+fn classify(path: &str) -> Option<(FileRole, String)> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([-_. ]?)([A-Za-z]+)").expect("it is valid"));
     let file = path.rsplit('/').next()?;
     if file.starts_with("README") || extension(file).is_some_and(|it| is_in(it, OTHER_TYPES)) {
@@ -125,7 +125,7 @@ fn classify(path: &str) -> Option<(Role, String)> {
     }
     parts.retain(|part| !part.is_empty());
     let name = if parts.is_empty() { "case".to_owned() } else { parts.join("/") };
-    Some((of_folder.or(role).unwrap_or(Role::Unmarked), name))
+    Some((of_folder.or(role).unwrap_or(FileRole::Unmarked), name))
 }
 
 #[cfg(test)]

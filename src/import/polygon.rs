@@ -11,7 +11,8 @@ use super::{Expectation, Format, GenerationPlan, GeneratorCall, Input, Lint, Pac
 use crate::api::MAX_CASES;
 use crate::model::Validator;
 use crate::model::{
-    Aggregate, Build, Convention, Group, Helper, Mode, Problem, Program, Scores, Size, Verdict, extension, syntax_of,
+    Aggregate, Build, Convention, Group, Helper, Mode, Problem, Program, ScoreScale, Size, Verdict, extension,
+    syntax_of,
 };
 use crate::text::decode;
 
@@ -48,16 +49,16 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
         let source = program.entry.iter().flat_map(|entry| reader.content(program.files[entry])).collect::<Vec<_>>();
         let gives_points = ["quitp", "_points", "\"points "].iter().any(|it| decode(&source).contains(it));
         let scores = match () {
-            () if as_percent => Scores::Percent,
-            () if is_scored => Scores::OutOf,
+            () if as_percent => ScoreScale::Percent,
+            () if is_scored => ScoreScale::OutOf,
             () if gives_points => own_points,
-            () => Scores::Share,
+            () => ScoreScale::Share,
         };
         Helper { scores, ..Helper::new(program, Convention::Testlib) }
     };
     for interactor in elements(root, "assets/interactor") {
         let program = program(reader, interactor)?;
-        problem.judging.interactor = Some(helper(reader, program, Scores::Points));
+        problem.judging.interactor = Some(helper(reader, program, ScoreScale::Points));
     }
     problem.comparison = Mode::Wcmp.into();
     for checker in elements(root, "assets/checker") {
@@ -73,7 +74,7 @@ pub fn read(reader: &mut Reader) -> Result<Package, String> {
                         case.settings.checker_arguments = input.arguments[""].clone();
                     }
                 }
-                problem.judging.checkers.push(helper(reader, program, Scores::OutOfAnswer));
+                problem.judging.checkers.push(helper(reader, program, ScoreScale::OutOfAnswer));
             }
         }
     }

@@ -286,9 +286,9 @@ pub fn parse<T: DeserializeOwned>(value: &str) -> Result<T, String> {
 
 /// Parses a JSON string, in which it replaces each lone surrogate. Also returns whether there was one.
 pub fn lenient_string(value: &str) -> Result<(String, bool), String> {
-    struct Bytes;
+    struct LenientString;
 
-    impl Visitor<'_> for Bytes {
+    impl Visitor<'_> for LenientString {
         type Value = (String, bool);
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -300,7 +300,9 @@ pub fn lenient_string(value: &str) -> Result<(String, bool), String> {
         }
     }
 
-    serde_json::Deserializer::from_str(value).deserialize_bytes(Bytes).map_err(|error| message_without_position(&error))
+    serde_json::Deserializer::from_str(value)
+        .deserialize_bytes(LenientString)
+        .map_err(|error| message_without_position(&error))
 }
 
 /// Removes the line breaks from JSON text. This changes no value, because line breaks in JSON strings are always

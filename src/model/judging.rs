@@ -45,7 +45,7 @@ words! {
 words! {
     /// What a score from a helper means.
     #[derive(Default)]
-    Scores {
+    ScoreScale {
         /// A share of the case's points, from 0 to 1 or as a percentage. Less than the full share is WA.
         #[default]
         Share = "share",
@@ -80,7 +80,7 @@ pub struct Helper {
     pub entry: Option<String>,
     pub convention: Convention,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub scores: Scores,
+    pub scores: ScoreScale,
     /// Extra arguments, which are passed after those of the convention.
     #[serde(default, skip_serializing_if = "is_default")]
     pub arguments: Vec<String>,
@@ -263,7 +263,7 @@ pub struct CaseSettings {
     pub limits: StatedLimits,
 }
 
-impl Scores {
+impl ScoreScale {
     /// Whether a helper's score is a part of the case's own points.
     pub fn is_of_the_case(self) -> bool {
         matches!(self, Self::Share | Self::OutOf | Self::Percent)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Aggregate, Build, Case, CaseSettings, Convention, Files, Helper, Judging, MAX_FILES, Scores, check_file_name,
+    Aggregate, Build, Case, CaseSettings, Convention, Files, Helper, Judging, MAX_FILES, ScoreScale, check_file_name,
     is_default, is_plain_path, is_within,
 };
 
@@ -70,7 +70,7 @@ impl Judging {
                 helper.limits.resolve()?;
                 match (role, helper.convention) {
                     _ if helper.files.is_empty() => Err("it has no files".to_owned()),
-                    ("interactor" | "grader", _) if helper.scores == Scores::OutOfAnswer => {
+                    ("interactor" | "grader", _) if helper.scores == ScoreScale::OutOfAnswer => {
                         Err("only a checker can score out_of_answer".to_owned())
                     }
                     ("checker", _)

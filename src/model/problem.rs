@@ -9,7 +9,7 @@ use super::{
     AuditInfo, Case, Comparison, Digest, Encoding, Factors, Files, Judging, Oracle, OracleDigest, ProblemLimits,
     StatedLimits, is_default,
 };
-use super::{Convention, Scores, Validator, words};
+use super::{Convention, ScoreScale, Validator, words};
 
 /// The content of one version of a problem. It never changes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -65,7 +65,7 @@ impl Problem {
         let judging = &mut problem.judging;
         (judging.groups, judging.grader) = (Vec::new(), None);
         let helpers = judging.checkers.iter_mut().chain(&mut judging.interactor);
-        helpers.filter(|helper| helper.convention == Convention::Kattis).for_each(|it| it.scores = Scores::Share);
+        helpers.filter(|helper| helper.convention == Convention::Kattis).for_each(|it| it.scores = ScoreScale::Share);
         problem
     }
 

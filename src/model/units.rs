@@ -67,7 +67,7 @@ impl FromStr for Size {
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Written)?.parse().map_err(de::Error::custom)
+        deserializer.deserialize_any(NumberOrText)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -178,7 +178,7 @@ impl Serialize for WrittenTime {
 
 impl<'de> Deserialize<'de> for WrittenTime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Written)?.parse().map_err(de::Error::custom)
+        deserializer.deserialize_any(NumberOrText)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -190,9 +190,9 @@ pub fn whole<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D
 }
 
 /// Reads a number or a string as text, so that both get the parser's helpful error messages.
-struct Written;
+struct NumberOrText;
 
-impl de::Visitor<'_> for Written {
+impl de::Visitor<'_> for NumberOrText {
     type Value = String;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -71,12 +71,12 @@ pub fn class_to_run<'a>(classes: &'a [Class], namesake: &str) -> Option<&'a str>
 impl Class {
     /// Parses a class file as in chapter 4 of the Java Virtual Machine Specification. Returns `None` for anything else.
     pub fn parse(file: &[u8]) -> Option<Self> {
-        let mut file = Bytes(file.strip_prefix(&[0xca, 0xfe, 0xba, 0xbe])?);
+        let mut file = ClassFile(file.strip_prefix(&[0xca, 0xfe, 0xba, 0xbe])?);
         let [_minor, major] = file.words()?;
         let constants = file.constants()?;
         let text = |index: u16| constants.get(usize::from(index)).copied();
         let class_name = |index| {
-            let [name] = Bytes(text(index)?).words()?;
+            let [name] = ClassFile(text(index)?).words()?;
             String::from_utf8(text(name)?.to_vec()).ok()
         };
         let [_access, this, parent, interfaces] = file.words()?;
@@ -93,9 +93,9 @@ impl Class {
 }
 
 /// What is left to read of a class file.
-struct Bytes<'a>(&'a [u8]);
+struct ClassFile<'a>(&'a [u8]);
 
-impl<'a> Bytes<'a> {
+impl<'a> ClassFile<'a> {
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         self.0.split_off(..count)
     }

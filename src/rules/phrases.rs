@@ -9,7 +9,7 @@ enum Phrase {
 }
 
 /// Looks through pieces of text until it has found one of its phrases.
-pub struct Search {
+pub struct PhraseSearch {
     phrases: Vec<(String, Phrase)>,
     found: Option<String>,
 }
@@ -37,7 +37,7 @@ pub fn check(phrases: &[String]) -> Result<(), String> {
     phrases.iter().try_for_each(|phrase| Phrase::parse(phrase).map(drop))
 }
 
-impl Search {
+impl PhraseSearch {
     /// The phrases must have passed `check`.
     pub fn new(phrases: &[String]) -> Self {
         let parsed = phrases.iter().filter_map(|text| Some((text.clone(), Phrase::parse(text).ok()?)));
@@ -69,7 +69,7 @@ mod tests {
             (r"/length: \d{3}/", "the length: 100", true),
             (r"/length: \d{3}/", "the length: -100", false),
         ] {
-            let mut search = Search::new(&[phrase.to_owned()]);
+            let mut search = PhraseSearch::new(&[phrase.to_owned()]);
             search.look_in(text.as_bytes());
             search.look_in(b"\xff later");
             assert_eq!(search.found(), is_found.then(|| phrase.to_owned()), "{phrase} in {text}");

@@ -1,6 +1,6 @@
 //! Reads the ruling of a checker, interactor or grader, according to its convention (docs/judging.md).
 
-use crate::model::{Convention, Helper, Scores, Verdict, check_points, same_score};
+use crate::model::{Convention, Helper, ScoreScale, Verdict, check_points, same_score};
 
 /// How testlib starts the line that gives its ruling.
 const TESTLIB_WORDS: [&str; 7] =
@@ -23,14 +23,14 @@ pub enum Mark {
 impl Ruling {
     /// Converts `OutOf` points to a share of the case's points. If the case has no points, any score above zero counts
     /// as full.
-    pub fn for_case(self, scores: Scores, worth: Option<f64>) -> Result<Self, String> {
+    pub fn for_case(self, scores: ScoreScale, worth: Option<f64>) -> Result<Self, String> {
         match (scores, self.mark, worth.filter(|&worth| worth > 0.0)) {
-            (Scores::OutOf, Some(Mark::Points(points)), Some(worth)) if self.accepted => match points / worth {
+            (ScoreScale::OutOf, Some(Mark::Points(points)), Some(worth)) if self.accepted => match points / worth {
                 _ if same_score(points, worth) => Ok(share(1.0)),
                 part @ 0.0..1.0 => Ok(share(part)),
                 _ => Err("gave a score below zero, or above the case's points".into()),
             },
-            (Scores::OutOf, Some(Mark::Points(points)), None) => {
+            (ScoreScale::OutOf, Some(Mark::Points(points)), None) => {
                 Ok(Self { accepted: self.accepted && points > 0.0, mark: None })
             }
             _ => Ok(self),
@@ -88,18 +88,18 @@ pub fn of_exit(
 }
 
 /// testlib's `_pc(n)` exits with status n, which can equal any other status. So the text on stderr is checked as well.
-fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, String> {
+fn of_testlib(scores: ScoreScale, status: i32, stderr: &str) -> Result<Ruling, String> {
     let said = stderr.lines().find_map(|line| {
         let words = TESTLIB_WORDS.into_iter().find(|words| line.starts_with(words) || line == words.trim_end())?;
         Some((words, line.get(words.len()..).unwrap_or_default()))
     });
     let number = |text: &str| number(text.split([' ', ')']).next().unwrap_or_default()).filter(|it| *it >= 0.0);
     let scored = |points: f64, percent: bool| match scores {
-        _ if points > 100.0 && (percent || scores == Scores::Share) => {
+        _ if points > 100.0 && (percent || scores == ScoreScale::Share) => {
             Err(format!("gave {points} points, which is no share or percentage"))
         }
         _ if percent => Ok(share(points / 100.0)),
-        Scores::Share => Ok(share(if points > 1.0 { points / 100.0 } else { points })),
+        ScoreScale::Share => Ok(share(if points > 1.0 { points / 100.0 } else { points })),
         _ => Ok(Ruling { accepted: true, mark: Some(Mark::Points(points)) }),
     };
     match (status, said) {
@@ -107,7 +107,7 @@ fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, Strin
             scored(number(rest).ok_or("gave no number with its partial ruling")?, true)
         }
         (7, Some(("points ", rest))) => {
-            scored(number(rest).ok_or("gave points that are no number")?, scores == Scores::Percent)
+            scored(number(rest).ok_or("gave points that are no number")?, scores == ScoreScale::Percent)
         }
         (0, None | Some(("ok ", _))) => Ok(Ruling { accepted: true, mark: None }),
         (1 | 2, None) | (1 | 2 | 4 | 8, Some(("wrong answer " | "wrong output format " | "unexpected eof ", _))) => {
@@ -120,10 +120,10 @@ fn of_testlib(scores: Scores, status: i32, stderr: &str) -> Result<Ruling, Strin
 }
 
 /// Reads a score from the contents of a Kattis helper's `score.txt` and `score_multiplier.txt`.
-pub fn of_feedback(scores: Scores, score: Option<&str>, multiplier: Option<&str>) -> Result<Option<Mark>, String> {
+pub fn of_feedback(scores: ScoreScale, score: Option<&str>, multiplier: Option<&str>) -> Result<Option<Mark>, String> {
     match (score, multiplier) {
         (None, None) => Ok(None),
-        _ if scores == Scores::Share => Ok(None),
+        _ if scores == ScoreScale::Share => Ok(None),
         (Some(_), Some(_)) => Err("wrote both score.txt and score_multiplier.txt".into()),
         (Some(text), _) => Ok(Some(Mark::Points(number(text).ok_or("wrote no number to score.txt")?))),
         (_, Some(text)) => match number(text).filter(|share| (0.0..=1.0).contains(share)) {
@@ -226,10 +226,10 @@ mod tests {
 
     #[test]
     fn a_score_file_holds_one_number() {
-        assert_eq!(of_feedback(Scores::Points, Some(" 2.5\n"), None), Ok(Some(Mark::Points(2.5))));
-        assert_eq!(of_feedback(Scores::Bounded, None, Some("0.5")), Ok(Some(Mark::Share(0.5))));
+        assert_eq!(of_feedback(ScoreScale::Points, Some(" 2.5\n"), None), Ok(Some(Mark::Points(2.5))));
+        assert_eq!(of_feedback(ScoreScale::Bounded, None, Some("0.5")), Ok(Some(Mark::Share(0.5))));
         for (score, multiplier) in [(Some("nan"), None), (Some(""), None), (None, Some("2")), (Some("1"), Some("1"))] {
-            assert!(of_feedback(Scores::Bounded, score, multiplier).is_err(), "{score:?} {multiplier:?}");
+            assert!(of_feedback(ScoreScale::Bounded, score, multiplier).is_err(), "{score:?} {multiplier:?}");
         }
     }
 

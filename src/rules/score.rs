@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::ruling::Mark;
 use crate::model::{
-    Aggregate, CaseSettings, Group, GroupReport, Judging, Oracle, Precedence, Scores, Verdict, is_within, same_score,
+    Aggregate, CaseSettings, Group, GroupReport, Judging, Oracle, Precedence, ScoreScale, Verdict, is_within,
+    same_score,
 };
 
 /// A verdict and a score.
@@ -48,29 +49,33 @@ pub fn of_case(
     case: &CaseSettings,
     accepted: bool,
     mark: Option<Mark>,
-    scores: Scores,
+    scores: ScoreScale,
 ) -> Result<f64, String> {
     let is_pass_fail = judging.groups.iter().any(|it| it.name == case.group && it.score == Aggregate::AllOrNothing);
-    let needs_mark = scores == Scores::PointsRequired || (scores == Scores::Bounded && case.points.is_none());
+    let needs_mark = scores == ScoreScale::PointsRequired || (scores == ScoreScale::Bounded && case.points.is_none());
     let unmarked = if accepted { case.points.unwrap_or(0.0) } else { case.reject_points };
     let fault = match mark {
-        Some(Mark::Share(share)) if scores != Scores::Bounded && (case.points.is_some() || scores.is_of_the_case()) => {
+        Some(Mark::Share(share))
+            if scores != ScoreScale::Bounded && (case.points.is_some() || scores.is_of_the_case()) =>
+        {
             return Ok(share * case.points.unwrap_or(0.0));
         }
-        _ if scores == Scores::Bounded && !judging.counts(&case.group) => return Ok(unmarked),
+        _ if scores == ScoreScale::Bounded && !judging.counts(&case.group) => return Ok(unmarked),
         None if accepted && needs_mark && !is_pass_fail => "accepted the output, but gave it no score",
         None => return Ok(unmarked),
-        Some(_) if !accepted && !matches!(scores, Scores::PointsAlways | Scores::OutOfAnswer) => {
+        Some(_) if !accepted && !matches!(scores, ScoreScale::PointsAlways | ScoreScale::OutOfAnswer) => {
             "rejected the output, yet gave it a score"
         }
-        Some(_) if is_pass_fail && scores != Scores::OutOfAnswer => "gave a score in a group that is all or nothing",
+        Some(_) if is_pass_fail && scores != ScoreScale::OutOfAnswer => {
+            "gave a score in a group that is all or nothing"
+        }
         Some(Mark::Share(share)) => match case.points {
             Some(points) => return Ok(share * points),
             None => "gave a share of a case that has no points",
         },
         Some(Mark::Points(points)) => {
             let is_over = case.points.is_some_and(|most| points > most && !same_score(points, most));
-            match scores == Scores::Bounded && (is_over || points < 0.0) {
+            match scores == ScoreScale::Bounded && (is_over || points < 0.0) {
                 true => "gave a score below zero, or above the case's points",
                 false => return Ok(points),
             }
@@ -254,7 +259,7 @@ mod tests {
         let grade = |(word, case): (&str, &Case)| {
             (
                 word.parse().unwrap(),
-                of_case(&oracle.judging, &case.settings, word == "AC", None, Scores::Share).unwrap(),
+                of_case(&oracle.judging, &case.settings, word == "AC", None, ScoreScale::Share).unwrap(),
             )
         };
         let mut tally = Tally::new(oracle, verdicts.split(' ').zip(&oracle.cases).map(grade).collect());

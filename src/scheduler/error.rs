@@ -1,9 +1,11 @@
 //! Why a run is not admitted, or has no stored report yet.
 
-use super::quota::MAX_PLAN;
 use crate::engine::PlanError;
-use crate::model::Priority;
+use crate::model::{Priority, Size};
 use crate::store::{self, LoggedError, QuotaExceeded};
+
+/// The largest plan of a principal with a quota. A plan is copied several times in memory while its run is judged.
+pub const MAX_PLAN: Size = Size::mib(16);
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum SchedulerError {

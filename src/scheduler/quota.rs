@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::error::SchedulerError;
+use super::error::{MAX_PLAN, SchedulerError};
 use crate::engine::{JudgedRun, Plan};
-use crate::model::{Admission, Digest, ShownCase, Size, json_length};
+use crate::model::{Admission, Digest, ShownCase, json_length};
 use crate::model::{Invocation, Oracle};
 use crate::store::{self, Reservation, Store, disk_size};
 
@@ -16,8 +16,6 @@ use crate::store::{self, Reservation, Store, disk_size};
 const FREE: u64 = 16 << 10;
 /// About the most that a case takes in a report, without its details.
 const CASE_IN_REPORT: u64 = 1 << 10;
-/// The largest plan of a principal with a quota. A plan is copied several times in memory while its run is judged.
-pub const MAX_PLAN: Size = Size::mib(16);
 
 fn is_charged(admission: &Admission) -> bool {
     admission.quota.is_some() && admission.problem.is_none()

@@ -10,18 +10,18 @@ use prometheus_client::registry::Registry;
 use crate::messages;
 use crate::model::{Admission, Priority, Report, Verdict};
 
-type Labels = Vec<(&'static str, String)>;
-type Latency = Family<Labels, Histogram, fn() -> Histogram>;
+type MetricLabels = Vec<(&'static str, String)>;
+type Latency = Family<MetricLabels, Histogram, fn() -> Histogram>;
 
 pub struct Telemetry {
-    runs: Family<Labels, Counter>,
-    cases: Family<Labels, Counter>,
-    refusals: Family<Labels, Counter>,
+    runs: Family<MetricLabels, Counter>,
+    cases: Family<MetricLabels, Counter>,
+    refusals: Family<MetricLabels, Counter>,
     waits: Latency,
     latencies: Latency,
 }
 
-fn label(name: &'static str, value: impl ToString) -> Labels {
+fn label(name: &'static str, value: impl ToString) -> MetricLabels {
     vec![(name, value.to_string())]
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::caller::Caller;
 use super::checks::{check_stored, current, new_id};
 use super::error::{Denial, MAX_ATTEMPTS, Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{Balance, Balances, BudgetRequest, OfProblem};
 use crate::config::principal_named;
 use crate::model::{AuditInfo, Budget, HistoryEvent, Problem, Right, StatedLimits, Verdict};
@@ -75,7 +75,7 @@ impl Caller {
     }
 
     pub fn budgets(&self, query: &OfProblem) -> Result<Balances> {
-        let (page, problem) = (Page::new(query.limit, &query.after)?, query.problem.as_deref());
+        let (page, problem) = (PageRequest::new(query.limit, &query.after)?, query.problem.as_deref());
         self.store().read(|tables| {
             check_stored(tables, problem)?;
             let mut budgets = tables.budgets(problem, page.after.unwrap_or(0), page.to_read())?;

@@ -3,7 +3,7 @@
 //! What is shown is always worked out from digests. The recorded states only serve to search by state, and to make events.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::caller::Caller;
@@ -11,17 +11,9 @@ use super::checks::current;
 use super::environments::Environments;
 use super::error::{Result, ServiceError};
 use super::standing::ProblemNow;
-use crate::engine::Settings;
-use crate::model::{Cohort, Environment, EnvironmentDigest, RunStanding, Terms};
+use super::state::CohortCheck;
+use crate::model::{Cohort, Environment, RunStanding, Terms};
 use crate::store::{CohortId, CurrentVersion, Tables};
-
-/// What the recorded states depend on, apart from the problems' versions.
-pub(super) struct CohortCheck {
-    settings: Weak<Settings>,
-    environments: BTreeMap<String, Option<EnvironmentDigest>>,
-    /// When those environments were last looked up.
-    at: Instant,
-}
 
 impl Caller {
     /// Returns the standing of each cohort that is of a stored problem.

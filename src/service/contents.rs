@@ -149,7 +149,7 @@ impl Piece {
         Ok((String::from_utf8_lossy(&bytes[..limit.min(bytes.len())]).into_owned(), bytes.len() > limit))
     }
 
-    fn open(&self, blobs: &Blobs) -> Result<Box<dyn Content + '_>> {
+    fn open(&self, blobs: &Blobs) -> Result<Box<dyn SeekableContent + '_>> {
         Ok(match self {
             Self::Program(digest) | Self::Data(digest) => Box::new(BufReader::new(blobs.open_verified(*digest)?)),
             Self::Text(text) => Box::new(io::Cursor::new(text)),
@@ -157,9 +157,9 @@ impl Piece {
     }
 }
 
-trait Content: BufRead + Seek {}
+trait SeekableContent: BufRead + Seek {}
 
-impl<T: BufRead + Seek> Content for T {}
+impl<T: BufRead + Seek> SeekableContent for T {}
 
 /// Returns a unified diff, and whether it is only a part. A diff that would be too long is replaced with the bytes around
 /// the first difference, which the start of a long line would not show.

@@ -18,7 +18,7 @@ use super::error::{Result, ServiceError};
 use super::paging::{decode, encode};
 use crate::api::{FeedEvent, FeedEventKind};
 use crate::model::{Principal, Right, RunFilter};
-use crate::store::{RunKey, Search, StoredSummary, Tables};
+use crate::store::{ListingKey, RunSearch, StoredSummary, Tables};
 
 /// How many streams one principal may have open.
 const MAX_FEEDS: usize = 32;
@@ -43,7 +43,7 @@ pub struct Feed {
 struct Position {
     number: i64,
     /// If the number is that of a change of standing that has been sent only in part, this is the last run that was sent.
-    within: Option<RunKey>,
+    within: Option<ListingKey>,
 }
 
 impl Caller {
@@ -111,7 +111,9 @@ impl Feed {
         let caller = &self.caller;
         caller.record_standings(LOOK_INTERVAL)?;
         caller.store().read(|tables| {
-            let Some(Batch { event, runs, end }) = self.position.next_batch(caller, tables)? else { return Ok(false) };
+            let Some(FeedBatch { event, runs, end }) = self.position.next_batch(caller, tables)? else {
+                return Ok(false);
+            };
             let id = |run: &StoredSummary| match event {
                 FeedEventKind::Standing => Position { number: end.number, within: Some(run.key()) },
                 _ => Position { number: run.number, within: None },
@@ -125,7 +127,7 @@ impl Feed {
     }
 }
 
-struct Batch {
+struct FeedBatch {
     event: FeedEventKind,
     /// These are only the runs that the caller may see, so there may be none.
     runs: Vec<StoredSummary>,
@@ -133,22 +135,22 @@ struct Batch {
 }
 
 impl Position {
-    fn next_batch(&self, caller: &Caller, tables: &Tables<'_>) -> Result<Option<Batch>> {
+    fn next_batch(&self, caller: &Caller, tables: &Tables<'_>) -> Result<Option<FeedBatch>> {
         let only_of = Some(&caller.principal).filter(|_| !caller.may(Right::Audit));
         let change = tables.standing_change_from(self.number + i64::from(self.within.is_none()))?;
         let last_run = change.map_or_else(|| tables.last_event(), |(number, _)| Ok(number - 1))?;
         if last_run > self.number {
             let number = last_run.min(self.number + i64::from(BATCH));
             let runs = tables.runs_numbered(self.number, number, only_of)?;
-            return Ok(Some(Batch { event: FeedEventKind::Run, runs, end: Self { number, within: None } }));
+            return Ok(Some(FeedBatch { event: FeedEventKind::Run, runs, end: Self { number, within: None } }));
         }
         let Some((number, cohort)) = change else { return Ok(None) };
         let filter = RunFilter { principal: only_of.map(Principal::id), ..RunFilter::default() };
         let after = self.within.as_ref().filter(|_| number == self.number);
-        let runs =
-            tables.search(&Search { changed: Some((cohort, number)), after, ..Search::of(&filter) }, BATCH.into())?;
+        let runs = tables
+            .search(&RunSearch { changed: Some((cohort, number)), after, ..RunSearch::of(&filter) }, BATCH.into())?;
         let within = runs.last().filter(|_| runs.len() == usize::from(BATCH)).map(StoredSummary::key);
-        Ok(Some(Batch { event: FeedEventKind::Standing, runs, end: Self { number, within } }))
+        Ok(Some(FeedBatch { event: FeedEventKind::Standing, runs, end: Self { number, within } }))
     }
 }
 

@@ -4,7 +4,7 @@ use super::caller::Caller;
 use super::checks::{check_stored, current};
 use super::environments::Environments;
 use super::error::Result;
-use super::paging::{Page, encode};
+use super::paging::{PageRequest, encode};
 use super::publishing::{approval, reference_results};
 use super::results::latest;
 use super::standing::ProblemNow;
@@ -15,7 +15,7 @@ use crate::store::Tables;
 
 impl Caller {
     pub fn inbox(&self, query: &OfProblem) -> Result<Inbox> {
-        let page = Page::<String>::new(query.limit, &query.after)?;
+        let page = PageRequest::<String>::new(query.limit, &query.after)?;
         self.store().read(|tables| {
             check_stored(tables, query.problem.as_deref())?;
             let (mut inbox, mut environments) = (Inbox::default(), Environments::new(self));

@@ -22,7 +22,7 @@ pub struct Work {
     pub overrides: Option<Overrides>,
 }
 
-pub enum Outcome {
+pub enum JobItemOutcome {
     /// The report is new until the job has used it for one run. The identical runs get copies of it.
     Judged {
         report: Box<Report>,
@@ -41,16 +41,16 @@ pub fn record(
     job: &mut StoredJob,
     old: &StoredSummary,
     work: Option<&Work>,
-    outcome: &mut Outcome,
+    outcome: &mut JobItemOutcome,
 ) -> Result<()> {
     if tables.summary(&old.run)?.is_none_or(|now| now.replaced_by.is_some()) {
         return Ok(());
     }
     let (to, to_score, error) = match &*outcome {
-        Outcome::Judged { report, .. } => (Some(report.verdict), report.score, None),
-        &Outcome::Known(verdict, score) => (Some(verdict), score, None),
-        Outcome::Unchanged => (Some(old.verdict), old.outcome.score, None),
-        Outcome::Failed(error) => (None, None, Some(error.clone())),
+        JobItemOutcome::Judged { report, .. } => (Some(report.verdict), report.score, None),
+        &JobItemOutcome::Known(verdict, score) => (Some(verdict), score, None),
+        JobItemOutcome::Unchanged => (Some(old.verdict), old.outcome.score, None),
+        JobItemOutcome::Failed(error) => (None, None, Some(error.clone())),
     };
     let is_same = to == Some(old.verdict) && changes::of_score(old.outcome.score, to_score).is_none();
     let kind = match to {
@@ -58,9 +58,9 @@ pub fn record(
         Some(_) if is_same => RejudgeOutcome::Same,
         Some(_) => RejudgeOutcome::Flipped,
     };
-    let work = work.filter(|_| !matches!(outcome, Outcome::Unchanged | Outcome::Failed(_)));
+    let work = work.filter(|_| !matches!(outcome, JobItemOutcome::Unchanged | JobItemOutcome::Failed(_)));
     let mut new_run = None;
-    if let (Outcome::Judged { report, is_new }, Some(work)) = (outcome, work) {
+    if let (JobItemOutcome::Judged { report, is_new }, Some(work)) = (outcome, work) {
         if job.job.preview.is_none() {
             new_run = Some(replace(tables, old, if *is_new { (**report).clone() } else { copy(report) }, work)?);
         }

@@ -14,13 +14,13 @@ use tracing::Instrument;
 use super::caller::Caller;
 use super::checks::{current, version};
 use super::error::{Result, ServiceError};
-use super::job_outcome::{Outcome, Work, record};
+use super::job_outcome::{JobItemOutcome, Work, record};
 use super::standing::ProblemNow;
 use crate::engine::{Plan, RunKind, Submission};
 use crate::model::{
     CandidateDigest, Encoding, JobState, Labels, Overrides, RejudgeJob, RejudgedRun, Report, Role, Terms, Verdict,
 };
-use crate::store::{CurrentVersion, RunKey, Search, StoredJob, StoredSummary, Tables};
+use crate::store::{CurrentVersion, ListingKey, RunSearch, StoredJob, StoredSummary, Tables};
 use crate::{messages, sys};
 
 /// How many runs are read at once.
@@ -82,11 +82,11 @@ impl Caller {
     }
 
     /// Returns `None` once the job has ended.
-    fn next_page(&self, id: &str, after: &mut Option<RunKey>) -> Result<Option<(StoredJob, Vec<IdenticalRuns>)>> {
+    fn next_page(&self, id: &str, after: &mut Option<ListingKey>) -> Result<Option<(StoredJob, Vec<IdenticalRuns>)>> {
         self.record_standings(Duration::ZERO)?;
         let found = self.store().read(|tables| {
             let Some(job) = running(tables, id)? else { return Ok(None) };
-            let search = Search { job: Some(&job), after: after.as_ref(), ..Search::of(&job.job.filter) };
+            let search = RunSearch { job: Some(&job), after: after.as_ref(), ..RunSearch::of(&job.job.filter) };
             let runs = tables.search(&search, PAGE)?;
             *after = runs.last().map(StoredSummary::key);
             Ok::<_, ServiceError>(Some((job, group_identical(tables, runs)?)))
@@ -110,7 +110,7 @@ impl Caller {
                 };
                 (Some(work), outcome)
             }
-            Err(error) => (None, Outcome::Failed(error.to_string())),
+            Err(error) => (None, JobItemOutcome::Failed(error.to_string())),
         };
         for runs in identical.runs.chunks(BATCH) {
             block_in_place(|| {
@@ -156,15 +156,17 @@ impl Caller {
         })
     }
 
-    async fn judge_for_job(&self, plan: Plan, work: &Work, labels: Labels) -> Result<Outcome> {
+    async fn judge_for_job(&self, plan: Plan, work: &Work, labels: Labels) -> Result<JobItemOutcome> {
         Ok(match self.judge_unrecorded(plan, labels).await {
-            Ok(Report { error: Some(error), .. }) => Outcome::Failed(error),
-            Ok(report) if report.verdict == Verdict::JudgeError => Outcome::Failed("the judge failed".to_owned()),
+            Ok(Report { error: Some(error), .. }) => JobItemOutcome::Failed(error),
+            Ok(report) if report.verdict == Verdict::JudgeError => {
+                JobItemOutcome::Failed("the judge failed".to_owned())
+            }
             // The toolchain has changed since the plan was made. The job plans the run again after this error.
             Ok(report) if report.binding != work.binding => return Err(ServiceError::EnvironmentMoved),
-            Ok(report) => Outcome::Judged { report: report.into(), is_new: true },
+            Ok(report) => JobItemOutcome::Judged { report: report.into(), is_new: true },
             Err(error) if self.service.shutdown().drain.is_cancelled() => return Err(error),
-            Err(error) => Outcome::Failed(error.to_string()),
+            Err(error) => JobItemOutcome::Failed(error.to_string()),
         })
     }
 }
@@ -198,19 +200,24 @@ fn group_identical(tables: &Tables<'_>, runs: Vec<StoredSummary>) -> Result<Vec<
 }
 
 /// Returns the outcome, if it can be known without judging.
-fn known(tables: &Tables<'_>, job: &StoredJob, identical: &IdenticalRuns, work: &Work) -> Result<Option<Outcome>> {
+fn known(
+    tables: &Tables<'_>,
+    job: &StoredJob,
+    identical: &IdenticalRuns,
+    work: &Work,
+) -> Result<Option<JobItemOutcome>> {
     let is_unchanged = |run: &StoredSummary| {
         let has_binding = |it: &Terms| (it.oracle, it.environment) == (work.binding.oracle, work.binding.environment);
         run.verdict != Verdict::JudgeError && run.cohort.terms.as_ref().is_some_and(has_binding)
     };
     if job.job.preview.is_some() && identical.runs.iter().all(is_unchanged) {
-        return Ok(Some(Outcome::Unchanged));
+        return Ok(Some(JobItemOutcome::Unchanged));
     }
     Ok(match tables.rejudged_by(job, work.digest)? {
         Some(RejudgedRun { new_run: Some(run), .. }) => {
-            tables.run(&run)?.map(|run| Outcome::Judged { report: run.report.into(), is_new: false })
+            tables.run(&run)?.map(|run| JobItemOutcome::Judged { report: run.report.into(), is_new: false })
         }
-        Some(RejudgedRun { to: Some(verdict), to_score, .. }) => Some(Outcome::Known(verdict, to_score)),
+        Some(RejudgedRun { to: Some(verdict), to_score, .. }) => Some(JobItemOutcome::Known(verdict, to_score)),
         _ => None,
     })
 }

@@ -6,10 +6,10 @@ use super::caller::Caller;
 use super::checks::{draft, new_id};
 use super::error::{Missing, Result, ServiceError};
 use super::job_runner::end;
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{JobRequest, Jobs, OfOutcome, Paging, RejudgedRuns};
 use crate::model::{AuditInfo, HistoryEvent, JobState, RejudgeJob, RejudgeOutcome, RunFilter, State};
-use crate::store::{Search, StoredJob, Tables};
+use crate::store::{RunSearch, StoredJob, Tables};
 
 /// After this many daemons have resumed a job without any progress, the job is assumed to be what kills them.
 const MAX_RESUMPTIONS: u32 = 20;
@@ -47,14 +47,14 @@ impl Caller {
     }
 
     pub fn jobs(&self, paging: &Paging) -> Result<Jobs> {
-        let page = Page::new(paging.limit, &paging.after)?;
+        let page = PageRequest::new(paging.limit, &paging.after)?;
         let mut jobs = self.store().read(|tables| tables.jobs(page.after.unwrap_or(u32::MAX), page.to_read()))?;
         let next = page.cut(&mut jobs, |job| job.number);
         Ok(Jobs { jobs: jobs.into_iter().map(|stored| stored.job).collect(), next })
     }
 
     pub fn rejudged_runs(&self, id: &str, query: &OfOutcome) -> Result<RejudgedRuns> {
-        let page = Page::<String>::new(query.limit, &query.after)?;
+        let page = PageRequest::<String>::new(query.limit, &query.after)?;
         let (outcome, after) = (query.outcome.unwrap_or(RejudgeOutcome::Flipped), page.after.as_deref().unwrap_or(""));
         let mut runs = self.store().read(|tables| {
             Ok::<_, ServiceError>(tables.rejudged(&find(tables, id)?, outcome, after, page.to_read())?)
@@ -110,7 +110,7 @@ pub(super) fn new_job(
     let job =
         RejudgeJob { job, state, started, ended, filter, preview, total, rejudged, judged, flips, failures, error };
     let mut stored = StoredJob { number: 0, last_run: tables.last_event()?, resumptions: 0, job };
-    stored.job.total = tables.count(&Search { job: Some(&stored), ..Search::of(&stored.job.filter) })?;
+    stored.job.total = tables.count(&RunSearch { job: Some(&stored), ..RunSearch::of(&stored.job.filter) })?;
     Ok(stored)
 }
 

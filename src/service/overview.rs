@@ -14,7 +14,7 @@ use super::standing::ProblemNow;
 use crate::api::{ListedProblem, Pending, RunState};
 use crate::model::{Accepted, Principal, Review, Right, RunFilter, State, Verdict, Version};
 use crate::rules::accept::staleness;
-use crate::store::Search;
+use crate::store::RunSearch;
 
 /// How many of a problem's runs the caller can find, without those that a rejudge has replaced.
 pub struct RunCounts {
@@ -63,7 +63,7 @@ impl Caller {
         self.record_standings(Duration::ZERO)?;
         let count = |problem: &str, state| {
             let filter = self.checked_filter(in_state(problem, state))?;
-            let search = Search { replaced: Some(false), ..Search::of(&filter) };
+            let search = RunSearch { replaced: Some(false), ..RunSearch::of(&filter) };
             Ok::<_, ServiceError>(self.store().read(|tables| tables.count(&search))?)
         };
         problems.map(|it| Ok(RunCounts { valid: count(it, State::Valid)?, stale: count(it, State::Stale)? })).collect()

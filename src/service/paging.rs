@@ -8,12 +8,12 @@ use super::error::{Result, ServiceError};
 use crate::api::MAX_PAGE;
 
 /// A request for one page of a listing whose items have keys of the type `K`.
-pub struct Page<K> {
+pub struct PageRequest<K> {
     pub size: u32,
     pub after: Option<K>,
 }
 
-impl<K: Serialize + DeserializeOwned> Page<K> {
+impl<K: Serialize + DeserializeOwned> PageRequest<K> {
     pub fn new(limit: Option<u32>, after: &Option<String>) -> Result<Self> {
         let size = limit.unwrap_or(MAX_PAGE);
         if !(1..=MAX_PAGE).contains(&size) {
@@ -68,7 +68,7 @@ mod tests {
             let (mut seen, mut after) = (Vec::new(), None);
             loop {
                 let mut items: Vec<_> = all.iter().rev().cloned().collect();
-                after = Page::new(Some(size), &after).unwrap().select(&mut items, String::clone);
+                after = PageRequest::new(Some(size), &after).unwrap().select(&mut items, String::clone);
                 prop_assert!(items.len() == size as usize || after.is_none() && (!items.is_empty() || all.is_empty()));
                 seen.extend(items);
                 if after.is_none() {

@@ -8,7 +8,7 @@ use super::caller::Caller;
 use super::checks::{check_label, current, draft, version};
 use super::contents::FilePairs;
 use super::error::{Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{
     AddOptions, AddOutcome, Added, AtVersion, Between, ListedProblem, ProblemContent, ProblemDetail, ProblemDiff,
     Problems, ShownFiles, WithContent,
@@ -98,7 +98,7 @@ impl Caller {
     }
 
     pub fn problems(&self, query: &WithContent) -> Result<Problems> {
-        let page = Page::<String>::new(query.limit, &query.after)?;
+        let page = PageRequest::<String>::new(query.limit, &query.after)?;
         let (after, with_drafts) = (page.after.as_deref().unwrap_or(""), self.may(Right::Audit));
         let mut found =
             self.store().read(|tables| tables.problems(query.content, with_drafts, after, page.to_read()))?;

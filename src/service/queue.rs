@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 
 use super::caller::Caller;
 use super::error::{Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{CancelRequest, Cancelled, Event, Paging, Pending, QueueView};
 use crate::config::principal_named;
 use crate::engine::Progress;
@@ -126,7 +126,7 @@ impl Caller {
     }
 
     pub fn queue(&self, paging: &Paging) -> Result<QueueView> {
-        let (page, mut runs) = (Page::new(paging.limit, &paging.after)?, self.service.scheduler.describe_all());
+        let (page, mut runs) = (PageRequest::new(paging.limit, &paging.after)?, self.service.scheduler.describe_all());
         runs.retain(|run| run.admission.principal == self.principal || self.may(Right::Audit));
         // A run's id begins with the time of its admission.
         let next = page.select(&mut runs, |it| (it.ahead.map(|_| it.admission.priority), it.admission.run.clone()));

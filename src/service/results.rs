@@ -7,7 +7,7 @@ use super::caller::Caller;
 use super::checks::{check_label, check_length, check_stored};
 use super::environments::Environments;
 use super::error::{Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use super::standing::{ProblemNow, ReviewState, briefly, reviewed_oracle, reviewed_version, revocation};
 use crate::api::{AcceptOutcome, Acceptance, Explanation, Selection, Standing, Standings};
 use crate::model::{Accepted, AuditInfo, HistoryEvent, Reason, Report, Review, State};
@@ -66,7 +66,7 @@ impl Caller {
     }
 
     pub fn status(&self, selection: &Selection) -> Result<Standings> {
-        let page = Page::<(String, u32)>::new(selection.limit, &selection.after)?;
+        let page = PageRequest::<(String, u32)>::new(selection.limit, &selection.after)?;
         self.store().read(|tables| {
             let (mut environments, only) = (Environments::new(self), selection.problem.as_deref());
             check_stored(tables, only)?;

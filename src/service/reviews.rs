@@ -4,7 +4,7 @@ use super::caller::Caller;
 use super::checks::{check_label, check_note, check_stored, current, draft, new_id, version};
 use super::contents::{FilePairs, source_diff};
 use super::error::{Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use super::standing::{reviewed_oracle, revocation};
 use crate::api::{OfProblem, ReviewRequest, Reviewed, Reviews, ShownFiles};
 use crate::engine::{Plan, RunKind};
@@ -117,7 +117,7 @@ impl Caller {
     }
 
     pub fn reviews(&self, query: &OfProblem) -> Result<Reviews> {
-        let (page, problem) = (Page::new(query.limit, &query.after)?, query.problem.as_deref());
+        let (page, problem) = (PageRequest::new(query.limit, &query.after)?, query.problem.as_deref());
         self.store().read(|tables| {
             check_stored(tables, problem)?;
             let mut reviews = tables.reviews(problem, page.after.unwrap_or(0), page.to_read())?;

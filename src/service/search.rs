@@ -8,24 +8,24 @@ use super::caller::Caller;
 use super::checks::check_length;
 use super::environments::Environments;
 use super::error::{Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{RunQuery, RunSummary, Runs};
 use crate::config::principal_named;
 use crate::model::{Principal, Right, RunFilter, check_labels};
 use crate::rules::Viewer;
-use crate::store::{Search, StoredSummary, Tables};
+use crate::store::{RunSearch, StoredSummary, Tables};
 
 const DEFAULT_PAGE: u32 = 20;
 
 impl Caller {
     pub fn runs(&self, query: &RunQuery) -> Result<Runs> {
-        let page = Page::new(query.limit.or(Some(DEFAULT_PAGE)), &query.after)?;
+        let page = PageRequest::new(query.limit.or(Some(DEFAULT_PAGE)), &query.after)?;
         let filter = self.checked_filter(query.filter().map_err(ServiceError::InvalidLabels)?)?;
         if filter.state.is_some() {
             self.record_standings(Duration::ZERO)?;
         }
         self.store().read(|tables| {
-            let search = Search { replaced: query.replaced, after: page.after.as_ref(), ..Search::of(&filter) };
+            let search = RunSearch { replaced: query.replaced, after: page.after.as_ref(), ..RunSearch::of(&filter) };
             let mut found = tables.search(&search, page.to_read() as usize)?;
             let next = page.cut(&mut found, StoredSummary::key);
             let mut runs = self.summaries(tables, found)?;

@@ -1,15 +1,15 @@
 //! Opens the state folder, and puts together the store, the engine, the scheduler and the fleet.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::cohorts::CohortCheck;
 use super::credentials::Credentials;
 use crate::config::{Config, FleetRole};
 use crate::engine::host::Cgroups;
@@ -18,7 +18,7 @@ use crate::error::{Context, Error, Result};
 use crate::fleet::Fleet;
 use crate::lock::Mutex;
 use crate::model::PerPrincipal;
-use crate::model::{Digest, Principal};
+use crate::model::{Digest, EnvironmentDigest, Principal};
 use crate::scheduler::{Scheduler, Shutdown};
 use crate::store::Store;
 
@@ -54,6 +54,14 @@ pub struct Service {
 pub struct WatchedFile {
     pub path: PathBuf,
     device_and_inode: Option<(u64, u64)>,
+}
+
+/// What the recorded states of the cohorts depend on, apart from the problems' versions.
+pub(super) struct CohortCheck {
+    pub settings: Weak<Settings>,
+    pub environments: BTreeMap<String, Option<EnvironmentDigest>>,
+    /// When those environments were last looked up.
+    pub at: Instant,
 }
 
 impl Service {

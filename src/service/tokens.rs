@@ -8,7 +8,7 @@ use super::caller::Caller;
 use super::checks::check_label;
 use super::credentials::generate;
 use super::error::{Missing, Result, ServiceError};
-use super::paging::Page;
+use super::paging::PageRequest;
 use crate::api::{NewToken, Paging, TokenRequest, TokenStatus, Tokens};
 use crate::model::{AuditInfo, HistoryEvent, Role, Token};
 use crate::store::StoredToken;
@@ -37,7 +37,7 @@ impl Caller {
 
     pub fn tokens(&self, paging: &Paging) -> Result<Tokens> {
         let (mut stored, now) = (self.store().read(|tables| tables.tokens())?, sys::timestamp());
-        let next = Page::new(paging.limit, &paging.after)?.select(&mut stored, |it| it.token.name.clone());
+        let next = PageRequest::new(paging.limit, &paging.after)?.select(&mut stored, |it| it.token.name.clone());
         let status = |StoredToken { token, .. }| TokenStatus { active: token.is_active(&now), details: token };
         Ok(Tokens { tokens: stored.into_iter().map(status).collect(), next })
     }

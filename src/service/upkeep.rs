@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::caller::Caller;
 use super::checks::check_stored;
 use super::error::{Result, ServiceError};
-use crate::api::{CollectRequest, EraseRequest, History, Page};
+use crate::api::{CollectRequest, EraseRequest, History, HistoryQuery};
 use crate::model::{Admission, CheckReport, Erasure, Garbage, HistoryEvent, WrittenTime, check_labels, has_labels};
 use crate::{messages, sys};
 
@@ -18,7 +18,7 @@ const PAGE: u32 = 1_000;
 const RENEWALS_AT_ONCE: usize = 10_000;
 
 impl Caller {
-    pub fn history(&self, page: &Page) -> Result<History> {
+    pub fn history(&self, page: &HistoryQuery) -> Result<History> {
         self.store().read(|tables| {
             check_stored(tables, page.problem.as_deref())?;
             Ok(History { entries: tables.history(page.problem.as_deref(), page.after, PAGE)? })

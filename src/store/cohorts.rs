@@ -3,10 +3,13 @@
 use rusqlite::params;
 use serde_json::to_string as json;
 
-use super::summaries::LAST_EVENT;
 use super::tables::record;
 use super::{Error, Tables};
 use crate::model::{Cohort, State};
+
+/// An SQL expression for the number of the last event: a stored run, or a change of standing.
+pub(super) const LAST_EVENT: &str =
+    "max((SELECT coalesce(max(number), 0) FROM run_summaries), (SELECT number FROM used_event_number))";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CohortId(pub(super) i64);

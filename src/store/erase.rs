@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::collect::{MANIFESTS, NEVER, in_use};
 use super::queue::HAS_RUN;
-use super::search::Search;
+use super::search::RunSearch;
 use super::tables::record;
 use super::{Error, Store, Tables};
 use crate::model::{
@@ -116,7 +116,7 @@ impl Tables<'_> {
         let (filter, mut erasure) = (RunFilter { labels: labels.clone(), ..RunFilter::default() }, Erasure::default());
         let mut after = None;
         loop {
-            let page = self.search(&Search { after: after.as_ref(), ..Search::of(&filter) }, PAGE)?;
+            let page = self.search(&RunSearch { after: after.as_ref(), ..RunSearch::of(&filter) }, PAGE)?;
             let Some(last) = page.last() else { return Ok(erasure) };
             after = Some(last.key());
             for run in page.into_iter().map(|summary| summary.run) {

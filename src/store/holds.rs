@@ -14,10 +14,10 @@ use crate::lock::Mutex;
 use crate::model::Digest;
 
 #[derive(Clone, Default)]
-pub(super) struct Holds(Arc<Mutex<Counts>>);
+pub(super) struct Holds(Arc<Mutex<HoldCounts>>);
 
 #[derive(Default)]
-struct Counts {
+struct HoldCounts {
     held: HashMap<Digest, usize>,
     /// Each transient blob is removed when its last hold ends.
     transient: HashMap<Digest, Arc<Transient>>,

@@ -14,7 +14,6 @@ use parking_lot::Mutex;
 use rusqlite::params;
 use tempfile::TempPath;
 
-use super::writer::Durability;
 use super::{BlobHold, Blobs, Error, Store, Tables};
 use crate::model::Digest;
 use crate::parallel;
@@ -25,17 +24,25 @@ pub const SMALL_BLOB: usize = 16 << 10;
 const MAX_BLOBS: usize = 16_384;
 const MAX_BYTES: usize = 16 << 20;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// The write is on disk when it returns.
+    Synced,
+    /// The write survives the daemon's death. It survives a power cut only once a later write has been synced.
+    Deferred,
+}
+
 pub(super) struct Journal {
     blobs: Arc<Blobs>,
-    entries: Mutex<Entries>,
+    entries: Mutex<JournalEntries>,
     emptying: Mutex<()>,
 }
 
 #[derive(Default)]
-struct Entries {
+struct JournalEntries {
     last_number: i64,
     /// The blobs whose files have no name yet.
-    unnamed: Vec<Entry>,
+    unnamed: Vec<JournalEntry>,
     /// These two also count the entries that a commit has taken out of `unnamed` for the moment.
     unnamed_count: usize,
     unnamed_bytes: usize,
@@ -45,7 +52,7 @@ struct Entries {
     needs_new_files: bool,
 }
 
-struct Entry {
+struct JournalEntry {
     number: i64,
     digest: Digest,
     content: Vec<u8>,
@@ -103,7 +110,7 @@ impl Journal {
     }
 
     /// After a failure the blob keeps its row, and the next commit tries again.
-    fn name(&self, Entry { digest, content, file, .. }: &mut Entry) -> bool {
+    fn name(&self, JournalEntry { digest, content, file, .. }: &mut JournalEntry) -> bool {
         let file = file.take().filter(|file| file.exists()).map_or_else(|| self.blobs.write_unnamed(content), Ok);
         let named = file.and_then(|file| self.blobs.name_unsynced(*digest, content, file));
         named.inspect_err(|error| tracing::warn!("{error}")).is_ok()
@@ -114,7 +121,8 @@ impl Store {
     /// Stores a blob together with the next write, if it is small, and otherwise at once. Returns whether it is stored
     /// already. `hold` must last until that write has returned.
     pub fn add_blob_with_next_write(&self, digest: Digest, content: &[u8], hold: &BlobHold) -> Result<bool, Error> {
-        let is_full = |it: &Entries| it.unnamed_count + it.unsynced.len() >= MAX_BLOBS || it.unnamed_bytes >= MAX_BYTES;
+        let is_full =
+            |it: &JournalEntries| it.unnamed_count + it.unsynced.len() >= MAX_BLOBS || it.unnamed_bytes >= MAX_BYTES;
         if content.len() > SMALL_BLOB || is_full(&self.journal.entries.lock()) {
             return self.blobs.add(content, hold).map(|_| true);
         }
@@ -124,7 +132,8 @@ impl Store {
         entries.last_number += 1;
         entries.unnamed_count += 1;
         entries.unnamed_bytes += content.len();
-        let entry = Entry { number: entries.last_number, digest, content: content.to_owned(), file, has_row: false };
+        let entry =
+            JournalEntry { number: entries.last_number, digest, content: content.to_owned(), file, has_row: false };
         entries.unnamed.push(entry);
         Ok(false)
     }
@@ -193,7 +202,7 @@ impl Store {
             self.read(|tables| tables.rows("SELECT number, content FROM unsynced_blobs ORDER BY 1", [], read))?;
         let mut entries = self.journal.entries.lock();
         for (number, content) in rows {
-            let mut entry = Entry { number, digest: Digest::of(&content), content, file: None, has_row: true };
+            let mut entry = JournalEntry { number, digest: Digest::of(&content), content, file: None, has_row: true };
             entries.last_number = number;
             if self.journal.name(&mut entry) {
                 entries.unsynced.push((number, entry.digest));

@@ -49,16 +49,16 @@ pub use runs::{FinishedRun, StoredRun};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite_migration::{M, Migrations};
-pub use search::{RunKey, Search};
+pub use search::{ListingKey, RunSearch};
 pub use summaries::StoredSummary;
 pub use tables::Tables;
 pub use tokens::StoredToken;
 pub use uploads::{QuotaExceeded, Reservation, disk_size};
 pub use verified::{COARSE_CLOCK_LAG, FileState, LOCAL_CLOCK_LAG};
 
+pub use self::journal::Durability;
 use self::journal::Journal;
 use self::readers::Readers;
-pub use self::writer::Durability;
 use self::writer::Writer;
 use crate::model::PerPrincipal;
 

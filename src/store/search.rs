@@ -18,17 +18,17 @@ const WINDOW: usize = 50;
 
 /// A run's place in a listing.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct RunKey(String, String);
+pub struct ListingKey(String, String);
 
 /// The filter's `principal` must be an id, and its times must be written as `sys::timestamp` writes them.
-pub struct Search<'a> {
+pub struct RunSearch<'a> {
     pub filter: &'a RunFilter,
     pub replaced: Option<bool>,
     /// Only the runs of this cohort that were stored before the event with this number.
     pub changed: Option<(CohortId, i64)>,
     /// Only the runs that this job still has to deal with. They come oldest first, and all others newest first.
     pub job: Option<&'a StoredJob>,
-    pub after: Option<&'a RunKey>,
+    pub after: Option<&'a ListingKey>,
 }
 
 /// The index that a search walks through. Each has its runs in the order of their keys.
@@ -42,7 +42,7 @@ enum Lead<'a> {
     Time,
 }
 
-struct Query {
+struct SearchSql {
     from: &'static str,
     /// The two columns of the key, in the leading index.
     key: [&'static str; 2],
@@ -51,19 +51,19 @@ struct Query {
 }
 
 impl StoredSummary {
-    pub fn key(&self) -> RunKey {
-        RunKey(self.finished.clone(), self.run.clone())
+    pub fn key(&self) -> ListingKey {
+        ListingKey(self.finished.clone(), self.run.clone())
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a> RunSearch<'a> {
     pub fn of(filter: &'a RunFilter) -> Self {
         Self { filter, replaced: None, changed: None, job: None, after: None }
     }
 }
 
 impl Tables<'_> {
-    pub fn search(&self, search: &Search<'_>, limit: usize) -> Result<Vec<StoredSummary>, Error> {
+    pub fn search(&self, search: &RunSearch<'_>, limit: usize) -> Result<Vec<StoredSummary>, Error> {
         let lead = self.lead(search)?;
         // If many cohorts match, the page is probably among the next runs in time, and merging them all would cost more.
         if lead == Lead::Cohorts
@@ -71,7 +71,7 @@ impl Tables<'_> {
             && let Some(since) = self.time_of_nth_run(search, WINDOW * limit)?
         {
             let filter = RunFilter { since: search.filter.since.clone().max(Some(since)), ..search.filter.clone() };
-            let found = self.search_by(Lead::Time, &Search { filter: &filter, ..*search }, limit)?;
+            let found = self.search_by(Lead::Time, &RunSearch { filter: &filter, ..*search }, limit)?;
             if found.len() == limit {
                 return Ok(found);
             }
@@ -79,7 +79,7 @@ impl Tables<'_> {
         self.search_by(lead, search, limit)
     }
 
-    fn has_many_cohorts(&self, Search { filter, changed, job, .. }: &Search<'_>) -> Result<bool, Error> {
+    fn has_many_cohorts(&self, RunSearch { filter, changed, job, .. }: &RunSearch<'_>) -> Result<bool, Error> {
         let (column, value) = match (filter.state, &filter.language) {
             _ if filter.problem.is_some() || changed.is_some() || job.is_some() => return Ok(false),
             (Some(state), _) => ("state", text(state)),
@@ -90,15 +90,15 @@ impl Tables<'_> {
     }
 
     /// Counts backwards in time, from where the search begins.
-    fn time_of_nth_run(&self, search: &Search<'_>, count: usize) -> Result<Option<String>, Error> {
+    fn time_of_nth_run(&self, search: &RunSearch<'_>, count: usize) -> Result<Option<String>, Error> {
         let start = search.after.map(|key| &key.0).into_iter().chain(&search.filter.until).min();
         let sql =
             "SELECT finished FROM runs WHERE finished <= coalesce(?, 'end') ORDER BY finished DESC LIMIT 1 OFFSET ?";
         Ok(self.rows(sql, params![start, count.cast_signed()], |row| Ok(row.get(0)?))?.pop())
     }
 
-    fn search_by(&self, lead: Lead<'_>, search: &Search<'_>, limit: usize) -> Result<Vec<StoredSummary>, Error> {
-        let Query { from, key: [finished, run], conditions, mut values } = Query::new(search, lead);
+    fn search_by(&self, lead: Lead<'_>, search: &RunSearch<'_>, limit: usize) -> Result<Vec<StoredSummary>, Error> {
+        let SearchSql { from, key: [finished, run], conditions, mut values } = SearchSql::new(search, lead);
         let (conditions, order) = (conditions.join(" AND "), if search.job.is_some() { "ASC" } else { "DESC" });
         values.push(Value::Integer(limit.try_into().unwrap_or(i64::MAX)));
         let sql = format!(
@@ -107,13 +107,13 @@ impl Tables<'_> {
         self.rows(&sql, params_from_iter(values), StoredSummary::read)
     }
 
-    pub fn count(&self, search: &Search<'_>) -> Result<u32, Error> {
-        let Query { from, conditions, values, .. } = Query::new(search, self.lead(search)?);
+    pub fn count(&self, search: &RunSearch<'_>) -> Result<u32, Error> {
+        let SearchSql { from, conditions, values, .. } = SearchSql::new(search, self.lead(search)?);
         self.number(&format!("SELECT count(*) FROM {from} WHERE {}", conditions.join(" AND ")), values)
     }
 
     /// Chooses an index that has few entries for the search, or else the one that usually has the fewest.
-    fn lead<'a>(&self, Search { filter, changed, job, .. }: &Search<'a>) -> Result<Lead<'a>, Error> {
+    fn lead<'a>(&self, RunSearch { filter, changed, job, .. }: &RunSearch<'a>) -> Result<Lead<'a>, Error> {
         let by_cohort = filter.problem.is_some() || filter.language.is_some() || filter.state.is_some();
         let leads: Vec<_> = (filter.labels.iter().map(|(key, value)| Lead::Label(key, value)))
             .chain((by_cohort || changed.is_some() || job.is_some()).then_some(Lead::Cohorts))
@@ -139,8 +139,8 @@ impl Tables<'_> {
     }
 }
 
-impl Query {
-    fn new(search: &Search<'_>, lead: Lead<'_>) -> Self {
+impl SearchSql {
+    fn new(search: &RunSearch<'_>, lead: Lead<'_>) -> Self {
         // A CROSS JOIN makes SQLite keep the order of the tables.
         let (from, key) = match lead {
             Lead::Label(..) => (
@@ -200,8 +200,8 @@ impl Query {
         until.iter().for_each(|until| self.add(&format!("{} < ?", self.key[0]), [text(until)]));
     }
 
-    fn add_rest(&mut self, &Search { filter, replaced, changed, job, after }: &Search<'_>) {
-        if let Some(RunKey(finished, run)) = after {
+    fn add_rest(&mut self, &RunSearch { filter, replaced, changed, job, after }: &RunSearch<'_>) {
+        if let Some(ListingKey(finished, run)) = after {
             let ([first, second], beyond) = (self.key, if job.is_some() { '>' } else { '<' });
             let condition = format!("{first} {beyond}= ? AND ({first}, {second}) {beyond} (?, ?)");
             self.add(&condition, [text(finished), text(finished), text(run)]);

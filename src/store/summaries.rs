@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::to_string as json;
 
-use super::cohorts::CohortId;
+use super::cohorts::{CohortId, LAST_EVENT};
 use super::runs::FinishedRun;
 use super::tables::record;
 use super::{Error, Tables};
@@ -13,9 +13,6 @@ use crate::model::{Cause, Cohort, Labels, Principal, Trial, Verdict, is_default}
 /// The columns that `StoredSummary::read` needs, from `run_summaries AS it` and `cohorts`.
 pub(super) const COLUMNS: &str = "it.run, it.number, it.finished, json_object('principal', it.principal),
     json_quote(it.verdict), it.cohort, cohorts.record, it.replaced_by, it.record";
-/// An SQL expression for the number of the last event: a stored run, or a change of standing.
-pub(super) const LAST_EVENT: &str =
-    "max((SELECT coalesce(max(number), 0) FROM run_summaries), (SELECT number FROM used_event_number))";
 
 pub struct StoredSummary {
     pub run: String,

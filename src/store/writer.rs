@@ -7,29 +7,21 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rusqlite::Connection;
 
-use super::journal::Journal;
+use super::journal::{Durability, Journal};
 use super::{Error, Tables};
 
 /// A transaction is committed after this many writes, even if more are waiting.
 const MAX_WRITES: usize = 64;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Durability {
-    /// The write is on disk when it returns.
-    Synced,
-    /// The write survives the daemon's death. It survives a power cut only once a later write has been synced.
-    Deferred,
-}
-
 pub(super) struct Writer {
-    state: Mutex<State>,
+    state: Mutex<WriterState>,
     /// How many threads wait for `state` in order to write.
     waiting: AtomicUsize,
     ended: Condvar,
     journal: Arc<Journal>,
 }
 
-struct State {
+struct WriterState {
     database: Connection,
     /// The connection's current setting. It cannot change inside a transaction.
     durability: Durability,
@@ -45,7 +37,7 @@ struct Transaction {
 impl Writer {
     /// The connection must have `synchronous = FULL`.
     pub fn new(database: Connection, journal: Arc<Journal>) -> Self {
-        let state = Mutex::new(State { database, durability: Durability::Synced, open: None });
+        let state = Mutex::new(WriterState { database, durability: Durability::Synced, open: None });
         Self { state, waiting: 0.into(), ended: Condvar::new(), journal }
     }
 
@@ -77,7 +69,7 @@ impl Writer {
     }
 
     /// Commits the open transaction, or waits for a later writer to do that.
-    fn leave(&self, mut state: MutexGuard<'_, State>) -> Result<(), Error> {
+    fn leave(&self, mut state: MutexGuard<'_, WriterState>) -> Result<(), Error> {
         let Some(Transaction { writes, outcome }) = &state.open else { return Ok(()) };
         let (has_room, outcome) = (*writes < MAX_WRITES && !state.database.is_autocommit(), outcome.clone());
         if !has_room || state.durability == Durability::Deferred || self.waiting.load(Ordering::SeqCst) == 0 {
@@ -91,7 +83,7 @@ impl Writer {
         }
     }
 
-    fn commit(&self, state: &mut State) {
+    fn commit(&self, state: &mut WriterState) {
         let Some(Transaction { outcome, .. }) = state.open.take() else { return };
         let tables = Tables { database: &state.database };
         let committed = match state.database.is_autocommit() {
@@ -107,7 +99,7 @@ impl Writer {
     }
 }
 
-impl State {
+impl WriterState {
     /// Starts a transaction, or a savepoint in the open one. An open transaction is always synced.
     fn enter(&mut self, durability: Durability) -> Result<(), Error> {
         if self.open.is_none() {

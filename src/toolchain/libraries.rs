@@ -17,7 +17,7 @@ const LOADER_CACHE: &str = "/etc/ld.so.cache";
 const DEFAULT_FOLDERS: [&str; 4] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"];
 
 /// What an executable or a library asks of the loader.
-struct Object {
+struct ElfObject {
     machine: u16,
     interpreter: Option<PathBuf>,
     needed: Vec<String>,
@@ -31,8 +31,8 @@ struct Object {
 pub fn libraries(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     let (cached, mut found) = (loader_cache(), BTreeSet::new());
     let mut pending: Vec<_> =
-        files.into_iter().filter_map(|file| Some((Object::read(file.as_ref())?, Vec::new()))).collect();
-    while let Some((Object { machine, interpreter, needed, mut rpath, runpath }, inherited)) = pending.pop() {
+        files.into_iter().filter_map(|file| Some((ElfObject::read(file.as_ref())?, Vec::new()))).collect();
+    while let Some((ElfObject { machine, interpreter, needed, mut rpath, runpath }, inherited)) = pending.pop() {
         found.extend(interpreter);
         rpath.extend(inherited);
         for name in needed {
@@ -42,7 +42,7 @@ pub fn libraries(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathB
                 if found.contains(&path) {
                     break;
                 }
-                if let Some(library) = Object::read(&path).filter(|library| library.machine == machine) {
+                if let Some(library) = ElfObject::read(&path).filter(|library| library.machine == machine) {
                     pending.push((library, rpath.clone()));
                     found.insert(path);
                     break;
@@ -67,7 +67,7 @@ fn loader_cache() -> Vec<(String, PathBuf)> {
     String::from_utf8_lossy(&listed.map(|it| it.stdout).unwrap_or_default()).lines().filter_map(entry).collect()
 }
 
-impl Object {
+impl ElfObject {
     fn read(path: &Path) -> Option<Self> {
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(path).ok()?).ok()?;
         let interpreter = elf.segments().iter().find(|segment| segment.p_type == PT_INTERP).copied();

@@ -5,6 +5,7 @@ mod host;
 mod installed;
 mod libraries;
 mod located;
+mod patterns;
 mod registry;
 mod routes;
 mod scan;

@@ -11,9 +11,9 @@ const MAX_LINKS: usize = 40;
 
 /// Each entry is a folder's real path, and a name in it.
 #[derive(Default)]
-pub struct Routes(pub BTreeSet<(PathBuf, OsString)>);
+pub struct PathEntries(pub BTreeSet<(PathBuf, OsString)>);
 
-impl Routes {
+impl PathEntries {
     pub fn add(&mut self, path: &Path) {
         self.follow(PathBuf::from("/"), path, 0);
     }

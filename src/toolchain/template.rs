@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::host::expand_stars;
+use super::patterns::expand_stars;
 use crate::error::{Error, Result};
 
 /// The values of placeholders. If a placeholder has several values, a template that uses it expands to one string for

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::routes::Routes;
+use super::routes::PathEntries;
 use super::scan::StatSnapshot;
 
 const AUDIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -89,7 +89,7 @@ impl Watches {
             inotify::add_watch(&events, path, flags).ok()
         };
         let folders: HashSet<_> = snapshot.entries().filter_map(|(path, is_file)| (!is_file).then_some(path)).collect();
-        let (mut own, mut on_the_way) = (HashSet::new(), Routes::default());
+        let (mut own, mut on_the_way) = (HashSet::new(), PathEntries::default());
         for (path, is_file) in snapshot.entries() {
             if is_file || path.exists() {
                 own.insert(watch(&path, if is_file { of_file } else { of_folder })?);

@@ -44,7 +44,7 @@ impl Verifier<'_> {
 
         let judge = async |example: &Example| {
             let attempt = if example.label.is_empty() {
-                Err((Outcome::Skipped, "it has no label".to_owned()))
+                Err((SolutionOutcome::Skipped, "it has no label".to_owned()))
             } else {
                 self.judge_example(&problem, example, false).await?
             };

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// A report, or the reason why there is none. In that case the outcome is `Unexpected` if the program itself is at
 /// fault, and `Skipped` otherwise.
-pub type RunAttempt = Result<Report, (Outcome, String)>;
+pub type RunAttempt = Result<Report, (SolutionOutcome, String)>;
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -21,7 +21,7 @@ pub struct Verification {
 
 words! {
     /// The outcome for a whole problem. The variants are ordered from the best to the worst.
-    Standing {
+    ProblemOutcome {
         Passed = "passed",
         /// A solution does not match its label, or a finding is an error.
         Failed = "failed",
@@ -32,7 +32,7 @@ words! {
 }
 
 words! {
-    Outcome {
+    SolutionOutcome {
         Expected = "expected",
         Unexpected = "unexpected",
         Skipped = "skipped",
@@ -50,7 +50,7 @@ words! {
 pub struct Verified {
     pub path: String,
     pub format: Option<Format>,
-    pub outcome: Standing,
+    pub outcome: ProblemOutcome,
     /// The reason why the problem could not be verified. If this is set, the fields below are empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -79,7 +79,7 @@ pub struct JudgedExample {
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
-    pub outcome: Outcome,
+    pub outcome: SolutionOutcome,
     /// The reasons why the outcome is unexpected, or why the solution was skipped.
     pub reasons: Vec<String>,
     pub language: Option<String>,
@@ -181,7 +181,9 @@ impl JudgedExample {
     pub(super) fn new(example: &Example, problem: &Problem, attempt: &RunAttempt) -> Self {
         let report = attempt.as_ref().ok();
         let (outcome, reasons) = match attempt.as_ref().map(|report| label::objections(&example.label, report)) {
-            Ok(reasons) => (if reasons.is_empty() { Outcome::Expected } else { Outcome::Unexpected }, reasons),
+            Ok(reasons) => {
+                (if reasons.is_empty() { SolutionOutcome::Expected } else { SolutionOutcome::Unexpected }, reasons)
+            }
             Err((outcome, why)) => (*outcome, vec![why.clone()]),
         };
         Self {
@@ -197,7 +199,7 @@ impl JudgedExample {
             caught_by: report.map(|report| failed_cases(problem, report)).unwrap_or_default(),
             close_to_limit: None,
             is_meant_to_pass: example.label.iter().any(|own| own.scope.is_none() && own.must_pass()),
-            survived: outcome == Outcome::Unexpected
+            survived: outcome == SolutionOutcome::Unexpected
                 && report.is_some_and(Report::passed_in_full)
                 && example.label.iter().any(Expectation::wants_a_failure),
         }
@@ -212,7 +214,7 @@ impl Verified {
     pub(super) fn new(path: String) -> Self {
         let (format, error, oracle, limits, inferred, max_score, mutation) = Default::default();
         let (cases, submissions, findings, survivors, caught_by_one) = Default::default();
-        let outcome = Standing::Passed;
+        let outcome = ProblemOutcome::Passed;
         Self {
             path,
             format,
@@ -231,11 +233,11 @@ impl Verified {
         }
     }
 
-    pub fn failure(path: String, outcome: Standing, error: String) -> Self {
+    pub fn failure(path: String, outcome: ProblemOutcome, error: String) -> Self {
         Self { outcome, error: Some(error), ..Self::new(path) }
     }
 
-    pub fn count(&self, outcome: Outcome) -> usize {
+    pub fn count(&self, outcome: SolutionOutcome) -> usize {
         self.submissions.iter().filter(|submission| submission.outcome == outcome).count()
     }
 
@@ -258,13 +260,14 @@ impl Verified {
                 "no solution was accepted, so nothing shows that the answers are right",
             ));
         }
-        let unexpected = || self.submissions.iter().filter(|submission| submission.outcome == Outcome::Unexpected);
+        let unexpected =
+            || self.submissions.iter().filter(|submission| submission.outcome == SolutionOutcome::Unexpected);
         self.outcome = match unexpected().any(|submission| submission.verdict == Some(Verdict::JudgeError)) {
-            true => Standing::JudgeFailed,
+            true => ProblemOutcome::JudgeFailed,
             false if unexpected().count() > 0 || self.findings.iter().any(|it| it.severity == Severity::Error) => {
-                Standing::Failed
+                ProblemOutcome::Failed
             }
-            false => Standing::Passed,
+            false => ProblemOutcome::Passed,
         };
     }
 }

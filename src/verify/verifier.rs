@@ -1,6 +1,6 @@
 //! Judges a package's programs through the daemon. Every check of `verify` is built on this.
 
-use super::report::{Outcome, RunAttempt};
+use super::report::{RunAttempt, SolutionOutcome};
 use crate::api::{Code, Fault, RequestField, RunRequest, Source};
 use crate::client::{Client, reference};
 use crate::import::{Contents, Example, Package};
@@ -75,9 +75,9 @@ impl Verifier<'_> {
             Err(fault) => fault,
         };
         let outcome = match fault.code {
-            Code::UnknownLanguage | Code::ToolchainMissing => Outcome::Skipped,
-            Code::InvalidSource => Outcome::Unexpected,
-            Code::TooLarge if fault.field == Some(RequestField::Source) => Outcome::Unexpected,
+            Code::UnknownLanguage | Code::ToolchainMissing => SolutionOutcome::Skipped,
+            Code::InvalidSource => SolutionOutcome::Unexpected,
+            Code::TooLarge if fault.field == Some(RequestField::Source) => SolutionOutcome::Unexpected,
             _ => return Err(fault),
         };
         // The advice is left out, because it is about a request that the user did not write.

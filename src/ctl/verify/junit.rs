@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::escape::{escape, escape_lines};
 use crate::model::Verdict;
-use crate::verify::{Outcome, Severity, Verification, Verified};
+use crate::verify::{Severity, SolutionOutcome, Verification, Verified};
 
 pub fn report(verification: &Verification) -> Result<String, String> {
     let mut report = Report::new("judgectl verify");
@@ -38,12 +38,12 @@ fn suite(problem: &Verified) -> TestSuite {
     suite.add_test_case(package);
     for submission in &problem.submissions {
         let status = match submission.outcome {
-            Outcome::Expected => TestCaseStatus::success(),
-            Outcome::Skipped => TestCaseStatus::skipped(),
-            Outcome::Unexpected if submission.verdict == Some(Verdict::JudgeError) => {
+            SolutionOutcome::Expected => TestCaseStatus::success(),
+            SolutionOutcome::Skipped => TestCaseStatus::skipped(),
+            SolutionOutcome::Unexpected if submission.verdict == Some(Verdict::JudgeError) => {
                 TestCaseStatus::non_success(NonSuccessKind::Error)
             }
-            Outcome::Unexpected => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            SolutionOutcome::Unexpected => TestCaseStatus::non_success(NonSuccessKind::Failure),
         };
         let mut test = test(&submission.path, status, &submission.reasons);
         test.set_time(submission.cases.iter().map(|cell| Duration::from(cell.cpu_ms)).sum());

@@ -22,7 +22,7 @@ use crate::escape::escape;
 use crate::import::{self, ComparisonOverride, Options};
 use crate::import::{Format, Found};
 use crate::model::Priority;
-use crate::verify::{MutationBudget, Standing, Verification, Verified, Verifier};
+use crate::verify::{MutationBudget, ProblemOutcome, Verification, Verified, Verifier};
 use tempfile::TempDir;
 
 #[derive(clap::Args)]
@@ -103,9 +103,9 @@ pub async fn perform(global: &GlobalFlags, verify: &Verify) -> CommandResult {
         let verified = match verified.await {
             Err(fault @ Fault { code: Code::NoDaemon | Code::Unauthorized, .. }) => return Err(fault),
             Err(fault) if Status::of(&fault) == Status::JudgeFailed => {
-                Verified::failure(path.clone(), Standing::JudgeFailed, fault.to_string())
+                Verified::failure(path.clone(), ProblemOutcome::JudgeFailed, fault.to_string())
             }
-            Err(fault) => Verified::failure(path.clone(), Standing::Refused, fault.to_string()),
+            Err(fault) => Verified::failure(path.clone(), ProblemOutcome::Refused, fault.to_string()),
             Ok(verified) => verified,
         };
         bar.suspend(|| match &verified.error {
@@ -126,10 +126,10 @@ pub async fn perform(global: &GlobalFlags, verify: &Verify) -> CommandResult {
     }
     session.present(&verification, |verification| text::summary(verification) + "\n");
     let status = |problem: &Verified| match problem.outcome {
-        Standing::Passed => Status::Passed,
-        Standing::Failed => Status::NotPassed,
-        Standing::Refused => Status::BadInput,
-        Standing::JudgeFailed => Status::JudgeFailed,
+        ProblemOutcome::Passed => Status::Passed,
+        ProblemOutcome::Failed => Status::NotPassed,
+        ProblemOutcome::Refused => Status::BadInput,
+        ProblemOutcome::JudgeFailed => Status::JudgeFailed,
     };
     Ok(verification.problems.iter().map(status).max().unwrap_or(Status::Passed))
 }

@@ -4,7 +4,7 @@ use crate::ctl::layout::{Cell, Table, indent, line, list};
 use crate::ctl::terminal::Stream;
 use crate::describe::{self, count};
 use crate::escape::escape;
-use crate::verify::{JudgedExample, Mutation, Outcome, Severity, Standing, Verification, Verified};
+use crate::verify::{JudgedExample, Mutation, ProblemOutcome, Severity, SolutionOutcome, Verification, Verified};
 
 /// The most cases that are listed by name as catching one solution.
 const MAX_NAMED: usize = 3;
@@ -21,9 +21,9 @@ pub fn problem(problem: &Verified) -> String {
     let mut table = Table::new("SOLUTION LANGUAGE VERDICT SCORE SLOWEST OUTCOME CAUGHT-BY");
     for submission @ JudgedExample { path, verdict, score, outcome, reasons, .. } in &problem.submissions {
         let coloured = match outcome {
-            Outcome::Expected => style.clone(),
-            Outcome::Unexpected => style.clone().red().bold(),
-            Outcome::Skipped => style.clone().yellow(),
+            SolutionOutcome::Expected => style.clone(),
+            SolutionOutcome::Unexpected => style.clone().red().bold(),
+            SolutionOutcome::Skipped => style.clone().yellow(),
         };
         let cells = [
             path.into(),
@@ -84,10 +84,11 @@ pub fn mutants(mutation: &Mutation) -> String {
 }
 
 pub fn summary(Verification { problems }: &Verification) -> String {
-    let standings = [Standing::Passed, Standing::Failed, Standing::Refused, Standing::JudgeFailed];
+    let standings =
+        [ProblemOutcome::Passed, ProblemOutcome::Failed, ProblemOutcome::Refused, ProblemOutcome::JudgeFailed];
     let standings = standings
         .map(|it| (problems.iter().filter(|problem| problem.outcome == it).count(), it.to_string().replace('_', " ")));
-    let outcomes = [Outcome::Expected, Outcome::Unexpected, Outcome::Skipped];
+    let outcomes = [SolutionOutcome::Expected, SolutionOutcome::Unexpected, SolutionOutcome::Skipped];
     let outcomes = outcomes.map(|it| (problems.iter().map(|problem| problem.count(it)).sum(), it.to_string()));
     let tally = |counts: &[(usize, String)], noun| {
         let parts: Vec<_> =

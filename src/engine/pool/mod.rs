@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::policy::{Load, MemoryBudget, Tenant};
-use self::policy::{Need, Policy, RunKey};
+use self::policy::{Need, RunKey, SlotPolicy};
 use crate::lock::Mutex;
 use crate::model::{Limits, Priority, Size};
 
@@ -20,18 +20,18 @@ const TICK: Duration = Duration::from_millis(100);
 
 pub struct Pool {
     pub size: usize,
-    policy: Mutex<Policy>,
+    policy: Mutex<SlotPolicy>,
 }
 
 /// A run's membership of the pool. It lasts from the run's start to its end.
-pub struct Member {
+pub struct PoolMember {
     pool: Arc<Pool>,
     key: RunKey,
 }
 
 /// An execution's place in its run's line. The execution keeps this place if it has to start again.
 #[derive(Clone, Copy)]
-pub struct Ticket(u64);
+pub struct PlaceInLine(u64);
 
 /// The use of one slot. Dropping the lease frees the slot.
 pub struct Lease<'a> {
@@ -40,16 +40,16 @@ pub struct Lease<'a> {
     pub cpu: Option<usize>,
 }
 
-struct Waiter<'a>(&'a Member, Ticket);
+struct Waiter<'a>(&'a PoolMember, PlaceInLine);
 
 impl Pool {
     /// `cpus` has one item for each slot: the CPU that the slot is pinned to, if any.
     pub fn new(cpus: Vec<Option<usize>>, memory: MemoryBudget, uids: usize) -> Arc<Self> {
-        Arc::new(Self { size: cpus.len(), policy: Mutex::new(Policy::new(cpus, memory, uids)) })
+        Arc::new(Self { size: cpus.len(), policy: Mutex::new(SlotPolicy::new(cpus, memory, uids)) })
     }
 
-    pub fn join(self: &Arc<Self>, tenant: Tenant) -> Member {
-        Member { pool: self.clone(), key: self.policy.lock().add_run(tenant, Instant::now()) }
+    pub fn join(self: &Arc<Self>, tenant: Tenant) -> PoolMember {
+        PoolMember { pool: self.clone(), key: self.policy.lock().add_run(tenant, Instant::now()) }
     }
 
     /// Each live run reserves a slot, even between two of its executions. Otherwise it would have to take turns with
@@ -67,7 +67,7 @@ impl Pool {
     }
 
     /// Changes the state, and wakes the execution whose turn is next.
-    fn change(&self, change: impl FnOnce(&mut Policy)) {
+    fn change(&self, change: impl FnOnce(&mut SlotPolicy)) {
         let mut policy = self.policy.lock();
         change(&mut policy);
         let next = policy.next_to_wake(Instant::now());
@@ -77,13 +77,13 @@ impl Pool {
     }
 }
 
-impl Member {
+impl PoolMember {
     pub fn tenant(&self) -> &Tenant {
         &self.key.tenant
     }
 
-    pub fn ticket(&self) -> Ticket {
-        Ticket(self.pool.policy.lock().next_number())
+    pub fn ticket(&self) -> PlaceInLine {
+        PlaceInLine(self.pool.policy.lock().next_number())
     }
 
     /// Returns how many cases the run should have in progress. That is two for each slot, so that the next case is prepared
@@ -100,7 +100,7 @@ impl Member {
 
     /// Waits for a slot for one execution, or for the two sides of a dialogue. The pool cancels `preempted` if it needs
     /// the slot back.
-    pub async fn lease(&self, ticket: Ticket, limits: &[&Limits], preempted: &CancellationToken) -> Lease<'_> {
+    pub async fn lease(&self, ticket: PlaceInLine, limits: &[&Limits], preempted: &CancellationToken) -> Lease<'_> {
         // The output is held in memory too.
         let need =
             Need { memory: Size(limits.iter().map(|own| own.memory.0 + own.output.0).sum()), uids: limits.len() };
@@ -125,7 +125,7 @@ impl Tenant {
     }
 }
 
-impl Drop for Member {
+impl Drop for PoolMember {
     fn drop(&mut self) {
         self.pool.change(|policy| policy.remove_run(&self.key));
     }

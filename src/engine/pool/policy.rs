@@ -54,7 +54,7 @@ pub(super) struct Need {
     pub uids: usize,
 }
 
-pub(super) struct Policy {
+pub(super) struct SlotPolicy {
     /// The CPU that each slot is pinned to.
     cpus: Vec<Option<usize>>,
     /// Indices into `cpus`.
@@ -75,7 +75,7 @@ type Shares = BTreeMap<(Priority, Option<String>), Account<Share>>;
 
 #[derive(Default)]
 struct Share {
-    runs: BTreeMap<u64, Account<Run>>,
+    runs: BTreeMap<u64, Account<PooledRun>>,
     /// The rank, the first ticket and the number of each run that has a waiting execution.
     waiting: BTreeSet<(Rank, u64, u64)>,
     /// How many of the runs hold a slot or wait for one.
@@ -97,7 +97,7 @@ struct Rank {
     next_turn: Instant,
 }
 
-struct Run {
+struct PooledRun {
     progressed: Instant,
     /// The run's waiting executions, by ticket.
     waiters: BTreeMap<u64, Arc<Notify>>,
@@ -127,7 +127,7 @@ struct Turn<'a> {
     is_overdue: bool,
 }
 
-impl Policy {
+impl SlotPolicy {
     pub fn new(cpus: Vec<Option<usize>>, memory: MemoryBudget, uids: usize) -> Self {
         Self {
             free_slots: (0..cpus.len()).collect(),
@@ -152,7 +152,10 @@ impl Policy {
         let (number, rank) = (self.next_number(), Rank { held: 0, next_turn: now });
         let owner = self.owners.entry(tenant.owner.clone()).or_insert(Account { rank, inner: Shares::new() });
         let share = owner.inner.entry(tenant.share_key()).or_insert(Account { rank, inner: Share::default() });
-        share.inner.runs.insert(number, Account { rank, inner: Run { progressed: now, waiters: BTreeMap::new() } });
+        share
+            .inner
+            .runs
+            .insert(number, Account { rank, inner: PooledRun { progressed: now, waiters: BTreeMap::new() } });
         RunKey { tenant: tenant.into(), number }
     }
 
@@ -332,13 +335,13 @@ impl Policy {
     }
 
     /// `change` gets the ranks of the run's owner, of its share and of the run itself, and the run.
-    fn update(&mut self, key: &RunKey, change: impl FnOnce([&mut Rank; 3], &mut Run)) {
+    fn update(&mut self, key: &RunKey, change: impl FnOnce([&mut Rank; 3], &mut PooledRun)) {
         let known = "a run is removed only after its executions have ended";
         let owner = self.owners.get_mut(&key.tenant.owner).expect(known);
         let share = owner.inner.get_mut(&key.tenant.share_key()).expect(known);
         let Share { runs, waiting, active } = &mut share.inner;
         let run = runs.get_mut(&key.number).expect(known);
-        let place = |run: &Account<Run>| Some((run.rank, *run.inner.waiters.first_key_value()?.0, key.number));
+        let place = |run: &Account<PooledRun>| Some((run.rank, *run.inner.waiters.first_key_value()?.0, key.number));
         let (before, was_active) = (place(run), run.is_active());
         change([&mut owner.rank, &mut share.rank, &mut run.rank], &mut run.inner);
         *active = *active + usize::from(run.is_active()) - usize::from(was_active);
@@ -349,7 +352,7 @@ impl Policy {
     }
 }
 
-impl Account<Run> {
+impl Account<PooledRun> {
     fn is_active(&self) -> bool {
         self.rank.held > 0 || !self.inner.waiters.is_empty()
     }

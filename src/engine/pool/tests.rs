@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use tokio_util::sync::CancellationToken;
 
 use super::TICK;
-use super::policy::{MemoryBudget, Need, PATIENCE, Policy, RunKey, Tenant};
+use super::policy::{MemoryBudget, Need, PATIENCE, RunKey, SlotPolicy, Tenant};
 use crate::model::{Priority, Size};
 
 const BUDGET: u64 = 12;
@@ -35,7 +35,7 @@ struct Simulated {
 /// Returns when each run finishes.
 fn simulate(slots: usize, runs: &[Planned]) -> Vec<u32> {
     let memory = MemoryBudget { usual: Size(BUDGET), with_extra_slot: Size(BUDGET + 4) };
-    let (mut policy, start) = (Policy::new(vec![None; slots], memory, usize::MAX), Instant::now());
+    let (mut policy, start) = (SlotPolicy::new(vec![None; slots], memory, usize::MAX), Instant::now());
     let new = |planned| Simulated { planned, key: None, waiting: None, running: None, finished: None };
     let mut runs: Vec<_> = runs.iter().cloned().map(new).collect();
     for tick in 0..100_000 {

@@ -26,7 +26,7 @@ pub struct SharedMemory {
     /// Whether System V segments are counted elsewhere.
     skips_segments: bool,
     /// The shared memory objects, by inode.
-    objects: HashMap<u64, Object>,
+    objects: HashMap<u64, SharedObject>,
     /// The totals at the last sample.
     growth: Growth,
     /// The host's shared memory at the last sample.
@@ -35,7 +35,7 @@ pub struct SharedMemory {
     last: Amount,
 }
 
-struct Object {
+struct SharedObject {
     /// The largest part of the object that was seen mapped.
     length: u64,
     /// The object may have been longer, and have been filled and partly unmapped before it was first seen. This is its
@@ -93,7 +93,7 @@ impl SharedMemory {
         let cut_off = unseen / (new().count() as u64).max(1);
         let (mut known, mut resident, mut at_most, mut grown_in_all) = (open_files.values().sum::<u64>(), 0, 0, 0);
         for (inode, now) in mapped {
-            let object = self.objects.entry(inode).or_insert(Object { length: 0, cut_off, born: before });
+            let object = self.objects.entry(inode).or_insert(SharedObject { length: 0, cut_off, born: before });
             if let Some(size) = now.true_size {
                 known += size;
                 continue;

@@ -6,7 +6,7 @@ use tokio::task::block_in_place;
 use super::links;
 use super::page::{Page, Section, Visitor};
 use super::parts::{self, PAGE_SIZE, problem_link, table};
-use super::version::Place;
+use super::version::ReviewPosition;
 use crate::api::{Fault, Inbox, OfProblem, Standing, UnreviewedSolution, WaitingDraft};
 use crate::escape::escape;
 use crate::http::extract::Query;
@@ -37,7 +37,7 @@ pub async fn show(visitor: Visitor, Query(query): Query<OfProblem>) -> Result<Pa
                             }
                             @else { span.faint { "none yet" } }
                         }
-                        td { (next_step(&visitor, &version.problem, Place::of(version.version, None))) }
+                        td { (next_step(&visitor, &version.problem, ReviewPosition::of(version.version, None))) }
                     }
                 }
             }))
@@ -50,7 +50,7 @@ pub async fn show(visitor: Visitor, Query(query): Query<OfProblem>) -> Result<Pa
                         td { (problem_link(&visitor, problem)) }
                         td { (version) @if *draft { " (draft)" } }
                         td { (escape(solution)) }
-                        td { (next_step(&visitor, problem, Place::of(*version, Some(solution)))) }
+                        td { (next_step(&visitor, problem, ReviewPosition::of(*version, Some(solution)))) }
                     }
                 }
             }))
@@ -64,7 +64,7 @@ pub async fn show(visitor: Visitor, Query(query): Query<OfProblem>) -> Result<Pa
                         td { (escape(&result.result)) }
                         td { (escape(result.name.as_deref().unwrap_or("unnamed"))) }
                         td.prose { (parts::list(&why.details)) }
-                        @let place = Place { solution: result.name.clone(), ..Place::default() };
+                        @let place = ReviewPosition { solution: result.name.clone(), ..ReviewPosition::default() };
                         td { (next_step(&visitor, &result.problem, place)) }
                     }
                 }
@@ -75,7 +75,7 @@ pub async fn show(visitor: Visitor, Query(query): Query<OfProblem>) -> Result<Pa
     Ok(visitor.page(Section::Inbox, "Inbox", content))
 }
 
-fn next_step(visitor: &Visitor, problem: &str, place: Place) -> Markup {
+fn next_step(visitor: &Visitor, problem: &str, place: ReviewPosition) -> Markup {
     html! {
         @if visitor.may(Right::Inspect) { a href=(place.link(problem, "review")) { "Review" } }
         @else { a href={ (links::problem(problem)) "#reviews" } { "See its reviews" } }

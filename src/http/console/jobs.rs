@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 use super::links;
 use super::page::{Page, Section, Visitor};
 use super::parts::{self, PAGE_SIZE, region};
-use super::version::Place;
+use super::version::ReviewPosition;
 use crate::api::{Code, Fault, JobRequest, OfOutcome, Paging, RejudgedRuns};
 use crate::describe::{self, score};
 use crate::escape::{escape, escape_lines};
@@ -25,7 +25,7 @@ pub async fn rejudge(visitor: Visitor, PathParameter(name): PathParameter) -> Re
 pub async fn preview(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(place): Query<Place>,
+    Query(place): Query<ReviewPosition>,
 ) -> Result<Redirect, Fault> {
     block_in_place(|| {
         let detail = place.read(&visitor, &name)?;

@@ -17,12 +17,12 @@ use crate::model::Right;
 const VERDICTS: [&str; 8] = ["AC", "WA", "TLE", "MLE", "OLE", "RE", "CE", "JE"];
 
 /// The fields of a query, in their order. A name can come more than once.
-type Fields = Vec<(String, String)>;
+type QueryFields = Vec<(String, String)>;
 
-pub async fn show(visitor: Visitor, uri: Uri, Query(fields): Query<Fields>) -> Response {
+pub async fn show(visitor: Visitor, uri: Uri, Query(fields): Query<QueryFields>) -> Response {
     // A form sends its empty fields too. Without them the address is short, and is also a valid query for the API.
     let trimmed = fields.iter().map(|(name, value)| (name.clone(), value.trim().to_owned()));
-    let filled: Fields = trimmed.filter(|(_, value)| !value.is_empty()).collect();
+    let filled: QueryFields = trimmed.filter(|(_, value)| !value.is_empty()).collect();
     if filled != fields {
         return Redirect::to(&links::runs(&filled)).into_response();
     }

@@ -22,7 +22,7 @@ const TOKEN_COOKIE: &str = "judged_token";
 pub struct HasCookie;
 
 #[derive(Deserialize)]
-pub struct Credentials {
+pub struct SignInForm {
     token: String,
 }
 
@@ -63,7 +63,7 @@ pub async fn sign_in(
     State(app): State<App>,
     headers: HeaderMap,
     Query(Destination { next }): Query<Destination>,
-    FormBody(Credentials { token }): FormBody<Credentials, 4>,
+    FormBody(SignInForm { token }): FormBody<SignInForm, 4>,
 ) -> Response {
     let token = token.trim();
     if app.service.credentials.authenticate(token).is_none() {

@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::links;
 use super::page::{Section, Visitor};
 use super::parts::{self, fact, region};
-use super::version::{Place, VersionView};
+use super::version::{ReviewPosition, VersionView};
 use crate::api::{AcceptOutcome, Code, Fault, OfProblem, PublishRequest, ReviewRequest};
 use crate::describe::{all_limits, joined};
 use crate::escape::{escape, escape_lines};
@@ -31,7 +31,7 @@ pub struct Confirmation {
 pub async fn confirm(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(place): Query<Place>,
+    Query(place): Query<ReviewPosition>,
     FormBody(Confirmation { candidate, oracle, environment, note }): FormBody<Confirmation, 64>,
 ) -> Result<Redirect, Fault> {
     let (Some(_), Some(path)) = (place.version, &place.solution) else {
@@ -58,7 +58,7 @@ pub async fn confirm(
 pub async fn accept(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(place): Query<Place>,
+    Query(place): Query<ReviewPosition>,
     FormBody(claim): FormBody<Claim, 16>,
 ) -> Result<Response, Fault> {
     let acceptance = block_in_place(|| visitor.accept(&claim))?;
@@ -80,14 +80,14 @@ pub async fn accept(
 pub async fn publish(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(Place { version, .. }): Query<Place>,
+    Query(ReviewPosition { version, .. }): Query<ReviewPosition>,
 ) -> Result<Redirect, Fault> {
     version.ok_or_else(|| Code::MalformedRequest.fault("the address must name the version to publish"))?;
     block_in_place(|| visitor.publish(&name, &PublishRequest { version }))?;
     Ok(Redirect::to(&links::problem(&name)))
 }
 
-fn back_to_decision(problem: &str, place: &Place) -> Redirect {
+fn back_to_decision(problem: &str, place: &ReviewPosition) -> Redirect {
     Redirect::to(&(place.link(problem, "review") + "#decision"))
 }
 

@@ -25,7 +25,7 @@ const MAX_FLIPS: u32 = 10;
 
 /// Where on the page a reviewer is. Each action carries this along, so that it can lead back there.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Place {
+pub struct ReviewPosition {
     /// The default is the current version.
     pub version: Option<u32>,
     /// The path of the example solution to show. The default is the first.
@@ -39,12 +39,12 @@ pub struct VersionView<'a> {
     pub visitor: &'a Visitor,
     pub detail: &'a ProblemDetail,
     /// This has the version's number, and a solution only if the version has that solution.
-    pub place: Place,
+    pub place: ReviewPosition,
     /// The cases on this page.
     pub cases: Window,
 }
 
-impl Place {
+impl ReviewPosition {
     pub fn of(version: u32, solution: Option<&String>) -> Self {
         Self { version: Some(version), solution: solution.cloned(), page: None }
     }
@@ -62,7 +62,7 @@ impl Place {
 pub async fn judge_examples(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(place): Query<Place>,
+    Query(place): Query<ReviewPosition>,
 ) -> Result<Redirect, Fault> {
     block_in_place(|| Ok::<_, Fault>(visitor.judge_examples(&place.read(&visitor, &name)?)?))?;
     Ok(Redirect::to(&(place.link(&name, "review") + "#examples")))
@@ -71,14 +71,14 @@ pub async fn judge_examples(
 pub async fn show(
     visitor: Visitor,
     PathParameter(name): PathParameter,
-    Query(asked): Query<Place>,
+    Query(asked): Query<ReviewPosition>,
 ) -> Result<Page, Fault> {
     block_in_place(|| {
         let detail = asked.read(&visitor, &name)?;
         let (number, paths) = (detail.version.version, example_paths(&detail.holds));
         let unknown = asked.solution.as_ref().filter(|path| !paths.contains(path));
         let solution = if unknown.is_some() { None } else { asked.solution.as_ref().or(paths.first()) };
-        let place = Place { page: asked.page, ..Place::of(number, solution) };
+        let place = ReviewPosition { page: asked.page, ..ReviewPosition::of(number, solution) };
         let cases = Window::new(detail.holds.cases.len(), CASES_PER_PAGE, asked.page.unwrap_or(1));
         let view = VersionView { visitor: &visitor, detail: &detail, place, cases };
         // This is read before the runs are, so that the page keeps updating until it has shown the last of them.
@@ -139,7 +139,8 @@ impl VersionView<'_> {
     }
 
     pub fn case_links(&self, anchor: &str) -> Markup {
-        let link = |page| Place { page: Some(page), ..self.place.clone() }.link(self.name(), "review") + anchor;
+        let link =
+            |page| ReviewPosition { page: Some(page), ..self.place.clone() }.link(self.name(), "review") + anchor;
         self.cases.links("Cases", link)
     }
 
@@ -178,8 +179,9 @@ impl VersionView<'_> {
     fn solution(&self, paths: &[String]) -> Result<Markup, Fault> {
         let chosen = self.place.solution.as_ref();
         let files = chosen.map(|path| self.detail.holds.example_files(path)).unwrap_or_default();
-        let link =
-            |path: &String| Place { solution: Some(path.clone()), ..self.place.clone() }.link(self.name(), "review");
+        let link = |path: &String| {
+            ReviewPosition { solution: Some(path.clone()), ..self.place.clone() }.link(self.name(), "review")
+        };
         Ok(html! {
             @if paths.is_empty() {
                 (parts::empty(html! {

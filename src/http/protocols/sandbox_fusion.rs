@@ -17,7 +17,7 @@ use super::Routes;
 use super::patience::reply_patiently;
 use super::snippet::{decode_base64, executed, plain_path, seconds, snippet};
 use crate::api::{Code, Content, Fault};
-use crate::http::budget::RequestBudget;
+use crate::http::budget::RequestAllowance;
 use crate::http::extract::{parse_json, read_body};
 use crate::model::{Cause, Execution, MAX_FETCHED, Report, Right, Size, StatedLimits, Time, Verdict, extension};
 use crate::sandbox::WORK_FOLDER;
@@ -82,7 +82,7 @@ pub fn write_fault(fault: Fault) -> Response {
 }
 
 async fn run_code(Extension(caller): Extension<Caller>, request: Request) -> Result<Response, Fault> {
-    let budget = RequestBudget::of(request.extensions());
+    let budget = RequestAllowance::of(request.extensions());
     let (request, length) = read_body(request, |body| Ok((parse_json(&body)?, body.len() as u64))).await?;
     let (snippet, expected) = match block_in_place(|| translate(&caller, request))? {
         Ok(translated) => translated,

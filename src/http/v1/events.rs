@@ -14,25 +14,25 @@ use futures_util::{StreamExt, stream};
 use tokio::task::block_in_place;
 
 use crate::api::{EVENT_STREAM, Event, Fault};
-use crate::http::budget::{RequestBudget, Weight};
+use crate::http::budget::{RequestAllowance, Weight};
 use crate::model::CaseReport;
 use crate::service::{Events, ServiceError, final_report};
 
 /// How the client wants to hear about a run.
-pub struct Wanted {
+pub struct WantedReply {
     pub headers: HeaderMap,
-    budget: Arc<RequestBudget>,
+    budget: Arc<RequestAllowance>,
 }
 
-impl<S: Sync> FromRequestParts<S> for Wanted {
+impl<S: Sync> FromRequestParts<S> for WantedReply {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self { headers: parts.headers.clone(), budget: RequestBudget::of(&parts.extensions) })
+        Ok(Self { headers: parts.headers.clone(), budget: RequestAllowance::of(&parts.extensions) })
     }
 }
 
-impl Wanted {
+impl WantedReply {
     pub fn wants_events(&self) -> bool {
         let accept = self.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
         accept.is_some_and(|accept| accept.contains(EVENT_STREAM))
@@ -76,7 +76,7 @@ impl Wanted {
 }
 
 /// Also returns whether the events were replaced with a refusal.
-fn lines(events: Vec<Result<Event, ServiceError>>, budget: &RequestBudget, is_needed: bool) -> (Body, bool) {
+fn lines(events: Vec<Result<Event, ServiceError>>, budget: &RequestAllowance, is_needed: bool) -> (Body, bool) {
     let mut events: Vec<_> =
         events.into_iter().map(|it| it.unwrap_or_else(|error| Event::Failed(error.into()))).collect();
     let is_large = events.iter().any(|event| match event {

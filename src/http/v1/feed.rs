@@ -10,7 +10,7 @@ use futures_util::stream;
 use tokio::task::block_in_place;
 
 use crate::api::{EventQuery, Fault, FeedEvent, LAST_EVENT_ID, RunSummary};
-use crate::http::budget::{RequestBudget, Weight};
+use crate::http::budget::{RequestAllowance, Weight};
 use crate::http::extract::Query;
 use crate::service::{Caller, Feed};
 
@@ -29,8 +29,8 @@ pub async fn events(
     let after = last_seen.as_deref().filter(|id| !id.is_empty()).or(query.after.as_deref());
     let feed = block_in_place(|| caller.feed(after, query.follow != Some(false)))?;
     let events = stream::try_unfold(
-        (feed, RequestBudget::of(request.extensions())),
-        async |(mut feed, budget): (Feed, Arc<RequestBudget>)| {
+        (feed, RequestAllowance::of(request.extensions())),
+        async |(mut feed, budget): (Feed, Arc<RequestAllowance>)| {
             let event = budget.take_turns(Weight::Other, feed.next()).await?;
             Ok::<_, Fault>(event.map(|event| (encode(event), (feed, budget))))
         },

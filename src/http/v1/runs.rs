@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use tokio::task::block_in_place;
 
-use super::events::Wanted;
+use super::events::WantedReply;
 use super::reply::{Reply, reply, reply_with_blob};
 use crate::api::{
     CancelRequest, Cancelled, Code, Event, ExecRequest, Fault, IDEMPOTENCY_KEY, Paging, Pending, QueueView, Receipt,
@@ -27,7 +27,7 @@ use crate::service::{Caller, ServiceError, final_report};
 )]
 pub async fn run(
     Extension(caller): Extension<Caller>,
-    wanted: Wanted,
+    wanted: WantedReply,
     JsonBody(request): JsonBody<RunRequest>,
 ) -> Result<Response, Fault> {
     answer(caller, request.detach, wanted, |caller, key| caller.admit_run(request, key)).await
@@ -43,7 +43,7 @@ pub async fn run(
 )]
 pub async fn exec(
     Extension(caller): Extension<Caller>,
-    wanted: Wanted,
+    wanted: WantedReply,
     JsonBody(request): JsonBody<ExecRequest>,
 ) -> Result<Response, Fault> {
     answer(caller, request.detach, wanted, |caller, key| caller.admit_exec(request, key)).await
@@ -76,7 +76,7 @@ pub async fn show(Extension(caller): Extension<Caller>, PathParameter(run): Path
 ))]
 pub async fn wait(
     Extension(caller): Extension<Caller>,
-    wanted: Wanted,
+    wanted: WantedReply,
     PathParameter(run): PathParameter,
 ) -> Result<Response, Fault> {
     wanted.relay(block_in_place(|| caller.follow(&run, false))?, false).await
@@ -88,7 +88,7 @@ pub async fn wait(
 ))]
 pub async fn cancel(
     Extension(caller): Extension<Caller>,
-    wanted: Wanted,
+    wanted: WantedReply,
     PathParameter(run): PathParameter,
 ) -> Result<Response, Fault> {
     wanted.report(block_in_place(|| caller.cancel(&run))?, false).await
@@ -153,7 +153,7 @@ pub async fn replay(Extension(caller): Extension<Caller>, PathParameter(run): Pa
 async fn answer(
     caller: Caller,
     detach: bool,
-    wanted: Wanted,
+    wanted: WantedReply,
     admit: impl FnOnce(&Caller, Option<String>) -> Result<Admitted, ServiceError>,
 ) -> Result<Response, Fault> {
     let key = wanted.headers.get(IDEMPOTENCY_KEY).map(|key| String::from_utf8(key.as_bytes().into())).transpose();

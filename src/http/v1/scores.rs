@@ -10,7 +10,7 @@ use axum::{Extension, Json};
 use futures_util::StreamExt;
 
 use crate::api::{EVENT_STREAM, Fault, ScoreEvent, ScoreRequest, Scores};
-use crate::http::budget::RequestBudget;
+use crate::http::budget::RequestAllowance;
 use crate::http::extract::read_packed_body;
 use crate::service::Caller;
 
@@ -23,7 +23,7 @@ use crate::service::Caller;
 pub async fn score(Extension(caller): Extension<Caller>, request: Request) -> Result<Response, Fault> {
     let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     let (is_streamed, budget) =
-        (accept.is_some_and(|it| it.contains(EVENT_STREAM)), RequestBudget::of(request.extensions()));
+        (accept.is_some_and(|it| it.contains(EVENT_STREAM)), RequestAllowance::of(request.extensions()));
     let batch = read_packed_body(request, |body| Ok(caller.read_scores(body)?)).await?;
     let charge = budget.keep_on_disk(batch.bytes)?;
     let events = caller.score(batch).map(move |(index, score)| {

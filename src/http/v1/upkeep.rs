@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::reply::{Reply, reply};
-use crate::api::{Code, CollectRequest, Diagnosis, EraseRequest, Fault, History, Identity, Page};
+use crate::api::{Code, CollectRequest, Diagnosis, EraseRequest, Fault, History, HistoryQuery, Identity};
 use crate::http::app::App;
 use crate::http::extract::{JsonBody, Query};
 use crate::model::{CheckReport, Erasure, Garbage};
@@ -30,8 +30,8 @@ pub async fn doctor(State(app): State<App>, Extension(caller): Extension<Caller>
 }
 
 /// Returns one page of the history, which is an append-only log.
-#[utoipa::path(get, path = "/v1/history", params(Page), responses((status = 200, description = "A page", body = History)))]
-pub async fn history(Extension(caller): Extension<Caller>, Query(page): Query<Page>) -> Reply<History> {
+#[utoipa::path(get, path = "/v1/history", params(HistoryQuery), responses((status = 200, description = "A page", body = History)))]
+pub async fn history(Extension(caller): Extension<Caller>, Query(page): Query<HistoryQuery>) -> Reply<History> {
     reply(|| caller.history(&page))
 }
 

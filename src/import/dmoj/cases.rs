@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regex::{Regex, RegexBuilder};
 
-use super::checkers::Checker;
+use super::checkers::DmojChecker;
 use crate::import::documents::{Keys, number};
 use crate::import::order::natural_key;
 use crate::import::reader::Reader;
@@ -13,40 +13,40 @@ use crate::import::reader::Reader;
 const NUMBERS: &str = r"^.*?(?:(?:^|\W)(?P<batch>\d+)[^\d\s]+)?(?P<case>\d+)[^\d\s]*$";
 
 /// A batch, or a case that is in no batch.
-pub struct Entry {
+pub struct BatchOrCase {
     pub points: f64,
     pub is_batch: bool,
     pub dependencies: Vec<String>,
-    pub cases: Vec<ListedCase>,
+    pub cases: Vec<DmojCase>,
 }
 
 #[derive(Clone)]
-pub struct ListedCase {
+pub struct DmojCase {
     pub input: Option<String>,
     pub output: Option<String>,
-    pub checker: Checker,
+    pub checker: DmojChecker,
     pub is_binary: bool,
 }
 
-impl ListedCase {
+impl DmojCase {
     /// A case takes each setting that it lacks from its batch, and then from the top of the file.
     fn with(&self, reader: &mut Reader, keys: &mut Keys) -> Result<Self, String> {
         Ok(Self {
             input: keys.word("in")?.or(self.input.clone()),
             output: keys.word("out")?.or(self.output.clone()),
-            checker: Checker::read(reader, keys)?.unwrap_or_else(|| self.checker.clone()),
+            checker: DmojChecker::read(reader, keys)?.unwrap_or_else(|| self.checker.clone()),
             is_binary: keys.flag("binary_data")?.unwrap_or(self.is_binary),
         })
     }
 }
 
 /// `archived` has the names in the problem's zip, if it has one.
-pub fn list(reader: &mut Reader, config: &mut Keys, archived: Option<Vec<String>>) -> Result<Vec<Entry>, String> {
-    let top = ListedCase { input: None, output: None, checker: Checker::standard(), is_binary: false }
+pub fn list(reader: &mut Reader, config: &mut Keys, archived: Option<Vec<String>>) -> Result<Vec<BatchOrCase>, String> {
+    let top = DmojCase { input: None, output: None, checker: DmojChecker::standard(), is_binary: false }
         .with(reader, config)?;
     let (points, mut entries) = (config.number("points")?.unwrap_or(1.0), Vec::new());
     for keys in config.mappings("pretest_test_cases")? {
-        entries.push(Entry { points: 0.0, ..entry(reader, keys, &top, 0.0)? });
+        entries.push(BatchOrCase { points: 0.0, ..entry(reader, keys, &top, 0.0)? });
     }
     if config.is_list("test_cases") {
         for keys in config.mappings("test_cases")? {
@@ -60,7 +60,7 @@ pub fn list(reader: &mut Reader, config: &mut Keys, archived: Option<Vec<String>
     Ok(entries)
 }
 
-fn entry(reader: &mut Reader, mut keys: Keys, top: &ListedCase, points: f64) -> Result<Entry, String> {
+fn entry(reader: &mut Reader, mut keys: Keys, top: &DmojCase, points: f64) -> Result<BatchOrCase, String> {
     let (own, is_batch) = (top.with(reader, &mut keys)?, keys.has("batched"));
     let (points, dependencies) =
         (keys.number("points")?.unwrap_or(points), keys.words("dependencies")?.unwrap_or_default());
@@ -70,11 +70,11 @@ fn entry(reader: &mut Reader, mut keys: Keys, top: &ListedCase, points: f64) -> 
         inner.finish("output_prefix_length points")?;
     }
     keys.finish("output_prefix_length")?;
-    Ok(Entry { points, is_batch, dependencies, cases: if is_batch { cases } else { vec![own] } })
+    Ok(BatchOrCase { points, is_batch, dependencies, cases: if is_batch { cases } else { vec![own] } })
 }
 
-fn by_names(mut keys: Keys, names: &[String], top: &ListedCase, points: f64) -> Result<Vec<Entry>, String> {
-    let mut found = BTreeMap::<_, (bool, BTreeMap<_, ListedCase>)>::new();
+fn by_names(mut keys: Keys, names: &[String], top: &DmojCase, points: f64) -> Result<Vec<BatchOrCase>, String> {
+    let mut found = BTreeMap::<_, (bool, BTreeMap<_, DmojCase>)>::new();
     for (key, word) in [("input_format", "in"), ("output_format", "out")] {
         let stated = keys.word(key)?;
         let pattern: Regex = RegexBuilder::new(&stated.as_ref().map_or(NUMBERS.to_owned(), |it| format!("^(?:{it})")))
@@ -91,11 +91,8 @@ fn by_names(mut keys: Keys, names: &[String], top: &ListedCase, points: f64) -> 
             let batch = parts.name("batch").map(|it| it.as_str());
             let (is_batch, cases) = found.entry(natural_key(batch.unwrap_or(case))).or_default();
             *is_batch |= batch.is_some();
-            let own = cases.entry(natural_key(case)).or_insert_with(|| ListedCase {
-                input: None,
-                output: None,
-                ..top.clone()
-            });
+            let own =
+                cases.entry(natural_key(case)).or_insert_with(|| DmojCase { input: None, output: None, ..top.clone() });
             if let Some(other) = (if word == "in" { &mut own.input } else { &mut own.output }).replace(name.clone()) {
                 return Err(keys.fault(key, format!("{other} and {name} are both for the same case")));
             }
@@ -110,7 +107,7 @@ fn by_names(mut keys: Keys, names: &[String], top: &ListedCase, points: f64) -> 
     keys.finish("")?;
     let entry = |(index, (is_batch, cases)): (usize, (bool, BTreeMap<_, _>))| {
         let points = stated.as_ref().map_or(points, |stated| stated[index]);
-        Entry { points, is_batch, dependencies: Vec::new(), cases: cases.into_values().collect() }
+        BatchOrCase { points, is_batch, dependencies: Vec::new(), cases: cases.into_values().collect() }
     };
     Ok(found.into_values().enumerate().map(entry).collect())
 }

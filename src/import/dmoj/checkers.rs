@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::import::documents::{Keys, seconds};
 use crate::import::reader::Reader;
-use crate::model::{Comparison, Convention, Helper, Mode, Program, Scores, Size};
+use crate::model::{Comparison, Convention, Helper, Mode, Program, ScoreScale, Size};
 
 /// This program calls a checker that is a Python function. It is part of the oracle, so a change to it changes the oracle
 /// of each such problem that is added again.
@@ -13,14 +13,14 @@ const ADAPTER: (&str, &str) = ("dmoj_checker.py", include_str!("dmoj_checker.py"
 const UNAVAILABLE: [&str; 4] = ["submission_source", "submission_language", "execution_time", "run_on_error"];
 
 #[derive(Clone, PartialEq)]
-pub enum Checker {
+pub enum DmojChecker {
     BuiltIn(Comparison),
     Program(Helper),
     /// The adapter. Each case gives it the points, the position and the batch as arguments.
     Python(Helper),
 }
 
-impl Checker {
+impl DmojChecker {
     pub fn standard() -> Self {
         Self::BuiltIn(Mode::LineTokens.into())
     }
@@ -75,7 +75,7 @@ pub fn bridged(reader: &mut Reader, mut keys: Keys) -> Result<Helper, String> {
     }
     let mut helper = match keys.word("type")?.as_deref() {
         None | Some("default") => Helper::new(program, Convention::Dmoj),
-        Some("testlib") => Helper { scores: Scores::OutOf, ..Helper::new(program, Convention::Testlib) },
+        Some("testlib") => Helper { scores: ScoreScale::OutOf, ..Helper::new(program, Convention::Testlib) },
         Some(other) => return Err(keys.fault("type", format!("{other} is not supported"))),
     };
     helper.limits.cpu = keys.number("time_limit")?.map(seconds);

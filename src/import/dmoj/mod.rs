@@ -3,8 +3,8 @@
 mod cases;
 mod checkers;
 
-use self::cases::{Entry, ListedCase};
-use self::checkers::Checker;
+use self::cases::{BatchOrCase, DmojCase};
+use self::checkers::DmojChecker;
 use super::documents::Keys;
 use super::reader::Reader;
 use super::{Format, Package};
@@ -62,25 +62,27 @@ fn read_signature_grader(reader: &mut Reader, mut keys: Keys, judging: &mut Judg
 
 /// Each entry becomes a group if it is a batch, or if any entry has zero points. When such an entry fails, DMOJ skips all
 /// that come after it.
-fn add_cases(reader: &mut Reader, entries: Vec<Entry>, problem: &mut Problem) -> Result<(), String> {
+fn add_cases(reader: &mut Reader, entries: Vec<BatchOrCase>, problem: &mut Problem) -> Result<(), String> {
     let (has_pretests, mut last_pretest, mut batches) = (entries.iter().any(|entry| entry.points == 0.0), None, 0);
     let first_checker = entries.iter().flat_map(|entry| &entry.cases).next().map(|case| case.checker.clone());
     match &first_checker {
-        Some(Checker::BuiltIn(comparison)) => problem.comparison = *comparison,
+        Some(DmojChecker::BuiltIn(comparison)) => problem.comparison = *comparison,
         Some(_) if problem.judging.interactor.is_some() => {
             return Err(reader.fault(SETTINGS, "a checker beside an interactor is not supported"));
         }
-        Some(Checker::Program(helper) | Checker::Python(helper)) => problem.judging.checkers.push(helper.clone()),
+        Some(DmojChecker::Program(helper) | DmojChecker::Python(helper)) => {
+            problem.judging.checkers.push(helper.clone())
+        }
         None => {}
     }
-    for Entry { points, is_batch, dependencies, cases } in entries {
+    for BatchOrCase { points, is_batch, dependencies, cases } in entries {
         batches += usize::from(is_batch);
         let group = match (is_batch, has_pretests) {
             (true, _) => format!("batch {batches}"),
             (false, true) => format!("case {}", problem.cases.len() + 1),
             (false, false) => String::new(),
         };
-        for ListedCase { input, output, checker, is_binary } in cases {
+        for DmojCase { input, output, checker, is_binary } in cases {
             let position = problem.cases.len();
             if output.is_none() && problem.judging.compares() {
                 return Err(reader.fault(SETTINGS, format!("case {} has no `out`", position + 1)));
@@ -89,7 +91,7 @@ fn add_cases(reader: &mut Reader, entries: Vec<Entry>, problem: &mut Problem) ->
             let mut case = Case::new((position + 1).to_string(), input, answer);
             (case.settings.group, case.settings.points) = (group.clone(), Some(points));
             match (&checker, &first_checker) {
-                (Checker::BuiltIn(own), Some(Checker::BuiltIn(first))) => {
+                (DmojChecker::BuiltIn(own), Some(DmojChecker::BuiltIn(first))) => {
                     case.settings.comparison = (own != first).then_some(*own)
                 }
                 _ if Some(&checker) != first_checker.as_ref() => {
@@ -97,7 +99,7 @@ fn add_cases(reader: &mut Reader, entries: Vec<Entry>, problem: &mut Problem) ->
                         reader.fault(SETTINGS, "different checker programs for different cases are not supported")
                     );
                 }
-                (Checker::Python(_), _) => {
+                (DmojChecker::Python(_), _) => {
                     let batch = if is_batch { batches } else { 0 };
                     case.settings.checker_arguments = vec![points.to_string(), position.to_string(), batch.to_string()];
                 }

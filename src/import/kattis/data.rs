@@ -16,7 +16,7 @@ const HARMLESS: &str =
 
 /// The settings that a folder passes down to its cases and subfolders.
 #[derive(Clone, Default)]
-struct Inherited {
+struct InheritedByCases {
     arguments: Vec<String>,
     for_checker: Vec<String>,
     for_validators: BTreeMap<String, Vec<String>>,
@@ -37,7 +37,7 @@ struct Walk<'a> {
 pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> Result<(), String> {
     reader.under_where("data", |path| path.starts_with("sample") || path.starts_with("secret"))?;
     let mut walk = Walk { reader, manifest, package, folders: Vec::new(), case_folders: Vec::new() };
-    walk.folder("", &Inherited::default())?;
+    walk.folder("", &InheritedByCases::default())?;
     let Walk { reader, package, folders, case_folders, .. } = walk;
     let problem = &mut package.problem;
     if !problem.cases.iter().any(|case| case.name.starts_with("secret/")) {
@@ -57,7 +57,7 @@ pub fn read(reader: &mut Reader, manifest: &Manifest, package: &mut Package) -> 
 
 impl Walk<'_> {
     /// Reads one folder and everything in it. `name` is the folder's path below `data/`.
-    fn folder(&mut self, name: &str, above: &Inherited) -> Result<(), String> {
+    fn folder(&mut self, name: &str, above: &InheritedByCases) -> Result<(), String> {
         let path = join("data", name);
         if name.matches('/').count() > MAX_DEPTH {
             return Err(format!("{} is more than {MAX_DEPTH} folders deep", self.reader.show(&path)));
@@ -110,7 +110,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn case(&mut self, name: &str, above: &Inherited, folder_index: usize) -> Result<(), String> {
+    fn case(&mut self, name: &str, above: &InheritedByCases, folder_index: usize) -> Result<(), String> {
         let (reader, manifest) = (&mut *self.reader, self.manifest);
         let file = |extension| format!("data/{name}.{extension}");
         let settings =
@@ -166,7 +166,7 @@ impl Walk<'_> {
     }
 }
 
-impl Inherited {
+impl InheritedByCases {
     fn with(&self, mut keys: Keys) -> Result<Self, String> {
         let mut own = self.clone();
         own.arguments = keys.words("args")?.unwrap_or(own.arguments);

@@ -24,7 +24,7 @@ const OTHER_CASE_KEYS: &str = "solution random_salt retries visualizer hint desc
 
 /// The settings that a folder passes down.
 #[derive(Clone, Default)]
-struct Inherited {
+struct InheritedByRules {
     /// The inner `None` means that no answers are made.
     solution: Option<Option<String>>,
     salt: String,
@@ -32,17 +32,17 @@ struct Inherited {
 
 /// One case of the file, before its programs are read.
 #[derive(Clone)]
-struct Rule {
+struct CaseRule {
     /// The path below `data/`, without an extension.
     name: String,
     keys: Map<String, Value>,
     count: i64,
-    settings: Inherited,
+    settings: InheritedByRules,
 }
 
 #[derive(Default)]
 struct Listing {
-    rules: Vec<Rule>,
+    rules: Vec<CaseRule>,
     /// For each key of the file, the positions in `rules` of the cases that it stands for. A key can be used many times.
     by_key: BTreeMap<String, Vec<std::ops::Range<usize>>>,
     group_files: BTreeMap<String, Value>,
@@ -84,7 +84,7 @@ fn list(reader: &Reader) -> Result<(Listing, Value), String> {
     let text = if reader.has(FILE) { reader.text(FILE)? } else { String::new() };
     let (root, mut listing) = (yaml::parse(&text).map_err(|error| reader.fault(FILE, error))?, Listing::default());
     listing.numbered.0 = count_numbered(&root);
-    listing.folder("", &root, &Inherited::default()).map_err(|error| reader.fault(FILE, error))?;
+    listing.folder("", &root, &InheritedByRules::default()).map_err(|error| reader.fault(FILE, error))?;
     Ok((listing, root))
 }
 
@@ -126,7 +126,7 @@ fn numbered(key: &str, number: usize, total: usize) -> String {
     if key.is_empty() { number } else { format!("{number}-{key}") }
 }
 
-impl Inherited {
+impl InheritedByRules {
     fn with(&self, entry: &Value) -> Self {
         let solution = entry.get("solution").map(|it| it.as_str().filter(|path| !path.is_empty()).map(String::from));
         Self {
@@ -137,7 +137,7 @@ impl Inherited {
 }
 
 impl Listing {
-    fn folder(&mut self, name: &str, folder: &Value, above: &Inherited) -> Result<(), String> {
+    fn folder(&mut self, name: &str, folder: &Value, above: &InheritedByRules) -> Result<(), String> {
         let (settings, is_numbered, mut entries) = (above.with(folder), folder["data"].is_array(), entries(folder));
         for file in ["test_group.yaml", "testdata.yaml"].into_iter().filter(|file| !folder[file].is_null()) {
             self.group_files.insert(join(&join("data", name), file), folder[file].clone());
@@ -176,7 +176,7 @@ impl Listing {
         for rule in included {
             let name = join(name, rule.name.rsplit('/').next().unwrap_or_default());
             if self.rules.iter().all(|other| other.name != name) {
-                self.add(Rule { name, ..rule })?;
+                self.add(CaseRule { name, ..rule })?;
             }
         }
         Ok(())
@@ -188,7 +188,7 @@ impl Listing {
         key: &str,
         entry: &Value,
         is_numbered: bool,
-        settings: Inherited,
+        settings: InheritedByRules,
     ) -> Result<(), String> {
         let keys = match entry {
             Value::Object(keys) => keys.clone(),
@@ -214,12 +214,12 @@ impl Listing {
             if keys.contains_key("count") {
                 name += &format!("-{count:0width$}");
             }
-            self.add(Rule { name: join(folder, &name), keys: keys.clone(), count, settings: settings.clone() })?;
+            self.add(CaseRule { name: join(folder, &name), keys: keys.clone(), count, settings: settings.clone() })?;
         }
         Ok(())
     }
 
-    fn add(&mut self, rule: Rule) -> Result<(), String> {
+    fn add(&mut self, rule: CaseRule) -> Result<(), String> {
         self.rules.push(rule);
         if self.rules.len() > MAX_CASES { Err(format!("there are more than {MAX_CASES} cases")) } else { Ok(()) }
     }
@@ -259,7 +259,7 @@ impl Programs<'_> {
     }
 }
 
-impl Rule {
+impl CaseRule {
     /// Returns `None` for a sample that only the statement shows.
     fn plan(
         &self,

@@ -15,7 +15,7 @@ use super::tree::join;
 use super::{Format, Lint, Package};
 use crate::api::MAX_SOURCE;
 use crate::model::Validator;
-use crate::model::{ANY_LANGUAGE, Build, Convention, Digest, Files, Helper, Judging, Program, Scores, extension};
+use crate::model::{ANY_LANGUAGE, Build, Convention, Digest, Files, Helper, Judging, Program, ScoreScale, extension};
 
 /// An included file with one of these names becomes the program's entry point.
 const DRIVERS: [&str; 6] = ["__main__.py", "main.py", "Main.java", "main.js", "main.rs", "main.go"];
@@ -78,12 +78,12 @@ fn read_output_validators(reader: &mut Reader, manifest: &Manifest, judging: &mu
         _ => {}
     }
     let scores = match manifest.dialect {
-        _ if !manifest.is_scoring => Scores::Share,
-        Dialect::Domjudge => Scores::PointsAlways,
-        Dialect::Legacy if manifest.gives_scores => Scores::PointsRequired,
-        Dialect::Legacy => Scores::Share,
-        Dialect::Modern if manifest.has_legacy_groups => Scores::Points,
-        Dialect::Modern => Scores::Bounded,
+        _ if !manifest.is_scoring => ScoreScale::Share,
+        Dialect::Domjudge => ScoreScale::PointsAlways,
+        Dialect::Legacy if manifest.gives_scores => ScoreScale::PointsRequired,
+        Dialect::Legacy => ScoreScale::Share,
+        Dialect::Modern if manifest.has_legacy_groups => ScoreScale::Points,
+        Dialect::Modern => ScoreScale::Bounded,
     };
     for path in paths {
         let helper = Helper {

@@ -11,7 +11,7 @@ const CHECKER_ADAPTER: &str = include_str!("open_r1.py");
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a list of inputs and outputs")]
-enum Tests {
+enum ListedTests {
     Rows(Vec<Test>),
     /// Hugging Face turns a list of objects into an object of lists.
     Columns {
@@ -105,11 +105,11 @@ pub fn verification_info(record: &Record) -> Result<BenchmarkTask, String> {
 fn tests(record: &Record, key: &str) -> Result<Vec<Test>, String> {
     match record.nested(key)?.map(|text| parse(&text)).transpose().map_err(|error| format!("{key}: {error}"))? {
         None => Ok(Vec::new()),
-        Some(Tests::Rows(tests)) => Ok(tests),
-        Some(Tests::Columns { input, output }) if input.len() != output.len() => {
+        Some(ListedTests::Rows(tests)) => Ok(tests),
+        Some(ListedTests::Columns { input, output }) if input.len() != output.len() => {
             Err(format!("{key}: it has {} inputs and {} outputs", input.len(), output.len()))
         }
-        Some(Tests::Columns { input, output }) => {
+        Some(ListedTests::Columns { input, output }) => {
             Ok(input.into_iter().zip(output).map(|(input, output)| Test { input, output }).collect())
         }
     }

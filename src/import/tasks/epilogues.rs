@@ -85,7 +85,7 @@ const RUST_RAND: &str = "mod rand {
     }
 }";
 
-pub struct Tests {
+pub struct Epilogue {
     pub text: String,
     /// How many braces the text expects to be open before it.
     pub depth: usize,
@@ -93,7 +93,7 @@ pub struct Tests {
     pub files: Vec<(&'static str, &'static str)>,
 }
 
-pub fn with_proof(syntax: &str, tests: &str, proof: &str) -> Result<Tests, String> {
+pub fn with_proof(syntax: &str, tests: &str, proof: &str) -> Result<Epilogue, String> {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [
             r"(?m-u)^func (Test\w*)\(",
@@ -183,5 +183,5 @@ pub fn with_proof(syntax: &str, tests: &str, proof: &str) -> Result<Tests, Strin
         other => return Err(format!("its tests are in {other}, in which tests cannot be joined to a sample")),
     };
     let files = Vec::from_iter((syntax == "java" && closes).then_some(("org/javatuples/Pair.java", JAVA_PAIR)));
-    Ok(Tests { text, depth, files })
+    Ok(Epilogue { text, depth, files })
 }

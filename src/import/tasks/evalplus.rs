@@ -4,15 +4,7 @@ use serde_json::json;
 
 use super::{BenchmarkTask, scripts};
 use crate::import::records::{Record, items, on_one_line};
-use crate::model::{Function, Size, Style};
-
-/// Returns a task with the limits that EvalPlus sets for all of a task's tests together.
-pub fn new_task() -> BenchmarkTask {
-    let mut task = BenchmarkTask::with_seconds(60);
-    task.problem.limits.memory = Some(Size::mib(2048));
-    task.problem.limits.output = Some(Size::mib(256));
-    task
-}
+use crate::model::{Function, Style};
 
 /// Reads the form that EvalPlus releases, which has inputs but no outputs.
 pub fn release(record: &Record) -> Result<BenchmarkTask, String> {
@@ -20,7 +12,7 @@ pub fn release(record: &Record) -> Result<BenchmarkTask, String> {
     let reference = prompt.clone() + &record.need::<String>("canonical_solution")?;
     let options =
         json!({"task": super::id(record)?.unwrap_or_default(), "atol": record.get::<f64>("atol")?.unwrap_or(0.0)});
-    let mut task = new_task();
+    let mut task = scripts::with_evalplus_limits();
     for key in ["base_input", "plus_input"] {
         // One task has an empty object in place of an empty list.
         let list = record.nested(key)?.filter(|list| list != "{}").unwrap_or("[]".to_owned());
@@ -57,6 +49,6 @@ pub fn written_mbpp(record: &Record) -> Result<BenchmarkTask, String> {
         function.names.dedup();
     }
     task.add_script(plus)?;
-    (task.problem.limits, task.form.has_base) = (new_task().problem.limits, true);
+    (task.problem.limits, task.form.has_base) = (scripts::with_evalplus_limits().problem.limits, true);
     Ok(task)
 }

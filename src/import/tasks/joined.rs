@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::epilogues::{self, Tests};
+use super::epilogues::{self, Epilogue};
 use super::{BenchmarkTask, CodeKind, scripts};
 use crate::drivers;
 use crate::import::package::language_named;
@@ -72,7 +72,7 @@ fn joined(
     // The program prints this after its last test. An exit status alone would pass a sample that exits early.
     let proof = format!("passed-{:.32}", Digest::of(tests.as_bytes()).hex());
     let syntax = syntax_of(&language).to_owned();
-    let Tests { text, depth, files } = epilogues::with_proof(&syntax, tests, &proof)?;
+    let Epilogue { text, depth, files } = epilogues::with_proof(&syntax, tests, &proof)?;
     let mut task = BenchmarkTask::with_seconds(15);
     task.add_case(String::new(), proof, false);
     let files = files.into_iter().map(|(name, text)| (name.to_owned(), task.add_text(text.to_owned()))).collect();

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{BenchmarkTask, evalplus};
+use super::BenchmarkTask;
 use crate::import::package::language_named;
 use crate::import::records::Record;
 use crate::model::{Function, Size};
@@ -40,7 +40,7 @@ pub fn human_eval(record: &Record) -> Result<BenchmarkTask, String> {
     }
     let script = with_check(record.need("test")?, &entry);
     // HumanEval+ has this function when its tests are written out.
-    let task = if script.contains("def assertion(") { evalplus::new_task() } else { BenchmarkTask::with_seconds(3) };
+    let task = if script.contains("def assertion(") { with_evalplus_limits() } else { BenchmarkTask::with_seconds(3) };
     with_prompt(task, record, entry, record.get("prompt")?.unwrap_or_default(), script)
 }
 
@@ -205,6 +205,14 @@ fn tested_names(code: &str, script: &str) -> Vec<String> {
         names.extend(next.filter(|next| !name.is_empty() && is_used(name, next)).map(|_| name.to_owned()));
     }
     names.into_iter().collect()
+}
+
+/// Returns a task with the limits that EvalPlus sets for all of a task's tests together.
+pub fn with_evalplus_limits() -> BenchmarkTask {
+    let mut task = BenchmarkTask::with_seconds(60);
+    task.problem.limits.memory = Some(Size::mib(2048));
+    task.problem.limits.output = Some(Size::mib(256));
+    task
 }
 
 #[cfg(test)]

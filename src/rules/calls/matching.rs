@@ -20,7 +20,7 @@ pub struct Mismatch {
 }
 
 #[derive(Clone, Copy)]
-pub struct Rule {
+pub struct MatchRule {
     order: Order,
     absolute: f64,
     relative: f64,
@@ -40,7 +40,7 @@ impl Mismatch {
     }
 }
 
-impl Rule {
+impl MatchRule {
     pub fn new(order: Order, comparison: &Comparison) -> Self {
         let unset = if comparison.has_tolerance() { 0.0 } else { USUAL_TOLERANCE };
         let [absolute, relative] =

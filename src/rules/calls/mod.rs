@@ -6,7 +6,7 @@ mod tokens;
 use serde_json::Value;
 
 pub use self::matching::Mismatch;
-use self::tokens::{Reader, Writer};
+use self::tokens::{TokenReader, TokenWriter};
 use crate::model::{Callable, Comparison, Signature, Type};
 use crate::text::strip_bom;
 
@@ -30,7 +30,7 @@ pub enum NoResult {
 
 impl<'a> Call<'a> {
     pub fn parse(signature: &'a Signature, input: &[u8]) -> Result<Self, String> {
-        let (values, mut writer, mut methods) = (json_values(input)?, Writer::default(), Vec::new());
+        let (values, mut writer, mut methods) = (json_values(input)?, TokenWriter::default(), Vec::new());
         if !signature.is_class() {
             write_arguments(&mut writer, &signature.entry, &values)?;
             return Ok(Self { signature, methods, driver_input: writer.finish() });
@@ -65,9 +65,9 @@ impl<'a> Call<'a> {
     pub fn answer(&self, text: &[u8]) -> Result<Value, String> {
         let [answer] = &json_values(text)?[..] else { return Err("it is not one JSON value".into()) };
         let normalised = |kind: &Type, value: &Value| {
-            let mut writer = Writer::default();
+            let mut writer = TokenWriter::default();
             writer.value(kind, value)?;
-            Reader::new(&writer.finish()).value(kind)
+            TokenReader::new(&writer.finish()).value(kind)
         };
         let Some(kind) = self.result_type() else {
             let results = answer.as_array().filter(|results| results.len() == self.methods.len() + 1);
@@ -87,7 +87,7 @@ impl<'a> Call<'a> {
     pub fn result(&self, output: &[u8]) -> Result<Value, NoResult> {
         let output = String::from_utf8_lossy(output);
         let Some(output) = output.trim_end().strip_suffix("end") else { return Err(NoResult::EndedEarly) };
-        let mut reader = Reader::new(output);
+        let mut reader = TokenReader::new(output);
         let Signature { entry, result_in, .. } = self.signature;
         let result = match self.result_type() {
             Some(kind) if result_in.is_some() && entry.returns.is_some() => first_items(&mut reader, kind),
@@ -103,7 +103,7 @@ impl<'a> Call<'a> {
 
     /// Returns the first place in which the result differs from the answer.
     pub fn mismatch(&self, result: &Value, answer: &Value, comparison: &Comparison) -> Option<Mismatch> {
-        let rule = matching::Rule::new(self.signature.order, comparison);
+        let rule = matching::MatchRule::new(self.signature.order, comparison);
         let Some(kind) = self.result_type() else {
             return (1..).zip(&self.methods).find_map(|(index, method)| {
                 let mismatch = rule.mismatch(method.returns.as_ref()?, &result[index], &answer[index])?;
@@ -133,7 +133,7 @@ fn json_values(text: &[u8]) -> Result<Vec<Value>, String> {
     values.collect::<Result<_, _>>().map_err(|error| format!("it is not JSON: {error}"))
 }
 
-fn write_arguments(writer: &mut Writer, callable: &Callable, values: &[Value]) -> Result<(), String> {
+fn write_arguments(writer: &mut TokenWriter, callable: &Callable, values: &[Value]) -> Result<(), String> {
     let Callable { name, parameters, .. } = callable;
     if values.len() != parameters.len() {
         return Err(format!("the number of arguments is {}, but {name} takes {}", values.len(), parameters.len()));
@@ -144,7 +144,7 @@ fn write_arguments(writer: &mut Writer, callable: &Callable, values: &[Value]) -
 }
 
 /// Reads a length and a list, and returns that many of the list's items.
-fn first_items(reader: &mut Reader<'_>, kind: &Type) -> Result<Value, String> {
+fn first_items(reader: &mut TokenReader<'_>, kind: &Type) -> Result<Value, String> {
     let (length, list) = (reader.value(&Type::Int)?, reader.value(kind)?);
     let items =
         length.as_u64().zip(list.as_array()).and_then(|(length, items)| items.get(..usize::try_from(length).ok()?));

@@ -14,15 +14,15 @@ use serde_json::{Number, Value};
 use crate::model::Type;
 
 #[derive(Default)]
-pub struct Writer(String);
+pub struct TokenWriter(String);
 
-pub struct Reader<'a>(SplitAsciiWhitespace<'a>);
+pub struct TokenReader<'a>(SplitAsciiWhitespace<'a>);
 
 /// A binary tree whose nodes refer to their children by position, so that any depth needs no recursion.
 #[derive(Default)]
-struct Tree(Vec<(Value, [Option<usize>; 2])>);
+struct BinaryTree(Vec<(Value, [Option<usize>; 2])>);
 
-impl Writer {
+impl TokenWriter {
     pub fn token(&mut self, token: impl Display) {
         write!(self.0, "{token} ").expect("a string takes any text");
     }
@@ -41,7 +41,7 @@ impl Writer {
             (Type::String, Value::String(text)) => self.token(format_args!("x{}", hex::encode(text))),
             (Type::List(item), Value::Array(items)) => self.items(item, items)?,
             (Type::ListNode, Value::Array(items)) => self.items(&Type::Int, items)?,
-            (Type::TreeNode, Value::Array(items)) => self.tree(&Tree::from_levels(items)?)?,
+            (Type::TreeNode, Value::Array(items)) => self.tree(&BinaryTree::from_levels(items)?)?,
             (Type::ListNode | Type::TreeNode, Value::Null) => self.value(kind, &Value::Array(Vec::new()))?,
             _ => return Err(format!("{:.60} is not {}", value.to_string(), described(kind))),
         }
@@ -53,7 +53,7 @@ impl Writer {
         items.iter().try_for_each(|item| self.value(kind, item))
     }
 
-    fn tree(&mut self, tree: &Tree) -> Result<(), String> {
+    fn tree(&mut self, tree: &BinaryTree) -> Result<(), String> {
         let mut pending = vec![tree.root()];
         while let Some(node) = pending.pop() {
             match node.map(|node| &tree.0[node]) {
@@ -67,7 +67,7 @@ impl Writer {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TokenReader<'a> {
     pub fn new(text: &'a str) -> Self {
         Self(text.split_ascii_whitespace())
     }
@@ -104,8 +104,8 @@ impl<'a> Reader<'a> {
         length.parse::<usize>().ok().map(|length| (0..length).map(|_| self.value(kind)).collect()).transpose()
     }
 
-    fn tree(&mut self, first: &str) -> Result<Tree, String> {
-        let (mut tree, mut token) = (Tree::default(), first);
+    fn tree(&mut self, first: &str) -> Result<BinaryTree, String> {
+        let (mut tree, mut token) = (BinaryTree::default(), first);
         // The parent and the side of the node that the token is for, and then of the nodes that come after it.
         let (mut place, mut pending) = (None::<(usize, usize)>, Vec::new());
         loop {
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Tree {
+impl BinaryTree {
     fn root(&self) -> Option<usize> {
         (!self.0.is_empty()).then_some(0)
     }

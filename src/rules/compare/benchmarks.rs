@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
 use super::is_space;
-use super::tokens::{Tokens, parse};
+use super::tokens::{TokenBuffers, parse};
 use crate::model::Difference;
 
 /// An answer for the mode `contains` is at most this long.
@@ -15,7 +15,7 @@ pub fn apps(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    let (mut tokens, is_blank) = (Tokens::default(), |byte| is_space(byte) && byte != b'\n');
+    let (mut tokens, is_blank) = (TokenBuffers::default(), |byte| is_space(byte) && byte != b'\n');
     let is_near = |value: f64, wanted: f64| {
         (value - wanted).abs() <= 1e-8 + 1e-5 * wanted.abs() || format!("{value:.3}") == format!("{wanted:.3}")
     };
@@ -45,7 +45,7 @@ pub fn code_contests(
     let matches = |found: &[u8], expected: &[u8], is_whole| {
         Ok(found.eq_ignore_ascii_case(expected) || is_whole && is_close(found, expected, is_near))
     };
-    Tokens::default().all(output, answer, is_space, matches)
+    TokenBuffers::default().all(output, answer, is_space, matches)
 }
 
 /// Two integers must be equal. `is_near` compares any other two numbers.
@@ -67,7 +67,7 @@ pub fn yesno_tokens(
     let matches = |found: &[u8], expected: &[u8], _| {
         Ok(found == expected || is_reply(found) && found.eq_ignore_ascii_case(expected))
     };
-    Tokens::default().all(output, answer, is_space, matches)
+    TokenBuffers::default().all(output, answer, is_space, matches)
 }
 
 /// The difference does not show the answer, because that is the proof that a program's tests have passed.

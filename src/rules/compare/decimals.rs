@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
 use super::is_space;
-use super::tokens::{Tokens, parse};
+use super::tokens::{TokenBuffers, parse};
 use crate::model::Difference;
 
 /// Longer runs of blanks count as this long.
@@ -16,7 +16,7 @@ pub fn compare(
 ) -> io::Result<Option<Difference>> {
     output.skip_while(is_space)?;
     answer.skip_while(is_space)?;
-    let mut tokens = Tokens::default();
+    let mut tokens = TokenBuffers::default();
     loop {
         output.skip_while(is_blank)?;
         answer.skip_while(is_blank)?;
@@ -42,7 +42,7 @@ fn is_blank(byte: u8) -> bool {
 
 /// Whether the current lines match. If they do, both cursors are left at the end of the line.
 fn lines_match(
-    tokens: &mut Tokens,
+    tokens: &mut TokenBuffers,
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<bool> {

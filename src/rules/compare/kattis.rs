@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
 use super::is_space;
-use super::tokens::{Tokens, parse};
+use super::tokens::{TokenBuffers, parse};
 use crate::model::{Comparison, Difference};
 
 pub fn compare(
@@ -16,7 +16,7 @@ pub fn compare(
         let is_equal = if comparison.case_sensitive { found == expected } else { found.eq_ignore_ascii_case(expected) };
         Ok(is_equal || (is_whole && is_close(comparison, found, expected)))
     };
-    let mut tokens = Tokens::default();
+    let mut tokens = TokenBuffers::default();
     if !comparison.space_change_sensitive {
         return tokens.all(output, answer, is_space, matches);
     }

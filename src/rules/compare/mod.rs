@@ -28,7 +28,7 @@ pub fn compare(
     let (mut output, mut answer) = (Cursor::new(output), Cursor::new(answer));
     // An output identical to the answer is always right, so it may repeat the answer's BOM.
     let (output, answer) = (&mut output, &mut answer);
-    let stock = stock::Checker::of(comparison.mode);
+    let stock = stock::StockChecker::of(comparison.mode);
     // testlib skips a BOM in any output.
     if (matches!(comparison.mode, Mode::Lines | Mode::Tokens) || stock.is_some())
         && answer.skip_bom()? | stock.is_some()

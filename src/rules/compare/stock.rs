@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 
 use super::cursor::Cursor;
 use super::is_space;
-use super::tokens::{Tokens, parse};
+use super::tokens::{TokenBuffers, parse};
 use crate::model::{Difference, Mode};
 
 /// testlib allows this much on top of every tolerance.
@@ -13,7 +13,7 @@ const SLACK: f64 = 1e-15;
 const HUGE: f64 = 1e300;
 
 #[derive(Clone, Copy)]
-pub enum Checker {
+pub enum StockChecker {
     Every(TokenKind),
     /// Reads only the answer's first token, so the output may have only one token.
     First(TokenKind),
@@ -34,7 +34,7 @@ pub enum TokenKind {
     AbsoluteOrRelative(f64),
 }
 
-impl Checker {
+impl StockChecker {
     pub fn of(mode: Mode) -> Option<Self> {
         Some(match mode {
             Mode::Lines
@@ -74,7 +74,7 @@ impl Checker {
         output: &mut Cursor<impl Read + Seek>,
         answer: &mut Cursor<impl Read + Seek>,
     ) -> io::Result<Option<Difference>> {
-        let mut tokens = Tokens::default();
+        let mut tokens = TokenBuffers::default();
         let difference = match self {
             Self::Every(kind) => tokens.all(output, answer, is_blank, |found, expected, is_whole| {
                 Ok(!expected.is_empty() && kind.matches(found, expected, is_whole)?

@@ -16,7 +16,7 @@ pub fn compare(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    Tokens::default().all(output, answer, is_space, equal_or_close(comparison))
+    TokenBuffers::default().all(output, answer, is_space, equal_or_close(comparison))
 }
 
 /// Compares the tokens, and also how they are divided into lines.
@@ -26,7 +26,7 @@ pub fn by_line(
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
     let matches = equal_or_close(comparison);
-    let (mut tokens, mut last_lines) = (Tokens::default(), None);
+    let (mut tokens, mut last_lines) = (TokenBuffers::default(), None);
     while (output.skip_while(is_space)?, answer.skip_while(is_space)?) != (None, None) {
         let (found, expected) = (output.place(), answer.place());
         let breaks_alike = last_lines.is_none_or(|(own, other)| (found.line == own) == (expected.line == other));
@@ -53,12 +53,12 @@ fn equal_or_close(comparison: &Comparison) -> impl Fn(&[u8], &[u8], bool) -> io:
 
 /// Buffers for the last piece that was read from the output and from the answer.
 #[derive(Default)]
-pub struct Tokens {
+pub struct TokenBuffers {
     found: Vec<u8>,
     expected: Vec<u8>,
 }
 
-impl Tokens {
+impl TokenBuffers {
     /// Compares token after token, until both sides have ended. A side that has ended yields empty tokens.
     pub fn all(
         &mut self,

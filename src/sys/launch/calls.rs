@@ -16,7 +16,7 @@ pub const MAX_DATA: usize = 8 << 10;
 /// `_LINUX_CAPABILITY_VERSION_3`.
 const CAPABILITY_VERSION: u32 = 0x2008_0522;
 
-pub struct Call {
+pub struct SystemCall {
     /// What the call does, for the message "cannot ..." if it fails.
     pub step: Cow<'static, str>,
     pub number: c_long,
@@ -28,12 +28,12 @@ pub struct CallBuilder {
     /// The address at which `data` will be when the calls are made.
     base: i64,
     data: Vec<u8>,
-    calls: Vec<Call>,
+    calls: Vec<SystemCall>,
 }
 
 /// The calls of a process that goes on to exec.
 pub struct SetupCalls {
-    pub calls: Vec<Call>,
+    pub calls: Vec<SystemCall>,
     /// The calls point into this.
     _data: Vec<u8>,
 }
@@ -60,7 +60,7 @@ impl CallBuilder {
     pub fn call(&mut self, step: impl Into<Cow<'static, str>>, number: c_long, given: &[i64]) {
         let mut arguments = [0; 5];
         arguments[..given.len()].copy_from_slice(given);
-        self.calls.push(Call { step: step.into(), number, arguments });
+        self.calls.push(SystemCall { step: step.into(), number, arguments });
     }
 
     /// Adds bytes to the data, and returns the address that they will have.
@@ -78,7 +78,7 @@ impl CallBuilder {
         self.calls.len()
     }
 
-    pub fn finish(self) -> (Vec<Call>, Vec<u8>) {
+    pub fn finish(self) -> (Vec<SystemCall>, Vec<u8>) {
         (self.calls, self.data)
     }
 

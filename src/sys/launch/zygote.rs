@@ -37,7 +37,7 @@ use rustix::thread::{
     move_into_link_name_space, set_capabilities, unshare_unsafe,
 };
 
-use super::calls::{Call, CallBuilder};
+use super::calls::{CallBuilder, SystemCall};
 use super::child::shared::ZygoteRequest;
 use super::child::{clone, program};
 use super::spec::{INIT_TIMEOUT, Launch};
@@ -185,7 +185,8 @@ impl Zygote {
 
         let (calls, data) = builder.finish();
         let counts = [before_import, in_zygote, calls.len(), data.len()].map(|count| count.cast_signed() as i64);
-        let words = calls.iter().flat_map(|Call { number, arguments, .. }| [*number].into_iter().chain(*arguments));
+        let words =
+            calls.iter().flat_map(|SystemCall { number, arguments, .. }| [*number].into_iter().chain(*arguments));
         let mut message: Vec<_> = counts.into_iter().chain(words).flat_map(i64::to_ne_bytes).collect();
         if message.len() > DATA {
             return Err(Error::new("a request to a zygote has too many calls"));

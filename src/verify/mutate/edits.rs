@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lexer::{Kind, Syntax, Token, tokens};
+use super::lexer::{Kind, Lexeme, Syntax, tokens};
 
 const KINDS: [&str; 4] = ["width", "bound", "operator", "constant"];
 /// After one of these keywords, a symbol such as `-` or `*` is not a binary operator.
@@ -37,7 +37,7 @@ pub fn variants(source: &str, syntax: Syntax) -> Vec<Variant> {
             index = end;
             continue;
         }
-        let at = |token: &Token<'_>, text: String| vec![(token.start..token.start + token.text.len(), text)];
+        let at = |token: &Lexeme<'_>, text: String| vec![(token.start..token.start + token.text.len(), text)];
         found.extend(
             replacements(&tokens, index, syntax)
                 .into_iter()
@@ -62,7 +62,7 @@ pub fn variants(source: &str, syntax: Syntax) -> Vec<Variant> {
     ranked.into_iter().map(|(_, variant)| variant).collect()
 }
 
-fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'static str, String)> {
+fn replacements(tokens: &[Lexeme<'_>], index: usize, syntax: Syntax) -> Vec<(&'static str, String)> {
     let (token, before) = (&tokens[index], index.checked_sub(1).map(|index| &tokens[index]));
     let (previous, next) = (before.map_or("", |it| it.text), tokens.get(index + 1).map_or("", |it| it.text));
     let is_operand = before.is_some_and(|before| match before.kind {
@@ -102,7 +102,7 @@ fn replacements(tokens: &[Token<'_>], index: usize, syntax: Syntax) -> Vec<(&'st
 
 /// Returns whether the next token is inside `main`. The value that `main` returns is only an exit status, so changing
 /// it says little about the cases.
-fn is_in_main(before: &[Token<'_>]) -> bool {
+fn is_in_main(before: &[Lexeme<'_>]) -> bool {
     let mut depth = 0;
     let mut body = before.iter().rposition(|token| token.text == "main").into_iter().flat_map(|start| &before[start..]);
     let has_ended = body.any(|token| {
@@ -129,7 +129,7 @@ fn constants(literal: &str, previous: &str, next: &str) -> Vec<(&'static str, St
 }
 
 /// If a list of type arguments such as `<int, vector<int>>` starts at `index`, returns the index after its end.
-fn type_arguments(tokens: &[Token<'_>], index: usize) -> Option<usize> {
+fn type_arguments(tokens: &[Lexeme<'_>], index: usize) -> Option<usize> {
     let mut depth = 0usize;
     for (offset, token) in tokens[index..].iter().enumerate().take(64) {
         match token.text {
@@ -148,7 +148,7 @@ fn type_arguments(tokens: &[Token<'_>], index: usize) -> Option<usize> {
 }
 
 /// If a call of `range` with no step starts at `index`, returns its closing parenthesis.
-fn range_end<'a>(tokens: &'a [Token<'a>], index: usize) -> Option<&'a Token<'a>> {
+fn range_end<'a>(tokens: &'a [Lexeme<'a>], index: usize) -> Option<&'a Lexeme<'a>> {
     let (mut depth, mut commas) = (0, 0);
     for token in tokens[index..].iter().skip(1).take_while(|_| tokens[index].text == "range") {
         match token.text {
@@ -165,7 +165,7 @@ fn range_end<'a>(tokens: &'a [Token<'a>], index: usize) -> Option<&'a Token<'a>>
 
 /// Returns the variants that narrow 64-bit integers to 32 bits. The first variant narrows all of them, together with
 /// the code that reads and prints them. If no format string is affected, each type also gets a variant of its own.
-fn narrowings(tokens: &[Token<'_>], syntax: Syntax) -> Vec<Variant> {
+fn narrowings(tokens: &[Lexeme<'_>], syntax: Syntax) -> Vec<Variant> {
     let (mut types, mut others, mut index) = (Vec::new(), Vec::new(), 0);
     while let Some(token) = tokens.get(index).filter(|_| syntax != Syntax::Python) {
         let run = tokens[index..].iter().take_while(|it| ["long", "int"].contains(&it.text)).count().max(1);

@@ -21,7 +21,7 @@ pub enum Kind {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Token<'a> {
+pub struct Lexeme<'a> {
     pub kind: Kind,
     pub text: &'a str,
     pub start: usize,
@@ -39,7 +39,7 @@ impl Syntax {
 }
 
 /// Splits a source into tokens. Comments, imports and all preprocessor directives except `#define` are left out.
-pub fn tokens(source: &str, syntax: Syntax) -> Vec<Token<'_>> {
+pub fn tokens(source: &str, syntax: Syntax) -> Vec<Lexeme<'_>> {
     let skipped = match syntax {
         Syntax::C => r"//.*|/\*(?s:.*?)\*/|#[ \t]*(?:include|pragma|if|elif|else|endif|error|line|undef).*",
         Syntax::Java => r"//.*|/\*(?s:.*?)\*/|(?:import|package)\s[^;]*;",
@@ -52,7 +52,7 @@ pub fn tokens(source: &str, syntax: Syntax) -> Vec<Token<'_>> {
     let token = |found: regex::Captures<'_>| {
         let kinds = [Kind::Text, Kind::Number, Kind::Word, Kind::Symbol].into_iter().zip(1..);
         kinds.into_iter().find_map(|(kind, group)| {
-            found.get(group).map(|it| Token { kind, text: &source[it.range()], start: it.start() })
+            found.get(group).map(|it| Lexeme { kind, text: &source[it.range()], start: it.start() })
         })
     };
     pattern.captures_iter(source).filter_map(token).collect()

@@ -6,8 +6,8 @@ use nix::sys::signal::Signal;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::request::Details;
-use super::status::Status;
+use super::parameters::Details;
+use super::status::Judge0Status;
 use crate::api::{Code, Fault};
 use crate::http::protocols::snippet::executed;
 use crate::model::{Cause, Execution, Report, RunEnding, Time, Verdict};
@@ -56,7 +56,7 @@ impl View {
             .map_err(|error| WriteError::Other(Code::Internal.fault(error)))?;
         let (status, report) = (status_of(state), state.report.as_ref());
         // Nothing is shown of an execution that the judge has spoilt.
-        let case = report.filter(|_| status != Status::InternalError).and_then(executed);
+        let case = report.filter(|_| status != Judge0Status::InternalError).and_then(executed);
         let execution = case.map(|case| &case.execution);
         let read = |digest| caller.ticket_content(state, digest).map_err(|error| WriteError::Other(error.into()));
         let not_empty = |bytes: Option<Vec<u8>>| self.bytes(bytes.filter(|it| !it.is_empty()));
@@ -97,15 +97,15 @@ impl View {
     }
 }
 
-pub fn status_of(state: &TicketState) -> Status {
+pub fn status_of(state: &TicketState) -> Judge0Status {
     match &state.report {
         Some(report) => {
             let execution = report.deciding_execution();
             let (cause, signal) = (execution.map(|it| it.cause), execution.and_then(|it| it.signal));
-            Status::of(RunEnding { verdict: report.verdict, cause, signal })
+            Judge0Status::of(RunEnding { verdict: report.verdict, cause, signal })
         }
-        None if state.has_started => Status::Processing,
-        None => Status::InQueue,
+        None if state.has_started => Judge0Status::Processing,
+        None => Judge0Status::InQueue,
     }
 }
 
@@ -122,19 +122,21 @@ fn ending(execution: &Execution) -> (i32, Option<i32>) {
 }
 
 /// Returns Judge0's own message, followed by the true cause if that says more.
-fn message(report: &Report, status: Status) -> Option<String> {
+fn message(report: &Report, status: Judge0Status) -> Option<String> {
     let execution = report.deciding_execution();
     let (code, signal) = execution.map(ending).unwrap_or_default();
     let usual = match (status, signal) {
-        (Status::InternalError, _) => return report.error.clone(),
-        (Status::Accepted | Status::WrongAnswer, _) => return None,
-        (Status::CompileError, _) => {
+        (Judge0Status::InternalError, _) => return report.error.clone(),
+        (Judge0Status::Accepted | Judge0Status::WrongAnswer, _) => return None,
+        (Judge0Status::CompileError, _) => {
             return execution
                 .filter(|it| it.cause != Cause::Exited)
                 .map(|it| format!("The compiler: {}", it.explanation));
         }
-        (Status::TimeLimit, _) if execution?.cause == Cause::WallLimit => "Time limit exceeded (wall clock)".to_owned(),
-        (Status::TimeLimit, _) => "Time limit exceeded".to_owned(),
+        (Judge0Status::TimeLimit, _) if execution?.cause == Cause::WallLimit => {
+            "Time limit exceeded (wall clock)".to_owned()
+        }
+        (Judge0Status::TimeLimit, _) => "Time limit exceeded".to_owned(),
         (_, Some(signal)) => format!("Caught fatal signal {signal}"),
         (_, None) => format!("Exited with error status {code}"),
     };

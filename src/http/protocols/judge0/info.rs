@@ -10,7 +10,7 @@ use tokio::task::block_in_place;
 
 use super::languages::Judge0Language;
 use super::limits::{Bounds, written};
-use super::status::{DESCRIPTIONS, Status};
+use super::status::{DESCRIPTIONS, Judge0Status};
 use super::{MAX_BATCH, VERSION, archive, callbacks};
 use crate::api::Fault;
 use crate::engine::host;
@@ -86,7 +86,8 @@ pub async fn statistics(Extension(caller): Extension<Caller>) -> Result<Json<Val
             *days.entry(counted.day).or_insert(0) += counted.count;
             *languages.entry(serde_json::from_value::<u32>(counted.detail).unwrap_or_default()).or_insert(0) +=
                 counted.count;
-            *statuses.entry(counted.ending.map_or(Status::InQueue, Status::of)).or_insert(0) += counted.count;
+            *statuses.entry(counted.ending.map_or(Judge0Status::InQueue, Judge0Status::of)).or_insert(0) +=
+                counted.count;
         }
         let on_day = |ago: i64| {
             let day = format!("{:.10}", (Timestamp::now() - SignedDuration::from_hours(24 * ago)).to_string());
@@ -94,7 +95,7 @@ pub async fn statistics(Extension(caller): Extension<Caller>) -> Result<Json<Val
         };
         let last_days = BTreeMap::from_iter((1..=DAYS).map(on_day).map(|(count, day)| (day, count)));
         let language = |id| json!({"id": id, "name": Judge0Language::find(&caller, id).map(|it| it.name)});
-        let status = |it: Status| json!({"id": it as u8, "name": it.description()});
+        let status = |it: Judge0Status| json!({"id": it as u8, "name": it.description()});
         let (now, size) = (sys::timestamp(), caller.disk_usage()?);
         Ok(Json(json!({
             "created_at": now, "cached_until": now,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::request::{Errors, Parameters};
+use super::parameters::{Errors, Parameters};
 use crate::api::Fault;
 use crate::config::Judge0Limits;
 use crate::http::protocols::snippet::{kib, seconds};

@@ -6,6 +6,7 @@ mod fields;
 mod info;
 mod languages;
 mod limits;
+mod parameters;
 mod request;
 mod status;
 mod submissions;

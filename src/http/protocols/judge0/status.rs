@@ -24,7 +24,7 @@ pub const DESCRIPTIONS: [&str; 14] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub enum Judge0Status {
     InQueue = 1,
     Processing,
     Accepted,
@@ -40,7 +40,7 @@ pub enum Status {
     InternalError,
 }
 
-impl Status {
+impl Judge0Status {
     pub fn of(RunEnding { verdict, cause, signal }: RunEnding) -> Self {
         match (verdict, cause) {
             (Verdict::Accepted, _) => Self::Accepted,

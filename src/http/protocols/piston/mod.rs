@@ -16,7 +16,7 @@ use self::runtimes::Runtime;
 use super::Routes;
 use super::snippet::executed;
 use crate::api::Fault;
-use crate::http::budget::RequestBudget;
+use crate::http::budget::RequestAllowance;
 use crate::http::extract::{parse_json, read_body};
 use crate::model::{Cause, Execution, Report, Right, Verdict};
 use crate::service::Caller;
@@ -42,7 +42,7 @@ async fn list_runtimes(Extension(caller): Extension<Caller>) -> Json<Vec<Value>>
 }
 
 async fn execute(Extension(caller): Extension<Caller>, request: Request) -> Result<Json<Value>, Fault> {
-    let budget = RequestBudget::of(request.extensions());
+    let budget = RequestAllowance::of(request.extensions());
     let (request, length) = read_body(request, |body| Ok((parse_json(&body)?, body.len() as u64))).await?;
     let (runtime, snippet) = block_in_place(|| request::translate(&caller, &request))?;
     let (_until_the_end, ()) = (budget.keep_on_disk(length)?, drop(request));

@@ -16,14 +16,14 @@ const COMPILE_MILLIS: f64 = 10_000.0;
 const MAX_FILE_SIZE: Size = Size(10_000_000);
 const MAX_PROCESSES: u32 = 64;
 
-type Fields = Map<String, Value>;
+type RequestFields = Map<String, Value>;
 
 struct SentFile {
     name: String,
     content: Content,
 }
 
-pub fn translate(caller: &Caller, request: &Fields) -> Result<(Runtime, Snippet), Fault> {
+pub fn translate(caller: &Caller, request: &RequestFields) -> Result<(Runtime, Snippet), Fault> {
     let bounds = caller.limit_bounds()?;
     let translated = program(caller, request).and_then(|(runtime, mut snippet)| {
         add_limits(&mut snippet, request, &bounds)?;
@@ -32,7 +32,7 @@ pub fn translate(caller: &Caller, request: &Fields) -> Result<(Runtime, Snippet)
     translated.map_err(|message| Code::InvalidRequest.fault(message))
 }
 
-fn program(caller: &Caller, request: &Fields) -> Result<(Runtime, Snippet), String> {
+fn program(caller: &Caller, request: &RequestFields) -> Result<(Runtime, Snippet), String> {
     let text = |key| {
         request
             .get(key)
@@ -88,7 +88,7 @@ fn file((index, file): (usize, &Value)) -> Result<SentFile, String> {
     Ok(SentFile { name, content: bytes.map_or_else(|| Content::Text(text.to_owned()), |it| Content::Bytes(it.into())) })
 }
 
-fn add_limits(snippet: &mut Snippet, request: &Fields, bounds: &LimitBounds) -> Result<(), String> {
+fn add_limits(snippet: &mut Snippet, request: &RequestFields, bounds: &LimitBounds) -> Result<(), String> {
     // Clients send -1 for no limit on memory.
     let number = |key: &str, most: Option<u64>| match request.get(key).filter(|it| !it.is_null()).map(Value::as_f64) {
         Some(None) => Err(format!("If specified, {key} must be a number")),

@@ -15,12 +15,12 @@ use rustix::process::Pid;
 use super::note::{ChildNote, ChildResult, NoteContext};
 use super::program::{self, ProgramProcess};
 use super::reaper::Reaper;
-use super::request::{self, Request};
+use super::request::{self, InitRequest};
 use super::shared::{InitContext, ZygoteRequest};
 use crate::sys::monotonic;
 
 /// What a zygote or its fork reports. `sys::launch::zygote` describes the messages.
-enum Report {
+enum ZygoteNote {
     Ready(Pid),
     Failed { call: usize, error: Errno },
     Ended { status: ExitStatus, cpu: Duration, max_rss: u64 },
@@ -29,7 +29,7 @@ enum Report {
 /// Asks the zygote to fork the program, and lets the program run once it has a slot.
 pub(super) fn start(
     context: &InitContext<'_>,
-    request: &Request<'_>,
+    request: &InitRequest<'_>,
     ZygoteRequest { message, steps, needs_moving }: &ZygoteRequest,
 ) -> ChildResult<(ProgramProcess, ChildNote)> {
     let open = |name: &CStr| openat(context.proc, name, OFlags::CLOEXEC, Mode::empty()).step("open a namespace");
@@ -45,9 +45,9 @@ pub(super) fn start(
     drop((their_report, their_go, namespaces));
 
     let pid = match read(&report)? {
-        Report::Ready(pid) => pid,
-        Report::Failed { call, error } => return Err(error).step(steps.get(call).map_or("fork", |step| step)),
-        Report::Ended { .. } => return Err(ChildNote::failed("the program's process died before its start")),
+        ZygoteNote::Ready(pid) => pid,
+        ZygoteNote::Failed { call, error } => return Err(error).step(steps.get(call).map_or("fork", |step| step)),
+        ZygoteNote::Ended { .. } => return Err(ChildNote::failed("the program's process died before its start")),
     };
     if let Some(cgroup) = request.cgroup.as_ref().filter(|_| *needs_moving) {
         program::write_at(cgroup.as_fd(), c"cgroup.procs", DecInt::new(pid.as_raw_pid()).as_str())
@@ -62,23 +62,23 @@ pub(super) fn start(
 
 /// Waits for the zygote to say how the program ended.
 pub(super) fn ending(report: &OwnedFd, reaper: &mut Reaper) -> ChildResult<ExitStatus> {
-    let Report::Ended { status, cpu, max_rss } = read(report)? else {
+    let ZygoteNote::Ended { status, cpu, max_rss } = read(report)? else {
         return Err(ChildNote::failed("the zygote did not report the program's ending"));
     };
     reaper.add(cpu, max_rss);
     Ok(status)
 }
 
-fn read(report: &OwnedFd) -> ChildResult<Report> {
+fn read(report: &OwnedFd) -> ChildResult<ZygoteNote> {
     let mut words = [[0; 8]; 7];
     let count = rustix::io::read(report, words.as_flattened_mut()).step("hear from the zygote")?;
     let [kind, first, second, user_micros, system_seconds, system_micros, kib] = words.map(u64::from_ne_bytes);
     let time = |seconds, micros| Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
     let decode = || match kind {
         _ if count < size_of_val(&words) => None,
-        0 => Pid::from_raw(first.try_into().ok()?).map(Report::Ready),
-        1 => Some(Report::Failed { call: first.try_into().ok()?, error: Errno::from_raw(second.try_into().ok()?) }),
-        _ => Some(Report::Ended {
+        0 => Pid::from_raw(first.try_into().ok()?).map(ZygoteNote::Ready),
+        1 => Some(ZygoteNote::Failed { call: first.try_into().ok()?, error: Errno::from_raw(second.try_into().ok()?) }),
+        _ => Some(ZygoteNote::Ended {
             status: ExitStatus::from_raw(first.try_into().ok()?),
             cpu: time(second, user_micros).saturating_add(time(system_seconds, system_micros)),
             max_rss: kib << 10,

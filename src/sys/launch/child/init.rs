@@ -19,7 +19,7 @@ use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space,
 use super::note::{ChildNote, ChildResult, Ending, NoteContext};
 use super::program::{self, ProgramProcess, ProgramStart};
 use super::reaper::Reaper;
-use super::request::Request;
+use super::request::InitRequest;
 use super::shared::{ExecContext, InitContext, Start};
 use super::{allocator, clone, forked};
 use crate::sys::launch::spec::{Confinement, KeyedFilter, Mount};
@@ -51,7 +51,7 @@ fn serve(context: &InitContext<'_>, unsent_start: &mut Option<ChildNote>) -> Chi
         None => set_child_subreaper(Some(getpid())).step("become a subreaper")?,
     }
     // SAFETY: `Spawner::start` sends the address, and keeps the context until init has reported the ending or is dead.
-    while let Some(request) = unsafe { Request::receive(context.socket) }? {
+    while let Some(request) = unsafe { InitRequest::receive(context.socket) }? {
         let ending = run(context, request, unsent_start)?;
         report(context, unsent_start, &ChildNote::ended(&ending));
         if !ending.init_waits {
@@ -68,7 +68,11 @@ fn report(context: &InitContext<'_>, unsent_start: &mut Option<ChildNote>, last:
     }
 }
 
-fn run(context: &InitContext<'_>, request: Request<'_>, unsent_start: &mut Option<ChildNote>) -> ChildResult<Ending> {
+fn run(
+    context: &InitContext<'_>,
+    request: InitRequest<'_>,
+    unsent_start: &mut Option<ChildNote>,
+) -> ChildResult<Ending> {
     if let Some((mount, at)) = request.mount.as_ref().zip(request.program.mount_point.as_ref()) {
         attach(mount.as_fd(), at, context.key())?;
     }
@@ -152,7 +156,7 @@ fn install(KeyedFilter { filter, .. }: &KeyedFilter) -> ChildResult<()> {
 /// Starts the program's process, and returns its last note. The note tells a failed exec from an exit with status 127.
 fn start(
     context: &InitContext<'_>,
-    request: &Request<'_>,
+    request: &InitRequest<'_>,
     exec: &ExecContext,
 ) -> ChildResult<(ProgramProcess, ChildNote)> {
     context.shared_page.write(ChildNote::failed("the program's process died before its exec"));

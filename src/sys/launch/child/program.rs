@@ -13,7 +13,7 @@ use rustix::thread::CpuSet;
 use super::clone;
 use super::note::{ChildNote, ChildResult, NoteContext};
 use super::shared::{ANY_CPU, ExecContext, InitContext};
-use crate::sys::launch::calls::Call;
+use crate::sys::launch::calls::SystemCall;
 use crate::sys::monotonic;
 use crate::sys::process::exit_now;
 
@@ -90,8 +90,8 @@ pub(super) fn await_turn(context: &InitContext<'_>, program: Option<Pid>) -> Chi
     }
 }
 
-fn make_calls(calls: &[Call], key: usize) -> ChildResult<()> {
-    for Call { step, number, arguments } in calls {
+fn make_calls(calls: &[SystemCall], key: usize) -> ChildResult<()> {
+    for SystemCall { step, number, arguments } in calls {
         #[expect(clippy::cast_possible_truncation, reason = "the judge runs only on 64-bit hosts")]
         let words = arguments.map(|argument| argument.cast_unsigned() as usize);
         // SAFETY: `calls` has built these for this process, and their pointers are into data that outlives the child.

@@ -16,7 +16,7 @@ use super::shared::{ProgramContext, Start};
 const MAX_DESCRIPTORS: usize = 10;
 
 /// The descriptors are sent in the order of these fields.
-pub struct Request<'a> {
+pub struct InitRequest<'a> {
     pub program: &'a ProgramContext,
     pub stdio: [OwnedFd; 3],
     pub cgroup: Option<OwnedFd>,
@@ -32,7 +32,7 @@ pub fn send(socket: BorrowedFd<'_>, message: &[u8], descriptors: &[BorrowedFd<'_
     sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::NOSIGNAL).map(drop)
 }
 
-impl Request<'_> {
+impl InitRequest<'_> {
     /// Returns `None` once the launcher has closed the socket.
     ///
     /// # Safety

@@ -43,13 +43,13 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "7e7fc0c27124afc9"),
+        pinned: (4, "04f154167cacaa77"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
         current: ATTRIBUTION_REVISION,
         code: &["rules/attribute.rs", "rules/phrases.rs"],
-        pinned: (3, "e7de9d0d35b9836e"),
+        pinned: (3, "2337a24241e6525a"),
     },
     Pin {
         name: "COMPARISON_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "9a32c2ee99723915"),
+        pinned: (1, "4a08b65afb250c71"),
     },
     Pin {
         name: "HARNESS_REVISION",
@@ -79,7 +79,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "4c3851bc94d26531"),
+        pinned: (2, "9051f5ad04e22948"),
     },
 ];
 

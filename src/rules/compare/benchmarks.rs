@@ -45,7 +45,7 @@ pub fn code_contests(
     let matches = |found: &[u8], expected: &[u8], is_whole| {
         Ok(found.eq_ignore_ascii_case(expected) || is_whole && is_close(found, expected, is_near))
     };
-    TokenBuffers::default().all(output, answer, is_space, matches)
+    TokenBuffers::default().all_that_differ(output, answer, matches)
 }
 
 /// Two integers must be equal. `is_near` compares any other two numbers.
@@ -67,7 +67,7 @@ pub fn yesno_tokens(
     let matches = |found: &[u8], expected: &[u8], _| {
         Ok(found == expected || is_reply(found) && found.eq_ignore_ascii_case(expected))
     };
-    TokenBuffers::default().all(output, answer, is_space, matches)
+    TokenBuffers::default().all_that_differ(output, answer, matches)
 }
 
 /// The difference does not show the answer, because that is the proof that a program's tests have passed.

@@ -6,6 +6,8 @@ use crate::text::BOM;
 
 /// How much of a long line an excerpt shows, on each side of the place.
 const CONTEXT: u64 = 60;
+/// For fewer bytes than this, a plain loop is faster than a call of a vectorised search.
+const SHORT: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -90,17 +92,24 @@ impl<R: Read + Seek> Cursor<R> {
         loop {
             let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
             let length = ours.len().min(theirs.len());
-            let count = if ours[..length] == theirs[..length] {
-                length
-            } else {
-                ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
-            };
+            let count = common_length(ours, theirs);
             self.advance(count);
             other.advance(count);
             if count < length || length == 0 {
                 return Ok(());
             }
         }
+    }
+
+    /// Advances both cursors past some of the whole tokens that they have in common. Neither may be inside a token.
+    pub fn skip_common_tokens(&mut self, other: &mut Cursor<impl Read + Seek>) -> io::Result<()> {
+        let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
+        let common = &ours[..common_length(ours, theirs)];
+        if let Some(last_space) = common.iter().rposition(|&byte| is_space(byte)) {
+            self.advance(last_space + 1);
+            other.advance(last_space + 1);
+        }
+        Ok(())
     }
 
     /// Returns the line around `place`, or `None` if the text had ended there. The cursor cannot be used afterwards.
@@ -121,11 +130,26 @@ impl<R: Read + Seek> Cursor<R> {
 
     fn advance(&mut self, count: usize) {
         let passed = &self.reader.buffer()[..count];
-        if let Some(last) = memchr::memrchr(b'\n', passed) {
+        if count < SHORT {
+            for (end, _) in (self.place.offset + 1..).zip(passed).filter(|(_, byte)| **byte == b'\n') {
+                (self.place.line, self.place.line_start) = (self.place.line + 1, end);
+            }
+        } else if let Some(last) = memchr::memrchr(b'\n', passed) {
             self.place.line += memchr::memchr_iter(b'\n', passed).count() as u64;
             self.place.line_start = self.place.offset + last as u64 + 1;
         }
         self.place.offset += count as u64;
         self.reader.consume(count);
     }
+}
+
+pub fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t'..=b'\r')
+}
+
+/// Returns the length of the longest prefix that both have.
+fn common_length(ours: &[u8], theirs: &[u8]) -> usize {
+    let blocks = ours.as_chunks::<SHORT>().0.iter().zip(theirs.as_chunks::<SHORT>().0);
+    let start = SHORT * blocks.take_while(|(a, b)| a == b).count();
+    start + ours[start..].iter().zip(&theirs[start..]).take_while(|(a, b)| a == b).count()
 }

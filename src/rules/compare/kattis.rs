@@ -18,7 +18,7 @@ pub fn compare(
     };
     let mut tokens = TokenBuffers::default();
     if !comparison.space_change_sensitive {
-        return tokens.all(output, answer, is_space, matches);
+        return tokens.all_that_differ(output, answer, matches);
     }
     while (output.peek()?, answer.peek()?) != (None, None) {
         let spacing =

@@ -12,7 +12,7 @@ mod tokens;
 
 use std::io::{self, Read, Seek};
 
-use self::cursor::Cursor;
+use self::cursor::{Cursor, is_space};
 pub use self::judge0::compare_as_judge0;
 use crate::model::{Comparison, Difference, Mode};
 
@@ -49,10 +49,6 @@ pub fn compare(
         (Mode::TrimEnd, _) => bytes(output, answer, is_space),
         _ => bytes(output, answer, |_| false),
     }
-}
-
-fn is_space(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t'..=b'\r')
 }
 
 /// From the first byte at which they differ, output and answer may contain only `trailing` bytes.

@@ -185,4 +185,21 @@ proptest! {
             prop_assert_eq!(same, normal_form(mode, &output) == normal_form(mode, &answer), "{}", mode);
         }
     }
+
+    /// A reader that yields one byte at a time leaves nothing to skip, so every token is compared on its own.
+    #[test]
+    fn skipping_equal_bytes_finds_the_same_difference_on_the_same_line(
+        pieces in prop::collection::vec(("[ab \n]{0,60}", "[ \r\n]{0,2}|a", "[ \r\n]{0,2}|A"), 0..4),
+        steps in (1..200usize, 1..200usize),
+    ) {
+        let output: String = pieces.iter().map(|(shared, own, _)| format!("{shared}{own}")).collect();
+        let answer: String = pieces.iter().map(|(shared, _, own)| format!("{shared}{own}")).collect();
+        for mode in [Mode::Lines, Mode::Tokens, Mode::Exact, Mode::Kattis] {
+            let in_steps = |(ours, theirs)| {
+                let [output, answer] = [&output, &answer].map(|text| io::Cursor::new(text.as_bytes()));
+                compare(&by(mode), Trickle(output, ours), Trickle(answer, theirs))
+            };
+            prop_assert_eq!(in_steps(steps)?, in_steps((1, 1))?, "{}", mode);
+        }
+    }
 }

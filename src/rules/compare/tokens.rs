@@ -16,7 +16,7 @@ pub fn compare(
     output: &mut Cursor<impl Read + Seek>,
     answer: &mut Cursor<impl Read + Seek>,
 ) -> io::Result<Option<Difference>> {
-    TokenBuffers::default().all(output, answer, is_space, equal_or_close(comparison))
+    TokenBuffers::default().all_that_differ(output, answer, equal_or_close(comparison))
 }
 
 /// Compares the tokens, and also how they are divided into lines.
@@ -73,6 +73,25 @@ impl TokenBuffers {
             }
         }
         Ok(None)
+    }
+
+    /// Does the same as `all`, but is much faster where both sides have the same bytes. `matches` must accept any two
+    /// equal tokens, because it does not see most of them.
+    pub fn all_that_differ(
+        &mut self,
+        output: &mut Cursor<impl Read + Seek>,
+        answer: &mut Cursor<impl Read + Seek>,
+        matches: impl Fn(&[u8], &[u8], bool) -> io::Result<bool>,
+    ) -> io::Result<Option<Difference>> {
+        loop {
+            output.skip_common_tokens(answer)?;
+            if (output.skip_while(is_space)?, answer.skip_while(is_space)?) == (None, None) {
+                return Ok(None);
+            }
+            if let Some(difference) = self.next(output, answer, is_space, &matches)? {
+                return Ok(Some(difference));
+            }
+        }
     }
 
     /// Compares the text before the next `stop` byte. The last argument of `matches` is true for a whole token, and

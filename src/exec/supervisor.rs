@@ -216,7 +216,8 @@ impl Supervisor<'_> {
         evidence.killed_for =
             killed.filter(|&(reason, at)| landed(at) || reason == KillReason::Pids).map(|(reason, _)| reason);
         if evidence.killed_for.is_none() && evidence.cpu <= self.limits.cpu {
-            evidence.setup_error = self.check_supervision(&evidence, lateness).err().map(|error| error.to_string());
+            evidence.setup_error =
+                self.check_supervision(&evidence, ending, lateness).err().map(|error| error.to_string());
         }
         if let Some(watchdog) = self.watchdog {
             watchdog.finish(ending, self.init.zygote, &mut evidence)?;
@@ -225,13 +226,16 @@ impl Supervisor<'_> {
     }
 
     /// Checks a program that ended by itself. Returns an error if a delayed supervisor may have affected the outcome.
-    fn check_supervision(&self, evidence: &Evidence, lateness: &Lateness) -> Result<()> {
+    fn check_supervision(&self, evidence: &Evidence, ending: &Ending, lateness: &Lateness) -> Result<()> {
         if evidence.ended_badly() {
             self.backstop.rule_out(evidence.wall.into())?;
         }
+        let max_unsampled = self.watchdog.as_ref().map_or(Duration::MAX, |watchdog| {
+            if watchdog.may_have_missed_an_overflow(ending) { Duration::ZERO } else { MAX_UNSAMPLED }
+        });
         let missed = match () {
             () if Duration::from(evidence.wall) > self.deadline(evidence) + JITTER => "the wall deadline".to_owned(),
-            () if self.watchdog.is_some() && lateness.longest > MAX_UNSAMPLED => {
+            () if lateness.longest > max_unsampled => {
                 format!("{} of the program's memory use", Time::from(lateness.longest))
             }
             () => return Ok(()),

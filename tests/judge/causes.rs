@@ -103,7 +103,6 @@ fn a_program_that_waits_meets_the_wall_deadline() {
 
 #[apply(also_in_guest!)]
 #[test]
-#[ignore = "needs an optimised build, whose launcher is small: scripts/test runs it"]
 fn a_peak_too_brief_to_be_sampled_is_mle_under_a_small_limit_too() {
     let problem = Folder::wanting_ok(20);
     let daemon = Daemon::start();

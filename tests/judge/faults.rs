@@ -22,7 +22,10 @@ fn health(daemon: &Daemon) -> Value {
 
 /// Judges a program with every launcher stopped for a while, from just after the program's start.
 fn judge_with_a_pause(daemon: &Daemon, program: &str, flags: &str, pause: Duration) -> Value {
-    let problem = Folder::wanting_ok(1);
+    judge_on_with_a_pause(daemon, &Folder::wanting_ok(1), program, flags, pause)
+}
+
+fn judge_on_with_a_pause(daemon: &Daemon, problem: &Folder, program: &str, flags: &str, pause: Duration) -> Value {
     let run = daemon.begin(problem.path(), &problem.program(program), flags);
     host::await_program(daemon.pid(), program);
     let launchers = daemon.launchers();
@@ -57,6 +60,22 @@ fn memory_that_the_watchdog_was_stopped_from_sampling_is_no_pass() {
         Duration::from_secs(5),
     );
     assert_has(&report, json!({"verdict": "MLE"}));
+}
+
+#[test]
+fn a_stack_that_overflows_at_the_limit_is_mle_though_no_sample_saw_it_grow() {
+    let daemon = Daemon::start();
+    for (program, input_mib, verdict, attempts) in [
+        ("naps_and_overflows_a_stack_of_48_mib", 0, "MLE", 1),
+        ("naps_and_aborts_with_44_mib", 0, "RE", 1),
+        // The program may have mapped its input, so the case has to be run again.
+        ("naps_and_overflows_a_stack_of_48_mib", 4, "MLE", 2),
+    ] {
+        let problem = Folder::wanting_ok(1);
+        problem.write("1.in", "x".repeat(input_mib << 20));
+        let report = judge_on_with_a_pause(&daemon, &problem, program, "--memory 48MiB", Duration::from_millis(700));
+        assert_has(&report, json!({"cases": [{"verdict": verdict, "attempts": attempts}]}));
+    }
 }
 
 #[test]

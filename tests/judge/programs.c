@@ -341,6 +341,15 @@ static long descend(long depth) {
 }
 PROGRAM(recurses_through_30_mib) { descend(250000); }
 PROGRAM(recurses_through_120_mib) { descend(1000000); }
+PROGRAM(naps_and_overflows_a_stack_of_48_mib) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    naps();
+    REQUIRE(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 48 * MIB));
+    REQUIRE(!pthread_create(&thread, &attributes, (void *(*)(void *))recurses_through_120_mib, NULL));
+    pthread_join(thread, NULL);
+}
+PROGRAM(naps_and_aborts_with_44_mib) { naps(); occupy(44, MAP_PRIVATE); abort(); }
 
 PROGRAM(raises_its_stack_limit_and_recurses) { REQUIRE(!setrlimit(RLIMIT_STACK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY})); recurses_through_30_mib(); }
 

@@ -121,17 +121,7 @@ impl<'a> Watchdog<'a> {
 
     /// Writes the peak memory into `evidence`, after a last check for a peak that fell between samples.
     pub fn finish(self, ending: &Ending, zygote: Option<Pid>, evidence: &mut Evidence) -> Result<()> {
-        // `ru_maxrss` includes mapped files, so their largest possible size is subtracted. But many programs give a
-        // thread a stack as large as the limit. That stack overflows exactly at the limit, where the uncertainty would
-        // make the verdict random. So after an overflow, only the mappings that were seen are subtracted, not counting
-        // the code. Rust turns the SIGSEGV of an overflow into SIGABRT.
-        let has_crashed = [Signal::SIGSEGV, Signal::SIGABRT].iter().any(|&signal| ending.signal == Some(signal as i32));
-        let overflowed = has_crashed && self.peak > self.limits.memory.0 / 2;
-        let mapped = |code: Size| match overflowed {
-            true => self.peak_mapped.saturating_sub(code.0),
-            false => self.input_size.0 + code.0.max(self.peak_mapped),
-        };
-        let resident = self.code_size.map_or(0, |code| ending.max_rss.saturating_sub(mapped(code)));
+        let resident = self.resident_peak(ending).certain;
         let mut peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
         let Amount { certain, possible } = self.last;
         if peak <= self.limits.memory && Size(certain + possible) > self.limits.memory {
@@ -144,6 +134,34 @@ impl<'a> Watchdog<'a> {
         let inherited = status.map_or(0, |status| bytes(&status, "RssAnon:")).min(self.limits.memory.0);
         evidence.memory = peak.max(Size(inherited)).max(Size::kib(4));
         Ok(())
+    }
+
+    /// Whether the program has crashed, and the samples cannot tell if it was over its limit then.
+    pub fn may_have_missed_an_overflow(&self, ending: &Ending) -> bool {
+        let Amount { certain, possible } = self.resident_peak(ending);
+        (certain..certain + possible).contains(&self.limits.memory.0)
+    }
+
+    /// Returns the part of `ru_maxrss` that counts as memory. The rest is mapped files.
+    fn resident_peak(&self, ending: &Ending) -> Amount {
+        let Some(Size(code)) = self.code_size else { return Amount::default() };
+        let without_any_file = ending.max_rss.saturating_sub(self.input_size.0 + code.max(self.peak_mapped));
+        // Rust turns the SIGSEGV of a stack overflow into SIGABRT.
+        if ![Signal::SIGSEGV, Signal::SIGABRT].iter().any(|&signal| ending.signal == Some(signal as i32)) {
+            return Amount { certain: without_any_file, possible: 0 };
+        }
+        // Many programs give a thread a stack as large as the limit. That stack overflows exactly at the limit, where
+        // the unknown size of the mapped files would make the verdict random. So a program that crashes with more than
+        // half of its limit is charged for its code. It is also charged for its input, if a sample at that size has
+        // shown what it had mapped.
+        let without_seen_files = ending.max_rss.saturating_sub(self.peak_mapped.saturating_sub(code));
+        let half = self.limits.memory.0 / 2;
+        let certain = match () {
+            () if self.peak > half => without_seen_files,
+            () if without_any_file > half => without_seen_files - self.input_size.0,
+            () => without_any_file,
+        };
+        Amount { certain, possible: without_seen_files - certain }
     }
 
     /// Adds up anonymous and shared memory, page tables, the files in the scratch space, and the data in pipes and

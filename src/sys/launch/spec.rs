@@ -15,8 +15,8 @@ pub const INIT_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct InitSpec<'a> {
     /// `None` for programs that share the host's namespaces.
     pub confinement: Option<Confinement<'a>>,
-    /// Starts init as a fork, whose resident set is shrunk before the exec. That is slower, but `Ending::max_rss` can
-    /// then show smaller peaks.
+    /// Starts init and the program's process as forks, and shrinks the resident set of that process before its exec.
+    /// That is slower, but `Ending::max_rss` can then show smaller peaks.
     pub starts_small: bool,
 }
 

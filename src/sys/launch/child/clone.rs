@@ -132,7 +132,7 @@ pub unsafe fn syscall_with_key(number: i64, words: [usize; 5], key: usize) -> ni
 }
 
 /// Writes this process's usage to `usage`, and then makes the exec. This process maps no page between the two calls, but
-/// init can. So the new program starts with at least this `ru_maxrss`.
+/// an init that shares its memory can. So the new program starts with at least this `ru_maxrss`.
 ///
 /// # Safety
 ///

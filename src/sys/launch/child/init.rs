@@ -101,11 +101,16 @@ fn run(
         while reaper.reap(true) != Err(Errno::ECHILD) {}
     }
 
-    // The exec records the peak of the memory that it replaces, and init shares that memory. Init may already have woken
-    // and mapped more pages by then, so only its own peak is certain to be as high as what the program inherited.
-    let own = getrusage(UsageWho::RUSAGE_SELF).step("read its own usage")?.max_rss().cast_unsigned() << 10;
-    let inherited =
-        if program.report.is_some() { rss_at_start.saturating_add(RSS_MARGIN) } else { rss_at_start.max(own) };
+    let inherited = match program.report {
+        Some(_) => rss_at_start.saturating_add(RSS_MARGIN),
+        None if context.spec.starts_small => rss_at_start,
+        // The exec records the peak of the memory that it replaces, and init shares that memory. Init may already have
+        // woken and mapped more pages by then, so only its own peak is certain to be as high as the inherited one.
+        None => {
+            let own = getrusage(UsageWho::RUSAGE_SELF).step("read its own usage")?;
+            rss_at_start.max(own.max_rss().cast_unsigned() << 10)
+        }
+    };
     let status = status?;
     Ok(Ending {
         at,
@@ -160,9 +165,11 @@ fn start(
     exec: &ExecContext,
 ) -> ChildResult<(ProgramProcess, ChildNote)> {
     context.shared_page.write(ChildNote::failed("the program's process died before its exec"));
+    let mut flags = CloneFlags::CLONE_VFORK;
+    flags.set(CloneFlags::CLONE_VM, !context.spec.starts_small);
     let vfork = |cgroup: Option<BorrowedFd<'_>>, cgroup_to_join| {
         let start = ProgramStart { context, exec, stdio: &request.stdio, cgroup_to_join };
-        let (flags, cgroup) = (CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, cgroup.map(|it| (it, context.key())));
+        let cgroup = cgroup.map(|it| (it, context.key()));
         // SAFETY: `program::main` does not allocate, panic, take a lock or set `errno`. With `CLONE_VFORK`, init waits
         // until the child no longer uses the stack and `start`.
         unsafe { clone::start(context.process, flags, cgroup, context.programs_stack, program::main, &start) }

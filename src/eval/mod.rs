@@ -56,7 +56,8 @@ impl<'a> EvalJob<'a> {
         }
         let mut wanted = spool.wanted_tasks()?;
         wanted.extend(unreadable.iter().filter(|task| task.is_some()).cloned());
-        let tasks_from_file = tasks::bank(options)?.is_none().then(|| Tasks::read(options, &wanted, &mut tally));
+        let reject = |line, error: &str| tally.reject(&options.tasks, line, error);
+        let tasks_from_file = tasks::bank(options)?.is_none().then(|| Tasks::read(options, &wanted, reject));
         Ok(Self { options, observer, tasks_from_file: tasks_from_file.transpose()?, spool, tally, wanted, unreadable })
     }
 

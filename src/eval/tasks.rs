@@ -8,7 +8,6 @@ use tokio::sync::OnceCell;
 use super::options::{EvalOptions, open_input};
 use super::result::SampleResult;
 use super::samples::Sample;
-use super::summary::SummaryBuilder;
 use crate::api::{AtVersion, Code, Fault, ProblemChoice, ProblemDetail, Problems, WithContent};
 use crate::client::{Client, route};
 use crate::import::{self, BenchmarkTask, ComparisonOverride, Contents, SampleProgram, TaskForm};
@@ -62,7 +61,8 @@ pub fn bank(options: &EvalOptions) -> Result<Option<&str>, Fault> {
 }
 
 impl Tasks {
-    pub fn read(options: &EvalOptions, wanted: &WantedTasks, tally: &mut SummaryBuilder<'_>) -> Result<Self, Fault> {
+    /// `reject` gets the number of each line that cannot be used, and the reason.
+    pub fn read(options: &EvalOptions, wanted: &WantedTasks, mut reject: impl FnMut(u64, &str)) -> Result<Self, Fault> {
         let advice =
             |fault| Code::BadInput.fault(format!("{fault}; for stored problems, write {STORED} or {STORED}NAME"));
         let (mut all, mut lines) = (Self::default(), BTreeMap::new());
@@ -90,7 +90,7 @@ impl Tasks {
                 all.tasks.extend(names.into_iter().map(|name| (Some(name), usable.clone())));
                 task.map(drop)
             };
-            record.and_then(read).unwrap_or_else(|error| tally.reject(&options.tasks, line, &error));
+            record.and_then(read).unwrap_or_else(|error| reject(line, &error));
         }
         Ok(all)
     }

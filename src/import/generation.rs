@@ -1,27 +1,15 @@
-//! What a package says about making its own cases, and the folder in which they are made (docs/generators.md).
+//! What a package says about making its own cases (docs/generators.md).
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
 
 use serde::Deserialize;
 use toml::Table;
 
+use super::Contents;
 use super::reader::Reader;
-use super::tree::{Leaf, Tree};
-use super::{Contents, Format, Options, Package, discover, kattis, plain, polygon};
 use crate::api::MAX_CASES;
-use crate::model::{Digest, Program, is_plain_path};
-
-/// One problem in a tree of files. It can be read any number of times.
-#[derive(Clone)]
-pub struct ProblemFolder {
-    shown: String,
-    tree: Rc<Tree>,
-    folder: String,
-    pub format: Format,
-    options: Options,
-}
+use crate::model::{Digest, Program};
 
 /// All paths in a plan are relative to the problem's folder.
 #[derive(Default)]
@@ -83,72 +71,6 @@ enum Seeds {
     Listed(Vec<u64>),
 }
 
-impl ProblemFolder {
-    pub(super) fn new(shown: String, tree: Rc<Tree>, folder: String, format: Format, options: Options) -> Self {
-        Self { shown, tree, folder, format, options }
-    }
-
-    pub fn on_disk(&self) -> PathBuf {
-        self.tree.root.clone().unwrap_or_default().join(&self.folder)
-    }
-
-    pub fn read(&self) -> Result<Package, String> {
-        self.read_with(&BTreeMap::new())
-    }
-
-    /// Reads the problem as it would be with these changes. Each is the file that a path gets, or `None` to remove it.
-    pub fn read_with(&self, changes: &BTreeMap<String, Option<PathBuf>>) -> Result<Package, String> {
-        let mut files = self.tree.files(&self.folder)?;
-        for (path, change) in changes {
-            files.remove(path);
-            files.extend(change.clone().map(|file| (path.clone(), Leaf::OnDisk(file))));
-        }
-        discover::read(self.format, Reader::new(self.shown.clone(), files, self.options.clone()))
-    }
-
-    pub fn plan(&self) -> Result<GenerationPlan, String> {
-        let mut reader = self.reader()?;
-        let plan = match self.format {
-            Format::Plain => plain::plan(&mut reader)?,
-            Format::Polygon => polygon::plan(&mut reader)?,
-            Format::Kattis | Format::Domjudge => kattis::generators::plan(&mut reader)?,
-            _ => GenerationPlan::default(),
-        };
-        let of_cases = plan.cases.iter().flat_map(|case| case.given.keys().chain(&case.answer).chain([&case.input]));
-        let is_unfit = |path: &&String| !is_plain_path(path) || path.split('/').any(super::tree::is_stray);
-        if let Some(path) = of_cases.chain(plan.files.keys()).find(is_unfit) {
-            return Err(format!("in {}: {path:?} is not a plain path inside the problem", self.shown));
-        }
-        Ok(GenerationPlan { contents: reader.contents, ..plan })
-    }
-
-    /// Reads a command from the command line. Its program is a path in the problem's folder, or else any path.
-    pub fn generator(&self, command: &str, contents: &mut Contents) -> Result<GeneratorCall, String> {
-        let mut words = split(command)?;
-        let mut reader = self.reader()?;
-        let outside = Path::new(&words[0]).to_owned();
-        if !reader.has(&words[0]) && !reader.has_folder(&words[0]) && outside.exists() {
-            let name = outside.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let files = match outside.is_dir() {
-                true => Tree::of_folder(&outside)?
-                    .files("")?
-                    .into_iter()
-                    .map(|(path, leaf)| (format!("{name}/{path}"), leaf))
-                    .collect(),
-                false => [(name.clone(), Leaf::OnDisk(outside))].into(),
-            };
-            (reader, words[0]) = (Reader::new(String::new(), files, self.options.clone()), name);
-        }
-        let call = GeneratorCall::read(&mut reader, words)?;
-        contents.merge(&reader.contents);
-        Ok(call)
-    }
-
-    fn reader(&self) -> Result<Reader, String> {
-        Ok(Reader::new(self.shown.clone(), self.tree.files(&self.folder)?, self.options.clone()))
-    }
-}
-
 impl GenerationPlan {
     pub(super) fn add_seeded(&mut self, call: GeneratorCall) {
         if !self.seeded.contains(&call) {
@@ -171,7 +93,7 @@ impl GeneratorCall {
     }
 
     /// The first word is the path of the program.
-    fn read(reader: &mut Reader, mut words: Vec<String>) -> Result<Self, String> {
+    pub(super) fn read(reader: &mut Reader, mut words: Vec<String>) -> Result<Self, String> {
         let path = words.remove(0).trim_start_matches("./").trim_end_matches('/').to_owned();
         let program = reader.program_with_headers(&path)?;
         Ok(Self::new(path, program, words))
@@ -250,7 +172,7 @@ pub(super) fn take_from_settings(
     Ok(plan)
 }
 
-fn split(command: &str) -> Result<Vec<String>, String> {
+pub(super) fn split(command: &str) -> Result<Vec<String>, String> {
     shlex::split(command)
         .filter(|words| !words.is_empty())
         .ok_or_else(|| format!("{command:?} is empty, or has an open quote"))

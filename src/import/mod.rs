@@ -1,6 +1,7 @@
 //! Reads problems in every supported format into one model, and exports stored problems. All of this runs in the client
 //! (docs/formats.md).
 
+mod by_format;
 mod cms;
 mod comparison;
 mod contents;
@@ -8,6 +9,7 @@ mod discover;
 mod dmoj;
 mod documents;
 mod export;
+mod folder;
 mod fps;
 mod generation;
 mod hustoj;
@@ -38,7 +40,8 @@ pub use comparison::ComparisonOverride;
 pub use contents::{Contents, FileRange};
 pub use discover::{Found, discover, name_in_bank};
 pub use export::layout;
-pub use generation::{GenerationPlan, GeneratorCall, PlannedCase, ProblemFolder};
+pub use folder::ProblemFolder;
+pub use generation::{GenerationPlan, GeneratorCall, PlannedCase};
 pub use labels::{Bound, Expectation};
 pub use notice::Lint;
 pub use package::{Example, Input, Output, Package, Timing, language_named};

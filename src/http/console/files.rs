@@ -6,8 +6,9 @@ use maud::html;
 use serde::Deserialize;
 use tokio::task::block_in_place;
 
-use super::page::{Page, Visitor};
+use super::page::Page;
 use super::parts::Window;
+use super::visitor::Visitor;
 use super::{links, source};
 use crate::api::Fault;
 use crate::http::extract::{PathParameter, Query};

@@ -5,8 +5,9 @@ use axum::response::Redirect;
 use maud::{Markup, html};
 use tokio::task::block_in_place;
 
-use super::page::{Page, Section, Visitor, explanation};
+use super::page::{Page, Section, explanation};
 use super::parts::{self, region, table};
+use super::visitor::Visitor;
 use super::{links, listing};
 use crate::api::{
     Activity, Diagnosis, Fault, Finding, Health, HostState, Hosts, ListedLanguage, Paging, Pending, QueueView,

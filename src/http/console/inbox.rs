@@ -4,9 +4,10 @@ use maud::{Markup, html};
 use tokio::task::block_in_place;
 
 use super::links;
-use super::page::{Page, Section, Visitor};
+use super::page::{Page, Section};
 use super::parts::{self, PAGE_SIZE, problem_link, table};
-use super::version::ReviewPosition;
+use super::version_view::ReviewPosition;
+use super::visitor::Visitor;
 use crate::api::{Fault, Inbox, OfProblem, Standing, UnreviewedSolution, WaitingDraft};
 use crate::escape::escape;
 use crate::http::extract::Query;

@@ -5,9 +5,10 @@ use maud::{Markup, html};
 use tokio::task::block_in_place;
 
 use super::links;
-use super::page::{Page, Section, Visitor};
+use super::page::{Page, Section};
 use super::parts::{self, PAGE_SIZE, region};
-use super::version::ReviewPosition;
+use super::version_view::ReviewPosition;
+use super::visitor::Visitor;
 use crate::api::{Code, Fault, JobRequest, OfOutcome, Paging, RejudgedRuns};
 use crate::describe::{self, score};
 use crate::escape::{escape, escape_lines};

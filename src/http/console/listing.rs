@@ -6,8 +6,9 @@ use maud::{Markup, html};
 use tokio::task::block_in_place;
 
 use super::links;
-use super::page::{Section, Visitor, explanation};
+use super::page::{Section, explanation};
 use super::parts::{self, PAGE_SIZE};
+use super::visitor::Visitor;
 use crate::api::{Fault, RunQuery, RunSummary, Runs};
 use crate::describe::score;
 use crate::escape::escape;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::version::VersionView;
+use super::version_view::VersionView;
 use super::{links, parts};
 use crate::describe::{self, count};
 use crate::escape::escape;

@@ -1,6 +1,7 @@
 //! The web console's routes, the right that each one needs, and the headers of every reply (docs/console.md).
 
 mod cases;
+mod faults;
 mod files;
 mod host;
 mod inbox;
@@ -16,6 +17,8 @@ mod sign_in;
 mod sign_off;
 mod source;
 mod version;
+mod version_view;
+mod visitor;
 
 use axum::Router;
 use axum::http::{HeaderValue, Method, header};
@@ -24,8 +27,9 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use tower_http::csrf::{CsrfLayer, ProtectionError};
 
-use self::page::{Visitor, explain_faults};
+use self::faults::explain_faults;
 pub use self::sign_in::{cookie_named, session_cookie};
+use self::visitor::Visitor;
 use super::app::App;
 use super::auth::{authenticate, guarded};
 use crate::api::Code;

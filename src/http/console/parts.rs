@@ -5,7 +5,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::links;
-use super::page::Visitor;
+use super::visitor::Visitor;
 use crate::escape::{escape, escape_lines};
 use crate::model::{AuditInfo, Binding, Labels, Principal, Right, State, Verdict, written_labels};
 

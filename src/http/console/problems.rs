@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 use tokio::task::block_in_place;
 
-use super::page::{Page, Section, Visitor};
+use super::page::{Page, Section};
 use super::parts::{self, PAGE_SIZE, table};
+use super::visitor::Visitor;
 use super::{jobs, links, sign_off, source};
 use crate::api::{Between, Fault, ListedProblem, ProblemDiff, Problems, Selection, Standing, Standings, WithContent};
 use crate::describe::count;

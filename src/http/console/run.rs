@@ -7,8 +7,9 @@ use maud::{Markup, html};
 use tokio::task::{block_in_place, unconstrained};
 
 use super::cases::{self, CaseChoice};
-use super::page::{Page, Section, Visitor};
+use super::page::{Page, Section};
 use super::parts::{self, fact, region};
+use super::visitor::Visitor;
 use super::{links, source};
 use crate::api::{Event, Fault, Pending, RunState};
 use crate::describe::{self, count, joined};

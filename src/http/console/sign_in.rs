@@ -9,6 +9,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::page::{Page, explanation, frame};
+use super::visitor::HasCookie;
 use super::{CONSOLE, links};
 use crate::api::Fault;
 use crate::http::app::App;
@@ -16,10 +17,6 @@ use crate::http::auth::invalid_token;
 use crate::http::extract::{FormBody, Query};
 
 const TOKEN_COOKIE: &str = "judged_token";
-
-/// Marks a request whose token came in the cookie.
-#[derive(Clone)]
-pub struct HasCookie;
 
 #[derive(Deserialize)]
 pub struct SignInForm {

@@ -7,9 +7,10 @@ use serde::Deserialize;
 use tokio::task::block_in_place;
 
 use super::links;
-use super::page::{Section, Visitor};
+use super::page::Section;
 use super::parts::{self, fact, region};
-use super::version::{ReviewPosition, VersionView};
+use super::version_view::{ReviewPosition, VersionView};
+use super::visitor::Visitor;
 use crate::api::{AcceptOutcome, Code, Fault, OfProblem, PublishRequest, ReviewRequest};
 use crate::describe::{all_limits, joined};
 use crate::escape::{escape, escape_lines};

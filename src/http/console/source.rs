@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use synoptic::TokOpt;
 
 use super::links;
-use super::page::Visitor;
+use super::visitor::Visitor;
 use crate::api::{FileChange, ShownFile, ShownFiles};
 use crate::describe::count;
 use crate::escape::{escape, escape_lines};

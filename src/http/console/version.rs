@@ -2,14 +2,16 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::task::block_in_place;
 
 use super::matrix::matrix;
-use super::page::{Page, Section, Visitor};
+use super::page::{Page, Section};
 use super::parts::{self, Window, fact, region};
+use super::version_view::{ReviewPosition, VersionView};
+use super::visitor::Visitor;
 use super::{jobs, links, problems, sign_off, source};
-use crate::api::{AtVersion, Between, Fault, OfOutcome, ProblemDetail};
+use crate::api::{Between, Fault, OfOutcome, ProblemDetail};
 use crate::describe;
 use crate::escape::escape;
 use crate::http::extract::{PathParameter, Query};
@@ -22,42 +24,6 @@ const CASES_PER_PAGE: usize = 30;
 const CASE_EXCERPT: usize = 512;
 /// How many flips are listed here. The job's page has them all.
 const MAX_FLIPS: u32 = 10;
-
-/// Where on the page a reviewer is. Each action carries this along, so that it can lead back there.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct ReviewPosition {
-    /// The default is the current version.
-    pub version: Option<u32>,
-    /// The path of the example solution to show. The default is the first.
-    pub solution: Option<String>,
-    /// The page of cases.
-    pub page: Option<usize>,
-}
-
-/// A version as one reviewer is looking at it.
-pub struct VersionView<'a> {
-    pub visitor: &'a Visitor,
-    pub detail: &'a ProblemDetail,
-    /// This has the version's number, and a solution only if the version has that solution.
-    pub place: ReviewPosition,
-    /// The cases on this page.
-    pub cases: Window,
-}
-
-impl ReviewPosition {
-    pub fn of(version: u32, solution: Option<&String>) -> Self {
-        Self { version: Some(version), solution: solution.cloned(), page: None }
-    }
-
-    /// Returns the address of a page or an action of the problem.
-    pub fn link(&self, problem: &str, what: &str) -> String {
-        links::of_problem(problem, what, self)
-    }
-
-    pub fn read(&self, visitor: &Visitor, problem: &str) -> Result<ProblemDetail, Fault> {
-        Ok(visitor.problem(problem, &AtVersion { version: self.version, draft: false })?)
-    }
-}
 
 pub async fn judge_examples(
     visitor: Visitor,
@@ -117,33 +83,6 @@ pub async fn show(
 }
 
 impl VersionView<'_> {
-    pub fn name(&self) -> &str {
-        &self.detail.version.problem
-    }
-
-    pub fn number(&self) -> u32 {
-        self.detail.version.version
-    }
-
-    pub fn is_draft(&self) -> bool {
-        self.detail.draft == Some(self.number())
-    }
-
-    pub fn link(&self, what: &str) -> String {
-        self.place.link(self.name(), what)
-    }
-
-    /// Returns whether the version can be judged and confirmed.
-    pub fn is_open(&self) -> bool {
-        self.is_draft() || self.detail.current == self.number()
-    }
-
-    pub fn case_links(&self, anchor: &str) -> Markup {
-        let link =
-            |page| ReviewPosition { page: Some(page), ..self.place.clone() }.link(self.name(), "review") + anchor;
-        self.cases.links("Cases", link)
-    }
-
     fn heading(&self) -> Markup {
         let ProblemDetail { version, holds, current, .. } = self.detail;
         html! {

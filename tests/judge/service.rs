@@ -319,8 +319,14 @@ fn the_socket_starts_it_the_watchdog_is_fed_and_metrics_have_a_socket_of_their_o
 #[apply(only_in_guest!)]
 fn the_api_socket_serves_tokens_while_the_service_keeps_its_private_network() {
     let _service = installed();
-    must("systemctl stop judged.service && systemctl start judged-api.socket");
-    let token = must("judgectl token add remote --roles submit");
+    let guides = [
+        include_str!("../../docs/guides/judge0.md").to_owned(),
+        include_str!("../../docs/guides/piston.md").replace("add application", "add platform"),
+        include_str!("../../docs/guides/sandbox-fusion.md").replace("add trainer", "add platform"),
+    ];
+    let [set_up, others @ ..] = guides.each_ref().map(|guide| guide.split("```").nth(1).unwrap());
+    assert_eq!(others, [set_up; 2]);
+    let token = must(&format!("set -e{}", set_up.strip_prefix("sh").unwrap().replace("sudo ", "")));
     let remote = |token: &str| {
         sh(&format!(
             "judgectl --json --url http://x:{token}@127.0.0.1:8700 run /srv/sum /srv/sum/submissions/accepted/sum.py {ROOMY}"
@@ -330,9 +336,9 @@ fn the_api_socket_serves_tokens_while_the_service_keeps_its_private_network() {
     assert_has(&remote(&token).json(), json!({"verdict": "AC", "enforcement": "cgroup"}));
     assert_eq!(property("PrivateNetwork"), "yes");
     eventually("the journal to name the token", || {
-        sh("journalctl -q PRINCIPAL=token:remote").stdout.contains("AC").then_some(())
+        sh("journalctl -q PRINCIPAL=token:platform").stdout.contains("AC").then_some(())
     });
-    must("systemctl stop judged-api.socket && systemctl restart judged.service");
+    must("systemctl disable --now judged-api.socket && systemctl restart judged.service");
 }
 
 #[apply(only_in_guest!)]

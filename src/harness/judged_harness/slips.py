@@ -21,6 +21,7 @@ def is_slip(error: BaseException, source: str) -> bool:
     import ast
 
     names = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)]
+    # Before Python 3.10, a NameError has the missing name only in its text.
     return not any(isinstance(name.ctx, ast.Store) and f"'{name.id}'" in str(error) for name in names)
 
 

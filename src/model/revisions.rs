@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "0da030e01a2dbcd8"),
+        pinned: (4, "744f0932c6e19ebe"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

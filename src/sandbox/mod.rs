@@ -33,11 +33,11 @@ use self::mounts::OwnMounts;
 pub use self::scratch::{Given, Scratch};
 pub use self::seccomp::{Intercepted, policy_digest};
 pub use self::sockets::UnixSockets;
-use self::waiting::{Shape, Used, Waiting};
+use self::waiting::{Ahead, Shape, Used, Waiting};
 use self::zygotes::Zygotes;
 use crate::error::{Context, Result};
 use crate::model::{Enforcement, Isolation, Size, UidRange};
-use crate::sys::launch::{Confinement, Init, InitSpec, Launch, Privileges, Spawner, kernel_allows_zygotes};
+use crate::sys::launch::{Confinement, Init, InitSpec, Launch, Privileges, Root, Spawner, kernel_allows_zygotes};
 use crate::sys::seccomp::Listener;
 use crate::sys::{self, SingleThreaded, procfs};
 
@@ -82,8 +82,8 @@ pub struct Sandbox {
     /// The file that counts the network namespace's sockets.
     protocols: Option<File>,
     waiting: Option<Waiting>,
-    /// The shape of the last sandbox, and whether the next is expected to have it too.
-    last: Option<(Shape, bool)>,
+    /// The shape of the last sandbox, and what to make ahead of time after it.
+    last: Option<(Shape, Ahead)>,
 }
 
 /// The sandbox of one execution. Give it to `Sandbox::start`, and then back to `Sandbox::close`.
@@ -91,6 +91,7 @@ pub struct OpenSandbox {
     pub scratch: Scratch,
     shape: Shape,
     has_init: bool,
+    has_root: bool,
     /// This is set if a program of the same series has run here before.
     earlier: Option<Used>,
     /// This is set if the sandbox may be kept for another program.
@@ -149,13 +150,13 @@ impl Sandbox {
             }
         }
         let is_repeated = self.last.as_ref().is_some_and(|(last, _)| *last == shape);
-        self.last = Some((shape.clone(), is_repeated && !command.files.values().any(Given::is_mounted)));
+        self.last = Some((shape.clone(), Ahead::after(command, is_repeated)));
         let has_init = self.waiting.is_some();
-        let (scratch, earlier) = match self.waiting.take() {
-            Some(Waiting { scratch, used, .. }) => (scratch, used),
-            None => (self.new_scratch(name, memory)?, None),
+        let (scratch, earlier, has_root) = match self.waiting.take() {
+            Some(Waiting::InSandbox { scratch, used, .. }) => (scratch, used, true),
+            Some(Waiting::WithoutRoot) | None => (self.new_scratch(name, memory)?, None, false),
         };
-        Ok(OpenSandbox { scratch, shape, has_init, earlier, kept_for: None })
+        Ok(OpenSandbox { scratch, shape, has_init, has_root, earlier, kept_for: None })
     }
 
     /// Has init prepare the program's process, up to the point just before its exec.
@@ -183,14 +184,19 @@ impl Sandbox {
         // that of earlier programs would be included.
         let can_keep = self.isolation.is_some() && self.listener.is_some() && cgroup.is_some();
         let own_mounts;
-        let new_init = match &mut self.isolation {
-            _ if open.has_init => None,
-            Some(isolation) => {
+        let mut root = match &mut self.isolation {
+            Some(isolation) if !open.has_root => {
                 own_mounts = OwnMounts::new(&command.layout, &open.scratch)?;
-                let confinement = confine(isolation, &self.setup, &open.shape, &own_mounts, &open.scratch)?;
-                Some(InitSpec { confinement: Some(confinement), starts_small })
+                Some(own_mounts.on(isolation.roots.prepare(&command.layout, &self.setup.temporary)?, &open.scratch)?)
             }
-            None => Some(InitSpec { confinement: None, starts_small }),
+            _ => None,
+        };
+        let new_init = match open.has_init {
+            true => None,
+            false => {
+                let confinement = root.take().map(|root| confine(Some(root), open.shape.is_forked)).transpose()?;
+                Some(InitSpec { confinement, starts_small })
+            }
         };
         if let Some(series) = command.series.filter(|series| series.goes_on && can_keep && command.files.is_empty()) {
             let state = open.earlier.take().map_or_else(|| open.scratch.state(), |earlier| Ok(earlier.state));
@@ -198,6 +204,7 @@ impl Sandbox {
         }
         let (work, temporary) = open.scratch.paths();
         let launch = Launch {
+            root,
             cgroup,
             stdio: stdio.each_ref().map(AsFd::as_fd),
             mount: program.as_ref().map(AsFd::as_fd).zip(Some(program::c_string(PROGRAM_FOLDER)?)),
@@ -221,7 +228,7 @@ impl Sandbox {
         let is_clean = |_: &Used| init_waits && !self.has_used_ipc.get() && has_only_own_sockets();
         let Some(before) = kept_for.filter(is_clean) else { return };
         if let Some(state) = scratch.state().ok().filter(|state| state.follows(&before.state)) {
-            self.waiting = Some(Waiting { shape, scratch, used: Some(Used { state, ..before }) });
+            self.waiting = Some(Waiting::InSandbox { shape, scratch, used: Some(Used { state, ..before }) });
         }
     }
 
@@ -231,7 +238,7 @@ impl Sandbox {
 
     /// Returns whether a sandbox is being kept for the next case of a series.
     pub fn is_kept(&self) -> bool {
-        self.waiting.as_ref().is_some_and(|waiting| waiting.used.is_some())
+        matches!(self.waiting, Some(Waiting::InSandbox { used: Some(_), .. }))
     }
 
     /// Ends the last sandbox, with whatever is left of its program.
@@ -246,21 +253,28 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Returns whether the last two sandboxes had the same shape, so that the next can be made ahead of time.
+    /// Returns whether `make_ahead` has anything to make.
     pub fn expects_another(&self) -> bool {
-        self.isolation.is_some() && matches!(self.last, Some((_, true)))
+        self.isolation.is_some() && matches!(self.last, Some((_, Ahead::Init | Ahead::Sandbox)))
     }
 
-    /// Makes the next sandbox, if another is expected. Call this after `discard`.
+    /// Makes as much of the next sandbox as can be foreseen. Call this after `discard`.
     pub fn make_ahead(&mut self) -> Result<()> {
-        let Some((shape, _)) = self.last.clone().filter(|_| self.expects_another()) else { return Ok(()) };
+        let Some((shape, ahead)) = self.last.as_ref().filter(|_| self.expects_another()) else { return Ok(()) };
+        let (shape, starts_small) = (shape.clone(), self.starts_small(shape));
+        if matches!(ahead, Ahead::Init) {
+            self.spawner.start_ahead(InitSpec { confinement: Some(confine(None, false)?), starts_small })?;
+            self.waiting = Some(Waiting::WithoutRoot);
+            return Ok(());
+        }
         // Nothing is put on disk for a sandbox that has no mounted files, so the name is never used.
-        let (scratch, starts_small) = (self.new_scratch("ahead", shape.memory)?, self.starts_small(&shape));
+        let scratch = self.new_scratch("ahead", shape.memory)?;
         let Some(isolation) = self.isolation.as_mut() else { return Ok(()) };
         let own_mounts = OwnMounts::new(&shape.layout, &scratch)?;
-        let confinement = Some(confine(isolation, &self.setup, &shape, &own_mounts, &scratch)?);
-        self.spawner.start_ahead(InitSpec { confinement, starts_small })?;
-        self.waiting = Some(Waiting { shape, scratch, used: None });
+        let root = own_mounts.on(isolation.roots.prepare(&shape.layout, &self.setup.temporary)?, &scratch)?;
+        self.spawner
+            .start_ahead(InitSpec { confinement: Some(confine(Some(root), shape.is_forked)?), starts_small })?;
+        self.waiting = Some(Waiting::InSandbox { shape, scratch, used: None });
         Ok(())
     }
 
@@ -278,8 +292,8 @@ impl Sandbox {
     }
 
     fn discard_unless_suited(&mut self, shape: &Shape, command: &Command) -> Result<()> {
-        let suits = self.waiting.as_ref().is_some_and(|it| it.suits(shape, command)) && self.spawner.has_waiting_init();
-        if suits { Ok(()) } else { self.discard() }
+        let suits = self.waiting.as_ref().is_some_and(|it| it.suits(shape, self.starts_small(shape), command));
+        if suits && self.spawner.has_waiting_init() { Ok(()) } else { self.discard() }
     }
 
     fn new_scratch(&self, name: &str, memory: Size) -> Result<Scratch> {
@@ -295,18 +309,9 @@ impl Sandbox {
     }
 }
 
-fn confine<'a>(
-    isolation: &'a mut LauncherIsolation,
-    setup: &Setup,
-    shape: &Shape,
-    own_mounts: &'a OwnMounts,
-    scratch: &'a Scratch,
-) -> Result<Confinement<'a>> {
-    Ok(Confinement {
-        root: isolation.roots.prepare(&shape.layout, &setup.temporary)?,
-        mounts: own_mounts.in_order(scratch)?,
-        filter: (!shape.is_forked).then(seccomp::for_init).transpose()?,
-    })
+/// An init that is `only_for_forks` needs no filter, because each fork installs its own.
+fn confine(root: Option<Root<'_>>, only_for_forks: bool) -> Result<Confinement<'_>> {
+    Ok(Confinement { root, filter: (!only_for_forks).then(seccomp::for_init).transpose()? })
 }
 
 /// Returns the size of the largest allocation that the kernel allows. That is the host's RAM plus its swap, unless the

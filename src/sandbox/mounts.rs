@@ -1,10 +1,9 @@
 //! The mounts that one sandbox adds to its copy of a root: its scratch space and its given files.
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, openat};
@@ -15,7 +14,7 @@ use super::scratch::{FOLDERS, TEMPORARY};
 use super::{Layout, Scratch, WORK_FOLDER};
 use crate::error::{Context, Result};
 use crate::sys;
-use crate::sys::launch::Mount;
+use crate::sys::launch::{Mount, Root};
 
 pub struct OwnMounts {
     /// Detached bind mounts of the host's files, each with its mount point.
@@ -38,16 +37,20 @@ impl OwnMounts {
         Ok(Self { detached: files.collect::<Result<_>>()?, carried })
     }
 
-    /// Lists the mounts in the order in which init makes them. The whole scratch space is first mounted on the working
-    /// directory, so that its folders can be bound from there. The last of those binds covers it again.
-    pub fn in_order<'a>(&'a self, scratch: &'a Scratch) -> Result<Vec<(Mount<'a>, CString)>> {
+    /// Returns the root that has these mounts on top of `namespace`. The whole scratch space is first mounted on the
+    /// working directory, so that its folders can be bound from there. The last of those binds covers it again.
+    pub fn on<'a>(&'a self, namespace: BorrowedFd<'a>, scratch: &'a Scratch) -> Result<Root<'a>> {
         let stage = Path::new(WORK_FOLDER);
         let carried = self.carried.iter().map(|name| (Path::new("/tmp").join(name), stage.join(TEMPORARY).join(name)));
         let folders = FOLDERS.map(|(name, seen_at)| (stage.join(name), PathBuf::from(seen_at)));
         let binds = carried.chain(folders).map(|(source, at)| Ok((Mount::Bind(c_string(source)?), c_string(at)?)));
-        let detached = |mount, at: &Path| Ok((Mount::Detached(mount), c_string(at)?));
-        let files = self.detached.iter().map(|(mount, at)| detached(mount.as_fd(), at));
-        [detached(scratch.as_fd(), stage)].into_iter().chain(binds).chain(files).collect()
+        let attached = |at: &Path| Ok((Mount::Detached, c_string(at)?));
+        let files = self.detached.iter().map(|(_, at)| attached(at));
+        Ok(Root {
+            namespace,
+            mounts: [attached(stage)].into_iter().chain(binds).chain(files).collect::<Result<_>>()?,
+            detached: [scratch.as_fd()].into_iter().chain(self.detached.iter().map(|(it, _)| it.as_fd())).collect(),
+        })
     }
 }
 

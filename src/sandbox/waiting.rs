@@ -13,12 +13,25 @@ pub struct Shape {
     pub is_forked: bool,
 }
 
-/// A sandbox whose init is running.
-pub struct Waiting {
-    pub shape: Shape,
-    pub scratch: Scratch,
-    /// This is `None` if no program has run in the sandbox yet.
-    pub used: Option<Used>,
+/// An init that is running.
+pub enum Waiting {
+    /// It has no root yet, so it can become a sandbox of any shape.
+    WithoutRoot,
+    InSandbox {
+        shape: Shape,
+        scratch: Scratch,
+        /// This is `None` if no program has run in the sandbox yet.
+        used: Option<Used>,
+    },
+}
+
+/// What a launcher makes ahead of time for its next execution.
+pub enum Ahead {
+    Nothing,
+    /// An init without a root.
+    Init,
+    /// A whole sandbox with the shape of the last one.
+    Sandbox,
 }
 
 /// Who has used a sandbox, and the state that its scratch space had before.
@@ -28,12 +41,31 @@ pub struct Used {
 }
 
 impl Waiting {
-    pub fn suits(&self, shape: &Shape, command: &Command) -> bool {
-        self.shape == *shape
-            && match &self.used {
-                // Init has already made its mounts.
-                None => !command.files.values().any(Given::is_mounted),
-                Some(used) => command.files.is_empty() && command.series.is_some_and(|it| it.id == used.series),
+    /// `starts_small` is whether a sandbox of this shape needs an init that is a fork, which is never made ahead of time.
+    pub fn suits(&self, shape: &Shape, starts_small: bool, command: &Command) -> bool {
+        match self {
+            Self::WithoutRoot => !starts_small && !has_mounted_files(command),
+            Self::InSandbox { shape: own, .. } if own != shape => false,
+            Self::InSandbox { used: None, .. } => !has_mounted_files(command),
+            Self::InSandbox { used: Some(used), .. } => {
+                command.files.is_empty() && command.series.is_some_and(|it| it.id == used.series)
             }
+        }
     }
+}
+
+impl Ahead {
+    /// Expects the next command to be like this one. `is_repeated` is whether its shape is the same as the last.
+    pub fn after(command: &Command, is_repeated: bool) -> Self {
+        match (has_mounted_files(command), is_repeated) {
+            (true, _) => Self::Nothing,
+            (false, false) => Self::Init,
+            (false, true) => Self::Sandbox,
+        }
+    }
+}
+
+/// Only a new init can mount files in the working directory.
+fn has_mounted_files(command: &Command) -> bool {
+    command.files.values().any(Given::is_mounted)
 }

@@ -1,6 +1,7 @@
 //! The cases of one run may follow each other in one sandbox, but nothing passes from one to the next.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use nix::sys::signal::Signal::SIGKILL;
 use serde_json::{Value, json};
@@ -56,18 +57,55 @@ fn a_sandbox_is_kept_within_a_run_that_leaves_nothing_and_never_for_another_run(
 
 #[test]
 fn a_sandbox_is_made_ahead_of_time_and_its_loss_costs_no_attempt() {
-    let daemon = Setup { slots: Some(1), ..Setup::default() }.start();
-    let request = json!({"source": {"name": "a.sh", "content": {"text": "echo $$"}}, "record": false});
-    let execute = || {
-        let report = daemon.http("POST /v1/executions", &request).json();
-        assert_has(&report, json!({"verdict": "AC", "cases": [{"stdout": "2\n", "attempts": 1}]}));
-    };
-    let waiting = eventually("an init to wait", || {
+    // With the same limit each time, a whole sandbox is made ahead of time. With limits in turn, only an init is.
+    for limits in [["64MiB", "64MiB"], ["64MiB", "128MiB"]] {
+        let (daemon, mut limits) = (Setup { slots: Some(1), ..Setup::default() }.start(), limits.iter().cycle());
+        let mut execute = || {
+            let source = json!({"name": "a.sh", "content": {"text": "echo $$"}});
+            let request = json!({"source": source, "limits": {"memory": limits.next()}, "record": false});
+            let report = daemon.http("POST /v1/executions", &request).json();
+            assert_has(&report, json!({"verdict": "AC", "cases": [{"stdout": "2\n", "attempts": 1}]}));
+        };
         execute();
-        daemon.assert_idle();
-        daemon.inits().pop()
-    });
-    host::signal_if_alive(waiting, SIGKILL);
-    eventually("it to die", || (!host::is_alive(waiting)).then_some(()));
-    execute();
+        let waiting = eventually("an init to wait", || {
+            execute();
+            daemon.assert_idle();
+            daemon.inits().pop()
+        });
+        host::signal_if_alive(waiting, SIGKILL);
+        eventually("it to die", || (!host::is_alive(waiting)).then_some(()));
+        execute();
+    }
+}
+
+#[apply(also_in_guest!)]
+#[test]
+fn an_init_that_gets_its_root_late_shows_the_same_files_as_any_other() {
+    let programs = [
+        ("a.py", "print(open('/proc/self/mounts').read())"),
+        ("a.sh", "while read line; do echo $line; done </proc/self/mounts"),
+    ];
+    for (name, text) in programs {
+        let daemon = Setup { slots: Some(1), ..Setup::default() }.start();
+        let mounts = |memory: &str| {
+            let limits = json!({"memory": memory, "cpu": "60s", "wall": "100s"});
+            let request = json!({"source": {"name": name, "content": {"text": text}}, "limits": limits});
+            let report = daemon.http("POST /v1/executions", &request).json();
+            assert_has(&report, json!({"verdict": "AC", "cases": [{"attempts": 1}]}));
+            BTreeSet::from_iter(report["cases"][0]["stdout"].as_str().unwrap().lines().map(str::to_owned))
+        };
+        let in_a_new_init = mounts("64MiB");
+        let has = |word| in_a_new_init.iter().any(|line| line.contains(word));
+        assert!(has(" /box ") && !has("cgroup"), "{in_a_new_init:?}");
+        eventually("an init to wait outside any sandbox", || {
+            assert_eq!(mounts("64MiB"), in_a_new_init);
+            assert_ne!(mounts("128MiB"), in_a_new_init, "the scratch space has another size");
+            daemon.assert_idle();
+            daemon
+                .inits()
+                .pop()
+                .filter(|init| fs::read_to_string(format!("/proc/{init}/mounts")).is_ok_and(|it| it.contains("cgroup")))
+        });
+        assert_eq!(mounts("64MiB"), in_a_new_init);
+    }
 }

@@ -99,7 +99,8 @@ pub const FOR_LAUNCHING: &[c_long] = &[
 ];
 
 /// The calls of `FOR_LAUNCHING` that are still needed once init has installed the programs' filter.
-pub const WITH_KEY: &[c_long] = &[SYS_move_mount, SYS_clone3, SYS_sched_setaffinity, SYS_setgroups, SYS_capset];
+pub const WITH_KEY: &[c_long] =
+    &[SYS_setns, SYS_unshare, SYS_mount, SYS_move_mount, SYS_clone3, SYS_sched_setaffinity, SYS_setgroups, SYS_capset];
 
 /// The calls of `ALLOWED` that can create an object in the IPC namespace.
 pub const CREATING_IPC: &[c_long] = &[SYS_shmget, SYS_semget, SYS_msgget, SYS_mq_open];

@@ -34,7 +34,7 @@ pub use self::child::note::{Ending, Message};
 use self::child::shared::{ANY_CPU, ExecContext, InitContext, ProgramContext, Start};
 use self::child::shrink::CleanMappings;
 use self::child::{init, request};
-pub use self::spec::{Confinement, INIT_TIMEOUT, InitSpec, KeyedFilter, Launch, Mount, Privileges};
+pub use self::spec::{Confinement, INIT_TIMEOUT, InitSpec, KeyedFilter, Launch, Mount, Privileges, Root};
 pub use self::zygote::{Interpreter, Zygote, allow_zygotes, kernel_allows_zygotes};
 use super::seccomp::Listener;
 use super::{SingleThreaded, new_filesystem, process};
@@ -102,12 +102,16 @@ impl Spawner {
     pub fn start(
         &mut self,
         new_init: Option<InitSpec<'_>>,
-        launch: Launch<'_>,
+        mut launch: Launch<'_>,
         zygote: Option<&Zygote>,
     ) -> Result<Init> {
         let (mount, mount_point) = launch.mount.clone().unzip();
         let optional = [launch.cgroup, mount, zygote.map(|zygote| zygote.socket.as_fd())];
-        let descriptors: Vec<_> = launch.stdio.into_iter().chain(optional.into_iter().flatten()).collect();
+        let mut descriptors: Vec<_> = launch.stdio.into_iter().chain(optional.into_iter().flatten()).collect();
+        let root_mounts = launch.root.take().map(|Root { namespace, mounts, detached }| {
+            descriptors.extend([namespace].into_iter().chain(detached));
+            mounts
+        });
         let keeps_init = launch.keeps_init && new_init.as_ref().is_none_or(shares_memory);
         let (has_cgroup, stdio) = (launch.cgroup.is_some(), launch.stdio.map(|it| it.as_raw_fd()));
         let start = match zygote {
@@ -120,7 +124,7 @@ impl Spawner {
             }
         };
         // An init that is a fork sees only the memory from before its start, so this comes first.
-        let program = Rc::new(ProgramContext { start, mount_point, has_cgroup, keeps_init });
+        let program = Rc::new(ProgramContext { start, root_mounts, mount_point, has_cgroup, keeps_init });
         match new_init {
             Some(spec) => self.start_init(spec, stdio.into())?,
             None => self.restore_dumpable()?,

@@ -21,11 +21,20 @@ pub struct InitSpec<'a> {
 }
 
 pub struct Confinement<'a> {
-    /// A mount namespace. Init enters a copy of it, and adds a new `/proc` and `mounts`.
-    pub root: BorrowedFd<'a>,
-    pub mounts: Vec<(Mount<'a>, CString)>,
+    /// If this is `None`, init gets its root together with its first program.
+    pub root: Option<Root<'a>>,
     /// The filter that init installs, and that its programs inherit. A zygote's fork installs its own instead.
     pub filter: Option<KeyedFilter>,
+}
+
+/// The files that a sandbox shows.
+pub struct Root<'a> {
+    /// A mount namespace. Init enters a copy of it, and adds a new `/proc` and `mounts`.
+    pub namespace: BorrowedFd<'a>,
+    /// Each mount with its mount point, in order.
+    pub mounts: Vec<(Mount, CString)>,
+    /// One detached mount for each `Mount::Detached`, in the same order.
+    pub detached: Vec<BorrowedFd<'a>>,
 }
 
 /// A filter that allows the calls for launching only if their sixth argument is `key`. A program never learns the key,
@@ -35,14 +44,16 @@ pub struct KeyedFilter {
     pub key: usize,
 }
 
-pub enum Mount<'a> {
-    Detached(BorrowedFd<'a>),
+pub enum Mount {
+    Detached,
     /// A recursive bind mount of a path in the program's root.
     Bind(CString),
 }
 
 /// Everything that an init needs to start a program.
 pub struct Launch<'a> {
+    /// The root for an init that was started without one. It must have exactly one detached mount.
+    pub root: Option<Root<'a>>,
     pub cgroup: Option<BorrowedFd<'a>>,
     pub stdio: [BorrowedFd<'a>; 3],
     /// A detached mount that init adds first, and its mount point.

@@ -3,8 +3,7 @@
 //! The program cannot be PID 1 itself, because PID 1 ignores the signal that `abort()` raises. Init makes the sandbox
 //! before it knows its program, and can start several programs in it, one after another.
 
-use std::ffi::CStr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -12,19 +11,18 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::resource::{UsageWho, getrusage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::mount::mount_bind_recursive;
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
-use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::note::{ChildNote, ChildResult, Ending, NoteContext};
 use super::program::{self, ProgramProcess, ProgramStart};
 use super::reaper::Reaper;
 use super::request::InitRequest;
+use super::root::{OutsideRoot, attach};
 use super::shared::{ExecContext, InitContext, Start};
 use super::{allocator, clone, forked};
-use crate::sys::launch::spec::{Confinement, KeyedFilter, Mount};
+use crate::sys::launch::spec::{Confinement, KeyedFilter};
+use crate::sys::monotonic;
 use crate::sys::process::{exit_now, kill_children};
-use crate::sys::{monotonic, new_proc};
 
 /// The kernel counts a resident set in batches, so two readings of the same memory can differ by this much.
 const RSS_MARGIN: u64 = 1 << 20;
@@ -46,12 +44,19 @@ fn serve(context: &InitContext<'_>, unsent_start: &mut Option<ChildNote>) -> Chi
         // SAFETY: init has its own copy of this descriptor, and never uses it.
         unsafe { rustix::io::close(descriptor) };
     }
-    match &context.spec.confinement {
-        Some(confinement) => enter(confinement)?,
-        None => set_child_subreaper(Some(getpid())).step("become a subreaper")?,
-    }
+    let mut outside = match &context.spec.confinement {
+        Some(confinement) => confine(confinement, context.key())?,
+        None => set_child_subreaper(Some(getpid())).map(|()| None).step("become a subreaper")?,
+    };
     // SAFETY: `Spawner::start` sends the address, and keeps the context until init has reported the ending or is dead.
     while let Some(request) = unsafe { InitRequest::receive(context.socket) }? {
+        match (outside.take(), request.root.as_ref().zip(request.program.root_mounts.as_ref())) {
+            (Some(outside), Some(((namespace, detached), mounts))) => {
+                outside.enter(namespace.as_fd(), mounts, &[detached.as_fd()])?;
+            }
+            (None, None) => {}
+            _ => return Err(ChildNote::failed("init must get exactly one root before its first program")),
+        }
         let ending = run(context, request, unsent_start)?;
         report(context, unsent_start, &ChildNote::ended(&ending));
         if !ending.init_waits {
@@ -123,31 +128,14 @@ fn run(
     })
 }
 
-/// Moves into a private copy of the root, and adds what belongs to this sandbox alone.
-fn enter(confinement: &Confinement<'_>) -> ChildResult<()> {
-    // A user namespace may mount proc only where it can already see one.
-    let proc = new_proc().step("mount a new proc")?;
-    move_into_link_name_space(confinement.root, Some(LinkNameSpaceType::Mount)).step("enter the root")?;
-    // SAFETY: the flags do not include `FILES`, so the descriptor table is not affected.
-    unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.step("copy the root")?;
-    attach(proc.as_fd(), c"/proc", 0)?;
-    for (mount, at) in &confinement.mounts {
-        match mount {
-            Mount::Detached(mount) => attach(*mount, at, 0),
-            Mount::Bind(source) => mount_bind_recursive(source.as_c_str(), at.as_c_str())
-                .step(format_args!("mount at {}", program::text(at))),
-        }?;
-    }
-    confinement.filter.as_ref().map_or(Ok(()), install)
-}
-
-fn attach(mount: BorrowedFd<'_>, at: &CStr, key: usize) -> ChildResult<()> {
-    let [from, to] = [mount.as_raw_fd(), libc::AT_FDCWD].map(|it| it.cast_unsigned() as usize);
-    let [empty, path] = [c"", at].map(|it| it.as_ptr().expose_provenance());
-    let words = [from, empty, to, path, libc::MOVE_MOUNT_F_EMPTY_PATH as usize];
-    // SAFETY: the kernel only reads the two paths, which outlive the call.
-    let mounted = unsafe { clone::syscall_with_key(libc::SYS_move_mount, words, key) };
-    mounted.map(drop).step(format_args!("mount at {}", program::text(at)))
+/// Enters the root, if there is one already, and installs the filter. Returns `Some` if the root is still to come.
+fn confine(confinement: &Confinement<'_>, key: usize) -> ChildResult<Option<OutsideRoot>> {
+    let outside = OutsideRoot::new(key)?;
+    let still_outside = match &confinement.root {
+        Some(root) => outside.enter(root.namespace, &root.mounts, &root.detached).map(|()| None)?,
+        None => Some(outside),
+    };
+    confinement.filter.as_ref().map_or(Ok(()), install).map(|()| still_outside)
 }
 
 fn install(KeyedFilter { filter, .. }: &KeyedFilter) -> ChildResult<()> {

@@ -29,5 +29,6 @@ pub mod note;
 pub mod program;
 mod reaper;
 pub mod request;
+mod root;
 pub mod shared;
 pub mod shrink;

@@ -23,6 +23,8 @@ pub struct InitRequest<'a> {
     pub mount: Option<OwnedFd>,
     /// The socket to the zygote that is to fork the program.
     pub zygote: Option<OwnedFd>,
+    /// The mount namespace and the detached mount of a `Root`.
+    pub root: Option<(OwnedFd, OwnedFd)>,
 }
 
 pub fn send(socket: BorrowedFd<'_>, message: &[u8], descriptors: &[BorrowedFd<'_>]) -> rustix::io::Result<()> {
@@ -58,6 +60,7 @@ impl InitRequest<'_> {
             cgroup: program.has_cgroup.then(&mut next).transpose()?,
             mount: program.mount_point.is_some().then(&mut next).transpose()?,
             zygote: matches!(program.start, Start::Fork(_)).then(&mut next).transpose()?,
+            root: program.root_mounts.as_ref().map(|_| Ok((next()?, next()?))).transpose()?,
         }))
     }
 }

@@ -9,7 +9,7 @@ use super::note::SharedPage;
 use super::shrink::CleanMappings;
 use crate::sys::SingleThreaded;
 use crate::sys::launch::calls::SetupCalls;
-use crate::sys::launch::spec::InitSpec;
+use crate::sys::launch::spec::{InitSpec, Mount};
 
 /// To let a program run, the launcher sends it the number of a CPU, or this value if the program is not pinned.
 pub const ANY_CPU: usize = usize::MAX;
@@ -34,6 +34,8 @@ pub struct InitContext<'a> {
 /// The launcher sends init the address of this, together with the program's descriptors.
 pub struct ProgramContext {
     pub start: Start,
+    /// The mounts of the root that is among the descriptors, if there is one.
+    pub root_mounts: Option<Vec<(Mount, CString)>>,
     /// Where to attach the mount that is among the descriptors, if there is one.
     pub mount_point: Option<CString>,
     pub has_cgroup: bool,

@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "4a08b65afb250c71"),
+        pinned: (1, "6fb047103561260e"),
     },
     Pin {
         name: "HARNESS_REVISION",

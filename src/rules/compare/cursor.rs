@@ -8,6 +8,8 @@ use crate::text::BOM;
 const CONTEXT: u64 = 60;
 /// For fewer bytes than this, a plain loop is faster than a call of a vectorised search.
 const SHORT: usize = 16;
+/// The number of bytes that the CPU can compare with one instruction.
+const BLOCK: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -149,7 +151,7 @@ pub fn is_space(byte: u8) -> bool {
 
 /// Returns the length of the longest prefix that both have.
 fn common_length(ours: &[u8], theirs: &[u8]) -> usize {
-    let blocks = ours.as_chunks::<SHORT>().0.iter().zip(theirs.as_chunks::<SHORT>().0);
-    let start = SHORT * blocks.take_while(|(a, b)| a == b).count();
+    let blocks = ours.as_chunks::<BLOCK>().0.iter().zip(theirs.as_chunks::<BLOCK>().0);
+    let start = BLOCK * blocks.take_while(|(a, b)| a == b).count();
     start + ours[start..].iter().zip(&theirs[start..]).take_while(|(a, b)| a == b).count()
 }

@@ -169,16 +169,21 @@ fn normal_form(mode: Mode, text: &str) -> String {
     }
 }
 
+/// Makes an output and an answer from pieces that match `shared`. After each piece, the two may differ a little.
+fn similar_texts(shared: &'static str) -> impl Strategy<Value = (String, String)> {
+    prop::collection::vec((shared, "[ \t\r\n]{0,2}|a", "[ \t\r\n]{0,2}|A"), 0..4).prop_map(|pieces| {
+        pieces.iter().map(|(shared, ours, theirs)| (format!("{shared}{ours}"), format!("{shared}{theirs}"))).unzip()
+    })
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 4_000, ..crate::seeded() })]
 
     #[test]
     fn streaming_agrees_with_comparing_normal_forms(
-        pieces in prop::collection::vec(("[ab \n]{0,4}", "[ \t\r\n]{0,2}|a", "[ \t\r\n]{0,2}|A"), 0..4),
+        (output, answer) in similar_texts("[ab \n]{0,4}"),
         steps in (1..6usize, 1..6usize),
     ) {
-        let output: String = pieces.iter().map(|(shared, own, _)| format!("{shared}{own}")).collect();
-        let answer: String = pieces.iter().map(|(shared, _, own)| format!("{shared}{own}")).collect();
         for mode in [Mode::Lines, Mode::Tokens, Mode::Exact, Mode::TrimEnd, Mode::StrictLines, Mode::Kattis] {
             let (ours, theirs) = (io::Cursor::new(output.as_bytes()), io::Cursor::new(answer.as_bytes()));
             let same = compare(&by(mode), Trickle(ours, steps.0), Trickle(theirs, steps.1))?.is_none();
@@ -189,11 +194,9 @@ proptest! {
     /// A reader that yields one byte at a time leaves nothing to skip, so every token is compared on its own.
     #[test]
     fn skipping_equal_bytes_finds_the_same_difference_on_the_same_line(
-        pieces in prop::collection::vec(("[ab \n]{0,60}", "[ \r\n]{0,2}|a", "[ \r\n]{0,2}|A"), 0..4),
+        (output, answer) in similar_texts("[ab \n]{0,60}"),
         steps in (1..200usize, 1..200usize),
     ) {
-        let output: String = pieces.iter().map(|(shared, own, _)| format!("{shared}{own}")).collect();
-        let answer: String = pieces.iter().map(|(shared, _, own)| format!("{shared}{own}")).collect();
         for mode in [Mode::Lines, Mode::Tokens, Mode::Exact, Mode::Kattis] {
             let in_steps = |(ours, theirs)| {
                 let [output, answer] = [&output, &answer].map(|text| io::Cursor::new(text.as_bytes()));

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "744f0932c6e19ebe"),
+        pinned: (4, "8aaf39ca69578d81"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

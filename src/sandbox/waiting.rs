@@ -14,6 +14,7 @@ pub struct Shape {
 }
 
 /// An init that is running.
+#[expect(clippy::large_enum_variant, reason = "a launcher has only one of these")]
 pub enum Waiting {
     /// It has no root yet, so it can become a sandbox of any shape.
     WithoutRoot,

@@ -123,7 +123,7 @@ fn every_route_lets_in_its_own_roles_and_no_others() {
         "POST reviews" | "POST reviews/{review}/revoke" => &[REVIEWER],
         "POST accept" => &[PLATFORM],
         "GET backup" | "POST check" | "POST gc" | "POST adopt" | "POST queue/cancel" => &[],
-        "GET tokens" | "POST tokens" | "POST tokens/{token}/revoke" => &[],
+        "GET tokens" | "POST tokens" | "POST tokens/{name}/revoke" => &[],
         _ => panic!("say who may use {line}"),
     };
     let mut denied = 0;

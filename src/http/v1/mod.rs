@@ -134,7 +134,7 @@ pub fn router(app: App) -> Router {
         ("/v1/adopt", Administer, post(hosts::adopt)),
         ("/v1/tokens", Administer, post(tokens::add)),
         ("/v1/tokens", Administer, get(tokens::list)),
-        ("/v1/tokens/{token}/revoke", Administer, post(tokens::revoke)),
+        ("/v1/tokens/{name}/revoke", Administer, post(tokens::revoke)),
         ("/v1/languages", Enter, get(languages::list)),
         ("/v1/whoami", Enter, get(upkeep::whoami)),
         ("/v1/doctor", Enter, post(upkeep::doctor)),

@@ -22,7 +22,7 @@ pub async fn list(Extension(caller): Extension<Caller>, Query(paging): Query<Pag
 }
 
 /// Revokes a token at once. Requests that it is still making are ended too.
-#[utoipa::path(post, path = "/v1/tokens/{token}/revoke", params(("token" = String, Path, description = "The token's name")), responses(
+#[utoipa::path(post, path = "/v1/tokens/{name}/revoke", params(("name" = String, Path, description = "The token's name")), responses(
     (status = 200, description = "The token", body = TokenStatus),
 ))]
 pub async fn revoke(Extension(caller): Extension<Caller>, PathParameter(name): PathParameter) -> Reply<TokenStatus> {

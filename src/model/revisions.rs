@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "8aaf39ca69578d81"),
+        pinned: (4, "17db277f6e1cb713"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

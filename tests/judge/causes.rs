@@ -144,6 +144,7 @@ fn memory_that_the_kernel_holds_for_a_program_counts() {
     let anywhere = [
         "hides_shared_memory_by_unmapping_its_pages",
         "hides_shared_memory_behind_single_pages",
+        "hides_shared_memory_as_it_shrinks_a_file",
         "hides_shared_memory_in_one_page_mappings",
         "hides_memory_behind_dev_zero",
         "has_its_children_fill_shared_memory",

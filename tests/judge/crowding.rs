@@ -2,6 +2,9 @@
 //!
 //! These need two CPUs that are not emulated, and a kernel that has pressure figures and counts by ticks (no `nohz_full`).
 
+use std::time::Duration;
+
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, ftruncate, memfd_create};
 use serde_json::{Value, json};
 
 use crate::daemon::judge_with_the_supervisor_stopped;
@@ -106,4 +109,23 @@ fn a_neighbours_shared_memory_is_not_held_against_a_program() {
     host::await_program(daemon.pid(), "reserves_shared_memory_and_makes_garbage");
     assert_eq!(daemon.judge_program("holds_96_mib_shared", "")["verdict"], "AC");
     assert_has(&Said::after(run).json(), json!({"verdict": "AC"}));
+}
+
+#[test]
+fn shared_memory_that_a_neighbour_frees_hides_none_of_a_programs() {
+    host::have_cpus_alone();
+    let (daemon, problem) = (Setup { ordinary_user: true, ..Setup::default() }.start(), Folder::wanting_ok(1));
+    for name in ["hides_shared_memory_slowly", "forks_and_hides_shared_memory_slowly"] {
+        let neighbour = memfd_create("neighbour", MemfdFlags::CLOEXEC).unwrap();
+        fallocate(&neighbour, FallocateFlags::empty(), 0, 512 << 20).unwrap();
+        let run = daemon.begin(problem.path(), &problem.program(name), "--memory 48MiB");
+        host::await_program(daemon.pid(), name);
+        for mib in (0..512).rev() {
+            ftruncate(&neighbour, mib << 20).unwrap();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let case = &Said::after(run).json()["cases"][0];
+        // The neighbour also disturbs the check of what the kill has freed, so the judge may be unable to tell.
+        assert!(case["cause"] == "memory_limit" || case["cause"] == "unmeasured", "{name}: {case}");
+    }
 }

@@ -219,10 +219,22 @@ static void fill_and_unmap(char *memory) { for (int i = 0; i < 96; i++) fill(mem
 PROGRAM(hides_shared_memory_by_unmapping_its_pages) { fill_and_unmap(map_shared(96, -1)); }
 PROGRAM(hides_memory_behind_dev_zero) { fill_and_unmap(map_shared(96, open("/dev/zero", O_RDWR))); }
 
-PROGRAM(hides_shared_memory_behind_single_pages) {
-    for (int i = 0; i < 96; i++) {
-        char *memory = map_shared(1, -1);
-        fill(memory, 1), munmap(memory + 4096, MIB - 4096);
+static void hide_a_mib_behind_a_page(void) {
+    char *memory = map_shared(1, -1);
+    fill(memory, 1), munmap(memory + 4096, MIB - 4096);
+}
+
+PROGRAM(hides_shared_memory_behind_single_pages) { for (int i = 0; i < 96; i++) hide_a_mib_behind_a_page(); sleep(2); }
+
+PROGRAM(hides_shared_memory_slowly) { for (int i = 0; i < 96; i++) hide_a_mib_behind_a_page(), usleep(5000); sleep(2); }
+PROGRAM(forks_and_hides_shared_memory_slowly) { spawn(naps); hides_shared_memory_slowly(); }
+
+PROGRAM(hides_shared_memory_as_it_shrinks_a_file) {
+    int file = memfd_create("shrinking", 0);
+    for (int round = 0; round < 4; round++) {
+        lseek(file, 0, SEEK_SET), pour(file, 24 * MIB), usleep(50000);
+        for (int left = 23; left >= 0; left--) { REQUIRE(!ftruncate(file, left * MIB)); hide_a_mib_behind_a_page(); }
+        usleep(50000);
     }
     sleep(2);
 }

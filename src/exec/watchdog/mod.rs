@@ -4,6 +4,7 @@
 
 mod amount;
 mod descriptors;
+mod growth;
 mod shared;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ use nix::unistd::Pid;
 
 use self::amount::{Amount, bytes};
 use self::descriptors::OpenFiles;
+use self::growth::Totals;
 use self::shared::SharedMemory;
 use super::check::Check;
 use super::usage::Usage;
@@ -187,19 +189,18 @@ impl<'a> Watchdog<'a> {
                 .sum(),
         };
         let open = OpenFiles::of(processes.iter().map(|process| process.folder.as_path()), self.shared.device);
-        // After a fork the fault count is unreliable: a child's faults are lost if no parent waits for the child.
-        let faulted = || faulted(processes).filter(|_| !self.has_forked);
-        let shared = match processes.iter().any(|process| process.shared > 0) || self.shared.needs_measuring() {
-            true => self.shared.measure(distinct.iter().map(|it| it.folder.as_path()), &open.memory_files, faulted),
-            false => Amount { certain: open.memory_files.values().sum(), possible: 0 },
-        };
+        let in_files = self.system_v() + self.scratch.memory()?.0;
+        let totals = Totals { anonymous, in_files, faulted: faulted(processes), has_forked: self.has_forked };
+        let has_resident = processes.iter().any(|process| process.shared > 0);
+        let folders = distinct.iter().map(|process| process.folder.as_path());
+        let shared = self.shared.measure(folders, &open.memory_files, has_resident, totals);
         let buffers = open.in_pipes() + self.sockets.map_or(0, UnixSockets::memory);
         // Each descriptor in transit may be a full pipe. An ordinary program receives its descriptors at once, so they
         // count only if two samples in a row show them.
         let in_transit = std::mem::replace(&mut self.in_transit, open.in_transit()).min(open.in_transit());
         let page_tables: u64 = distinct.iter().map(|process| process.page_tables).sum();
         Ok(Amount {
-            certain: anonymous + page_tables + shared.certain + buffers + self.system_v() + self.scratch.memory()?.0,
+            certain: anonymous + page_tables + shared.certain + buffers + in_files,
             possible: shared.possible + in_transit * LARGEST_PIPE,
         })
     }

@@ -1,10 +1,9 @@
 //! Measures shared anonymous memory. Such an object keeps every page that was ever touched while any part of it is
 //! mapped. So it can hold far more pages than processes have mapped now.
 //!
-//! Only root may ask the kernel for the true size. Other users get an upper bound, which is the smallest of three
-//! values: the object's length, the pages that the program has faulted in since it mapped the object, and the rise in
-//! the host's shared memory since then. When the program dies, the fall in the host's shared memory shows whether the
-//! program really held that much.
+//! Only root may ask the kernel for the true size. Other users get an upper bound, which is the smaller of the object's
+//! length and the program's [`Growth`] since it mapped the object. When the program dies, the fall in the host's shared
+//! memory shows whether the program really held that much.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,6 +13,7 @@ use std::path::Path;
 use nix::sys::stat::{major, minor};
 
 use super::amount::{Amount, bytes};
+use super::growth::{Growth, GrowthMeter, Totals};
 use crate::sys::procfs;
 
 /// If a process has more mappings than this, they are not examined one by one, because that would delay the next
@@ -27,30 +27,21 @@ pub struct SharedMemory {
     skips_segments: bool,
     /// The shared memory objects, by inode.
     objects: HashMap<u64, SharedObject>,
-    /// The totals at the last sample.
-    growth: Growth,
-    /// The host's shared memory at the last sample.
-    on_host: u64,
+    meter: GrowthMeter,
     /// What the last sample measured.
     last: Amount,
 }
 
 struct SharedObject {
+    /// What was certain to be in the object at the last sample.
+    counted: u64,
     /// The largest part of the object that was seen mapped.
     length: u64,
     /// The object may have been longer, and have been filled and partly unmapped before it was first seen. This is its
     /// share of the pages that were new in that sample, and that no mapping showed.
-    cut_off: u64,
-    /// The totals at the last sample before the object was first seen.
+    cut_off: Growth,
+    /// The growth at the last sample before the object was first seen.
     born: Growth,
-}
-
-/// Running totals in bytes. Each new page of shared memory adds to both.
-#[derive(Clone, Copy)]
-struct Growth {
-    /// `None` once some of the program's page faults may go uncounted.
-    faulted: Option<u64>,
-    on_host: u64,
 }
 
 /// What the mappings of one object show in one sample.
@@ -63,44 +54,47 @@ struct Mapped {
 
 impl SharedMemory {
     pub fn new(device: u64, skips_segments: bool) -> Self {
-        let (growth, on_host) = (Growth { faulted: Some(0), on_host: 0 }, host_shared_memory());
-        Self { device, skips_segments, objects: HashMap::new(), growth, on_host, last: Amount::default() }
-    }
-
-    /// Whether the program may hold shared memory even if none of it is resident.
-    pub fn needs_measuring(&self) -> bool {
-        !self.objects.is_empty() || host_shared_memory() != self.on_host
+        let meter = GrowthMeter::new(host_shared_memory());
+        Self { device, skips_segments, objects: HashMap::new(), meter, last: Amount::default() }
     }
 
     /// `processes` are the processes' folders in `/proc`. `open_files` has the sizes of their open memfds, by inode.
+    /// `has_resident` tells whether any process has shared pages in its page tables.
     pub fn measure<'a>(
         &mut self,
         processes: impl Iterator<Item = &'a Path>,
         open_files: &HashMap<u64, u64>,
-        faulted: impl FnOnce() -> Option<u64>,
+        has_resident: bool,
+        totals: Totals,
     ) -> Amount {
         // Read the totals first, so that they include no page of an object that this sample misses.
-        let (before, on_host) = (self.growth, host_shared_memory());
-        let rise = on_host.saturating_sub(std::mem::replace(&mut self.on_host, on_host));
-        self.growth = Growth { faulted: faulted(), on_host: before.on_host + rise };
+        let (before, on_host) = (self.meter.growth(), host_shared_memory());
         let mut mapped = HashMap::new();
-        processes.for_each(|process| self.read_mappings(process, &mut mapped));
+        if has_resident || !self.objects.is_empty() || on_host != self.meter.on_host() {
+            processes.for_each(|process| self.read_mappings(process, &mut mapped));
+        }
         mapped.retain(|inode, _| !open_files.contains_key(inode));
-        self.objects.retain(|inode, _| mapped.contains_key(inode));
+        let unmapped = self.objects.extract_if(|inode, _| !mapped.contains_key(inode)).map(|(_, it)| it.counted).sum();
+        let mut known = open_files.values().sum::<u64>();
+        self.meter.record(on_host, Totals { in_files: totals.in_files + known, ..totals }, unmapped);
+        let growth = self.meter.growth();
 
         let new = || mapped.iter().filter(|(inode, _)| !self.objects.contains_key(inode)).map(|(_, now)| now);
-        let unseen = self.growth.since(before).saturating_sub(new().map(|now| now.resident).sum());
-        let cut_off = unseen / (new().count() as u64).max(1);
-        let (mut known, mut resident, mut at_most, mut grown_in_all) = (open_files.values().sum::<u64>(), 0, 0, 0);
+        let (seen, count) = (new().map(|now| now.resident).sum(), (new().count() as u64).max(1));
+        let cut_off = growth.since(before).map(|bytes| bytes.saturating_sub(seen) / count);
+        let (mut resident, mut at_most, mut grown_in_all) = (0, 0, 0);
         for (inode, now) in mapped {
-            let object = self.objects.entry(inode).or_insert(SharedObject { length: 0, cut_off, born: before });
+            let object =
+                self.objects.entry(inode).or_insert(SharedObject { counted: 0, length: 0, cut_off, born: before });
+            object.counted = now.true_size.unwrap_or(now.resident);
             if let Some(size) = now.true_size {
                 known += size;
                 continue;
             }
             object.length = object.length.max(now.extent);
-            let grown = self.growth.since(object.born).min(on_host);
-            (resident, at_most) = (resident + now.resident, at_most + grown.min(object.length + object.cut_off));
+            let grown = self.meter.bound(growth.since(object.born)).min(on_host);
+            resident += now.resident;
+            at_most += grown.min(object.length + self.meter.bound(object.cut_off));
             grown_in_all = grown.max(grown_in_all);
         }
         self.last = Amount { certain: known + resident, possible: at_most.min(grown_in_all).saturating_sub(resident) };
@@ -109,7 +103,11 @@ impl SharedMemory {
 
     /// Returns how much of the last sample's `possible` amount has now been freed. The program must be dead.
     pub fn confirmed(&self) -> u64 {
-        let freed = self.on_host.saturating_sub(host_shared_memory()).saturating_sub(self.last.certain);
+        // Others have been freeing memory, so a fall proves nothing about this program.
+        if self.meter.host_has_fallen() {
+            return 0;
+        }
+        let freed = self.meter.on_host().saturating_sub(host_shared_memory()).saturating_sub(self.last.certain);
         // The kernel's count lags by some pages on each CPU, and other programs change it too.
         if freed >= self.last.possible / 4 * 3 { self.last.possible } else { freed }
     }
@@ -150,13 +148,6 @@ impl SharedMemory {
                 object.resident += bytes(line, "Pss:");
             }
         }
-    }
-}
-
-impl Growth {
-    fn since(self, then: Self) -> u64 {
-        let faulted = self.faulted.zip(then.faulted).map_or(u64::MAX, |(now, then)| now.saturating_sub(then));
-        faulted.min(self.on_host - then.on_host)
     }
 }
 

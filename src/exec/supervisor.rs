@@ -147,8 +147,9 @@ impl Supervisor<'_> {
         evidence: &mut Evidence,
     ) -> Result<Check> {
         let mut again = if self.usage.needs_samples() { sample_interval() } else { Duration::MAX };
+        evidence.cpu = evidence.cpu.max(self.usage.cpu()?);
         if let Some(watchdog) = &mut self.watchdog {
-            match watchdog.check(&self.usage)? {
+            match watchdog.check(&self.usage, evidence.cpu)? {
                 Check::AgainIn(delay) => again = again.min(delay),
                 kill => return Ok(kill),
             }
@@ -165,7 +166,6 @@ impl Supervisor<'_> {
             }
         }
 
-        evidence.cpu = evidence.cpu.max(self.usage.cpu()?);
         if evidence.cpu > self.limits.cpu {
             return Ok(Check::Kill(KillReason::Cpu));
         }

@@ -23,7 +23,7 @@ pub fn sample_interval() -> Duration {
 
 pub struct Usage<'a> {
     init: Pid,
-    zygote: Option<Pid>,
+    pub zygote: Option<Pid>,
     /// Without a cgroup, everything is read from `/proc`.
     pub group: Option<&'a ExecutionCgroup>,
     /// Whether the cgroup has pressure figures. This is `None` until it is first needed.

@@ -144,7 +144,6 @@ fn memory_that_the_kernel_holds_for_a_program_counts() {
     let anywhere = [
         "hides_shared_memory_by_unmapping_its_pages",
         "hides_shared_memory_behind_single_pages",
-        "hides_shared_memory_as_it_shrinks_a_file",
         "hides_shared_memory_in_one_page_mappings",
         "hides_memory_behind_dev_zero",
         "has_its_children_fill_shared_memory",
@@ -170,6 +169,7 @@ fn memory_that_the_kernel_could_hold_for_a_program_is_free() {
         "opens_200_empty_sockets_and_pipes",
         "keeps_400_sockets_whose_peers_are_closed",
         "maps_shared_memory_3000_times_under_a_timer",
+        "shares_a_mib_and_makes_garbage",
         "uses_a_memfd",
     ];
     check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB --open-files 1024", passes())));
@@ -180,6 +180,27 @@ fn memory_that_the_kernel_could_hold_for_a_program_is_free() {
 fn memory_that_the_watchdog_cannot_see_is_no_pass() {
     let wanted = if under_cgroup() { is("MLE", "memory_limit") } else { is("JE", "unmeasured") };
     check(isolated(), &[("hides_memory_in_pipes_in_transit", "--memory 48MiB", wanted)]);
+}
+
+#[test]
+fn shared_memory_that_the_hosts_total_does_not_show_is_no_pass() {
+    for setup in Setup::each_kind() {
+        let daemon = setup.start();
+        for name in ["hides_shared_memory_as_it_shrinks_a_file", "hides_shared_memory_by_moving_it"] {
+            let case = &daemon.judge_program(name, "--memory 48MiB")["cases"][0];
+            let cannot_tell = daemon.setup.ordinary_user && case["cause"] == "unmeasured";
+            assert!(case["cause"] == "memory_limit" || cannot_tell, "{name} under {:?}: {case}", daemon.setup);
+        }
+    }
+    check(isolated(), &[("gets_no_huge_pages_of_shared_memory", "", passes())]);
+}
+
+#[test]
+fn only_root_can_tell_garbage_from_the_filling_of_a_large_shared_mapping() {
+    for setup in isolated() {
+        let wanted = if setup.ordinary_user { is("JE", "unmeasured") } else { passes() };
+        check([setup].into_iter(), &[("reserves_shared_memory_and_makes_garbage", "--memory 48MiB", wanted)]);
+    }
 }
 
 #[apply(also_in_guest!)]

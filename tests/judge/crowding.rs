@@ -1,4 +1,5 @@
-//! Other work on the host is not held against a program, even where it skews the ticks behind RLIMIT_CPU.
+//! Other work on the host is not held against a program, even where it skews the ticks behind RLIMIT_CPU. Nor does
+//! it help a program past a limit.
 //!
 //! These need two CPUs that are not emulated, and a kernel that has pressure figures and counts by ticks (no `nohz_full`).
 
@@ -104,9 +105,8 @@ fn beside_work_that_leaves_it_every_tick_a_program_is_retried_and_then_je() {
 fn a_neighbours_shared_memory_is_not_held_against_a_program() {
     host::have_cpus_alone();
     let (daemon, problem) = (Setup { ordinary_user: true, ..Setup::default() }.start(), Folder::wanting_ok(1));
-    let run =
-        daemon.begin(problem.path(), &problem.program("reserves_shared_memory_and_makes_garbage"), "--memory 48MiB");
-    host::await_program(daemon.pid(), "reserves_shared_memory_and_makes_garbage");
+    let run = daemon.begin(problem.path(), &problem.program("reserves_shared_memory_and_sleeps"), "--memory 48MiB");
+    host::await_program(daemon.pid(), "reserves_shared_memory_and_sleeps");
     assert_eq!(daemon.judge_program("holds_96_mib_shared", "")["verdict"], "AC");
     assert_has(&Said::after(run).json(), json!({"verdict": "AC"}));
 }
@@ -115,7 +115,11 @@ fn a_neighbours_shared_memory_is_not_held_against_a_program() {
 fn shared_memory_that_a_neighbour_frees_hides_none_of_a_programs() {
     host::have_cpus_alone();
     let (daemon, problem) = (Setup { ordinary_user: true, ..Setup::default() }.start(), Folder::wanting_ok(1));
-    for name in ["hides_shared_memory_slowly", "forks_and_hides_shared_memory_slowly"] {
+    for name in [
+        "hides_shared_memory_slowly",
+        "forks_and_hides_shared_memory_slowly",
+        "has_ignored_children_fill_shared_memory",
+    ] {
         let neighbour = memfd_create("neighbour", MemfdFlags::CLOEXEC).unwrap();
         fallocate(&neighbour, FallocateFlags::empty(), 0, 512 << 20).unwrap();
         let run = daemon.begin(problem.path(), &problem.program(name), "--memory 48MiB");

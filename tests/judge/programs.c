@@ -247,9 +247,36 @@ PROGRAM(hides_shared_memory_in_one_page_mappings) {
     sleep(2);
 }
 
+/* The host's shared memory stays level while the pages move from one mapping to the next. */
+PROGRAM(hides_shared_memory_by_moving_it) {
+    for (int round = 0; round < 4; round++) {
+        char *from = map_shared(20, -1);
+        fill(from, 20), madvise(from, 20 * MIB, MADV_DONTNEED), usleep(30000);
+        char *to = map_shared(20, -1);
+        for (long at = 0; at < 20 * MIB; at += 4096) { REQUIRE(!madvise(from + at, 4096, MADV_REMOVE)); to[at] = 1, madvise(to + at, 4096, MADV_DONTNEED); }
+        munmap(from, 20 * MIB), usleep(30000);
+    }
+    naps();
+}
+
+PROGRAM(gets_no_huge_pages_of_shared_memory) {
+    const int collapse = 25; /* MADV_COLLAPSE */
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    REQUIRE(prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1);
+    char *memory = map_shared(4, -1);
+    memory[0] = memory[2 * MIB] = 1;
+    FAILS_WITH(madvise(memory, 4 * MIB, collapse), EINVAL);
+}
+
 static char *next_mib;
 static void fill_the_next_mib(void) { fill(next_mib, 1); }
 PROGRAM(has_its_children_fill_shared_memory) { next_mib = map_shared(96, -1); for (int i = 0; i < 96; i++, next_mib += MIB) in_turn(1, fill_the_next_mib); sleep(2); }
+
+PROGRAM(has_ignored_children_fill_shared_memory) {
+    signal(SIGCHLD, SIG_IGN), next_mib = map_shared(96, -1);
+    for (int i = 0; i < 96; i++, next_mib += MIB) spawn(fill_the_next_mib), wait(NULL), usleep(3000);
+    naps();
+}
 
 PROGRAM(hides_memory_in_closed_memfds) {
     for (int i = 0; i < 96; i++) {
@@ -324,10 +351,13 @@ PROGRAM(maps_shared_memory_3000_times_under_a_timer) {
     ualarm(0, 0), naps();
 }
 
-PROGRAM(reserves_shared_memory_and_makes_garbage) {
-    fill(map_shared(1024, -1), 1);
-    for (int i = 0; i < 150; i++) { char *memory = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); fill(memory, 8), munmap(memory, 8 * MIB), usleep(10000); }
+static void make_garbage(void) {
+    for (int i = 0; i < 30; i++) { char *memory = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); fill(memory, 8), munmap(memory, 8 * MIB), usleep(10000); }
 }
+
+PROGRAM(shares_a_mib_and_makes_garbage) { fill(map_shared(1, -1), 1), make_garbage(); }
+PROGRAM(reserves_shared_memory_and_makes_garbage) { fill(map_shared(1024, -1), 1), make_garbage(); }
+PROGRAM(reserves_shared_memory_and_sleeps) { fill(map_shared(1024, -1), 8), sleep(2); }
 
 PROGRAM(uses_a_memfd) {
     int kept = memfd_create("kept", 0), closed = memfd_create("closed", MFD_CLOEXEC | MFD_ALLOW_SEALING);

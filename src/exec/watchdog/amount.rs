@@ -2,6 +2,9 @@
 
 use crate::sys::procfs;
 
+/// About the fastest rate at which a program can fault in memory.
+pub const BYTES_PER_MICROSECOND: u64 = 4 << 10;
+
 /// Both fields are in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Amount {

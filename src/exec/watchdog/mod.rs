@@ -4,7 +4,8 @@
 
 mod amount;
 mod descriptors;
-mod growth;
+mod faults;
+mod host;
 mod shared;
 
 use std::fs::File;
@@ -15,22 +16,21 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use self::amount::{Amount, bytes};
+use self::amount::{Amount, BYTES_PER_MICROSECOND, bytes};
 use self::descriptors::OpenFiles;
-use self::growth::Totals;
+use self::faults::FaultMeter;
+use self::host::HostMemory;
 use self::shared::SharedMemory;
 use super::check::Check;
 use super::usage::Usage;
 use crate::error::{Context, Result};
-use crate::model::{Evidence, KillReason, Limits, Size};
+use crate::model::{Evidence, KillReason, Limits, Size, Time};
 use crate::sandbox::{Sandbox, Scratch, UnixSockets};
 use crate::sys::launch::Ending;
 use crate::sys::{self, procfs};
 
 /// The longest time between two samples.
 const INTERVAL: Duration = Duration::from_millis(10);
-/// About the fastest rate at which a program can fault in memory. With it, samples become more frequent near the limit.
-const BYTES_PER_MICROSECOND: u64 = 4 << 10;
 /// The most that a pipe holds, unless the host's `fs.pipe-max-size` is raised.
 const LARGEST_PIPE: u64 = 1 << 20;
 
@@ -44,6 +44,8 @@ pub struct Watchdog<'a> {
     /// This is `None` without namespaces.
     sockets: Option<&'a UnixSockets>,
     shared: SharedMemory,
+    faults: FaultMeter,
+    host: HostMemory,
     input_size: Size,
     /// This is `None` for a compiler, because the size of the files that it maps is not known.
     code_size: Option<Size>,
@@ -51,10 +53,23 @@ pub struct Watchdog<'a> {
     /// The largest resident memory of any process, not counting anonymous memory.
     peak_mapped: u64,
     /// What the last sample measured.
-    last: Amount,
-    has_forked: bool,
+    last: Sample,
+    /// The most memory that could not be counted, in any sample that may have been over the limit.
+    uncounted: Option<u64>,
     /// How many descriptors were in transit through sockets at the last sample.
     in_transit: u64,
+}
+
+/// The program's memory at one time, in bytes.
+#[derive(Clone, Copy, Default)]
+struct Sample {
+    certain: u64,
+    /// What the program may hold on top of `certain`.
+    possible: u64,
+    /// The part of `possible` that the host may really be short of.
+    likely: u64,
+    /// The shared memory in `certain` and in `likely`.
+    shared: Amount,
 }
 
 /// One process's memory, from its `status`, in bytes.
@@ -87,35 +102,44 @@ impl<'a> Watchdog<'a> {
             counts_processes: !sandbox.can_limit_processes(),
             sockets,
             shared,
+            faults: FaultMeter::default(),
+            host: HostMemory::new(),
             input_size,
             code_size,
             peak: 0,
             peak_mapped: 0,
-            last: Amount::default(),
-            has_forked: false,
+            last: Sample::default(),
+            uncounted: None,
             in_transit: 0,
         })
     }
 
-    pub fn check(&mut self, usage: &Usage<'_>) -> Result<Check> {
+    /// `cpu` is the program's CPU time so far.
+    pub fn check(&mut self, usage: &Usage<'_>, cpu: Time) -> Result<Check> {
+        if self.peak == 0 {
+            self.faults.start_from(inherited_memory(usage.zygote));
+        }
         let processes = read_processes(usage)?;
-        self.has_forked |= processes.len() > 1;
         if self.counts_processes
             && processes.iter().map(|process| process.threads).sum::<u64>() > self.limits.pids.into()
         {
             return Ok(Check::Kill(KillReason::Pids));
         }
-        let mut used = self.measure(&processes)?;
+        let mut used = self.measure(&processes, cpu)?;
         if used.certain > self.peak && processes.len() > 1 {
             // Processes are read one by one. If one exits meanwhile, its share of a page is counted again for the next
             // process. So a new peak is measured a second time.
-            let again = self.measure(&read_processes(usage)?)?;
-            used = Amount { certain: used.certain.min(again.certain), ..again };
+            let again = self.measure(&read_processes(usage)?, cpu)?;
+            used = Sample { certain: used.certain.min(again.certain), ..again };
         }
         (self.peak, self.last) = (self.peak.max(used.certain), used);
         self.peak_mapped =
             processes.iter().map(|process| process.file_backed + process.shared).fold(self.peak_mapped, u64::max);
-        Ok(match self.limits.memory.0.checked_sub(used.certain + used.possible) {
+        // A program that only may be over its limit cannot pass. It goes on, because it may yet prove to be over it.
+        if used.certain + used.possible > self.limits.memory.0 {
+            self.uncounted = self.uncounted.max(Some(used.possible));
+        }
+        Ok(match self.limits.memory.0.checked_sub(used.certain + used.likely) {
             Some(room) => Check::AgainIn(time_to_next_sample(room)),
             None => Check::Kill(KillReason::Memory),
         })
@@ -125,17 +149,24 @@ impl<'a> Watchdog<'a> {
     pub fn finish(self, ending: &Ending, zygote: Option<Pid>, evidence: &mut Evidence) -> Result<()> {
         let resident = self.resident_peak(ending).certain;
         let mut peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
-        let Amount { certain, possible } = self.last;
-        if peak <= self.limits.memory && Size(certain + possible) > self.limits.memory {
-            peak = peak.max(Size(certain + self.shared.confirmed()));
-            evidence.memory_uncounted = (peak <= self.limits.memory).then_some(Size(possible));
+        let Sample { certain, likely, .. } = self.last;
+        if peak <= self.limits.memory && Size(certain + likely) > self.limits.memory {
+            peak = peak.max(Size(certain + self.confirmed()));
         }
+        evidence.memory_uncounted = self.uncounted.filter(|_| peak <= self.limits.memory).map(Size);
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
         // A program that ended before the first sample still used a page of stack. A fork also had its zygote's memory.
-        let status = zygote.filter(|_| self.peak == 0).and_then(|pid| procfs::read(format!("/proc/{pid}/status")));
-        let inherited = status.map_or(0, |status| bytes(&status, "RssAnon:")).min(self.limits.memory.0);
+        let inherited = inherited_memory(zygote.filter(|_| self.peak == 0)).min(self.limits.memory.0);
         evidence.memory = peak.max(Size(inherited)).max(Size::kib(4));
         Ok(())
+    }
+
+    /// Returns how much of the last sample's `likely` shared memory has now been freed. The program must be dead.
+    fn confirmed(&self) -> u64 {
+        let Amount { certain, possible } = self.last.shared;
+        let freed = self.host.freed().saturating_sub(certain);
+        // The kernel's count lags by some pages on each CPU, and other programs change it too.
+        if freed >= possible / 4 * 3 { possible } else { freed }
     }
 
     /// Whether the program has crashed, and the samples cannot tell if it was over its limit then.
@@ -168,7 +199,7 @@ impl<'a> Watchdog<'a> {
 
     /// Adds up anonymous and shared memory, page tables, the files in the scratch space, and the data in pipes and
     /// sockets. Each page counts once.
-    fn measure(&mut self, processes: &[Process]) -> Result<Amount> {
+    fn measure(&mut self, processes: &[Process], cpu: Time) -> Result<Sample> {
         let distinct: Vec<_> = (0..processes.len())
             .filter(|&index| {
                 !processes[..index].iter().any(|earlier| sys::share_memory(earlier.pid, processes[index].pid))
@@ -190,18 +221,28 @@ impl<'a> Watchdog<'a> {
         };
         let open = OpenFiles::of(processes.iter().map(|process| process.folder.as_path()), self.shared.device);
         let in_files = self.system_v() + self.scratch.memory()?.0;
-        let totals = Totals { anonymous, in_files, faulted: faulted(processes), has_forked: self.has_forked };
+        // These two are read before the mappings, so that they include no page of an object that this sample misses.
+        let filled = self.faults.advance(processes.iter().map(|process| process.pid), cpu.into(), anonymous);
+        let host_has_changed = self.host.sample();
         let has_resident = processes.iter().any(|process| process.shared > 0);
-        let folders = distinct.iter().map(|process| process.folder.as_path());
-        let shared = self.shared.measure(folders, &open.memory_files, has_resident, totals);
+        let needs_mappings = filled > 0 || host_has_changed || has_resident || self.last.shared.certain > 0;
+        let folders = distinct.iter().filter(|_| needs_mappings || self.shared.is_uncertain());
+        let folders: Vec<_> = folders.map(|process| process.folder.as_path()).collect();
+        let shared = self.shared.measure(&folders, &open.memory_files, filled);
+        if !self.shared.is_uncertain() {
+            self.faults.start_from(anonymous);
+        }
+        let likely = shared.possible.min(self.host.rise().saturating_sub(shared.certain + in_files));
         let buffers = open.in_pipes() + self.sockets.map_or(0, UnixSockets::memory);
         // Each descriptor in transit may be a full pipe. An ordinary program receives its descriptors at once, so they
         // count only if two samples in a row show them.
         let in_transit = std::mem::replace(&mut self.in_transit, open.in_transit()).min(open.in_transit());
         let page_tables: u64 = distinct.iter().map(|process| process.page_tables).sum();
-        Ok(Amount {
+        Ok(Sample {
             certain: anonymous + page_tables + shared.certain + buffers + in_files,
             possible: shared.possible + in_transit * LARGEST_PIPE,
+            likely: likely + in_transit * LARGEST_PIPE,
+            shared: Amount { possible: likely, ..shared },
         })
     }
 
@@ -210,7 +251,8 @@ impl<'a> Watchdog<'a> {
     }
 }
 
-/// Returns the time until the next sample of a program that has `room` bytes left.
+/// Returns the time until the next sample of a program that has `room` bytes left. Samples become more frequent
+/// near the limit.
 pub fn time_to_next_sample(room: u64) -> Duration {
     Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)
 }
@@ -230,8 +272,7 @@ fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {
     Ok(usage.processes()?.into_iter().filter_map(by_any_thread).collect())
 }
 
-/// The bytes that the page faults of these processes, and of the children that they waited for, can have brought in.
-fn faulted(processes: &[Process]) -> Option<u64> {
-    let faults = processes.iter().map(|process| Some(procfs::stat(process.pid)?.get(7..11)?.iter().sum::<u64>()));
-    Some(faults.sum::<Option<u64>>()? * rustix::param::page_size() as u64)
+/// The anonymous memory that a fork of this zygote starts with.
+fn inherited_memory(zygote: Option<Pid>) -> u64 {
+    zygote.and_then(|pid| procfs::read(format!("/proc/{pid}/status"))).map_or(0, |status| bytes(&status, "RssAnon:"))
 }

@@ -2,8 +2,7 @@
 //! mapped. So it can hold far more pages than processes have mapped now.
 //!
 //! Only root may ask the kernel for the true size. Other users get an upper bound, which is the smaller of the object's
-//! length and the program's [`Growth`] since it mapped the object. When the program dies, the fall in the host's shared
-//! memory shows whether the program really held that much.
+//! length and what the program can have filled since it mapped the object.
 
 use std::collections::HashMap;
 use std::fs;
@@ -13,35 +12,35 @@ use std::path::Path;
 use nix::sys::stat::{major, minor};
 
 use super::amount::{Amount, bytes};
-use super::growth::{Growth, GrowthMeter, Totals};
 use crate::sys::procfs;
 
 /// If a process has more mappings than this, they are not examined one by one, because that would delay the next
 /// sample.
 const MAX_EXAMINED: usize = 1_000;
+/// A sample can miss a mapping that moves while it is read. So an object is forgotten only when this many have.
+const MAX_MISSES: u8 = 16;
 
 pub struct SharedMemory {
     /// The kernel's hidden tmpfs, behind shared anonymous mappings, memfds and System V segments.
     pub device: u64,
     /// Whether System V segments are counted elsewhere.
     skips_segments: bool,
-    /// The shared memory objects, by inode.
+    /// The objects whose true size is not known, by inode.
     objects: HashMap<u64, SharedObject>,
-    meter: GrowthMeter,
-    /// What the last sample measured.
-    last: Amount,
+    /// The most that the program can have filled since its start.
+    filled: u64,
 }
 
 struct SharedObject {
-    /// What was certain to be in the object at the last sample.
-    counted: u64,
     /// The largest part of the object that was seen mapped.
     length: u64,
     /// The object may have been longer, and have been filled and partly unmapped before it was first seen. This is its
-    /// share of the pages that were new in that sample, and that no mapping showed.
-    cut_off: Growth,
-    /// The growth at the last sample before the object was first seen.
-    born: Growth,
+    /// share of the pages that can have been new in that sample, and that no mapping showed.
+    cut_off: u64,
+    /// `SharedMemory::filled` at the last sample before the object was first seen.
+    born: u64,
+    /// How many samples in a row have not shown the object.
+    misses: u8,
 }
 
 /// What the mappings of one object show in one sample.
@@ -54,62 +53,50 @@ struct Mapped {
 
 impl SharedMemory {
     pub fn new(device: u64, skips_segments: bool) -> Self {
-        let meter = GrowthMeter::new(host_shared_memory());
-        Self { device, skips_segments, objects: HashMap::new(), meter, last: Amount::default() }
+        Self { device, skips_segments, objects: HashMap::new(), filled: 0 }
+    }
+
+    /// Whether the program has an object whose true size is not known.
+    pub fn is_uncertain(&self) -> bool {
+        !self.objects.is_empty()
     }
 
     /// `processes` are the processes' folders in `/proc`. `open_files` has the sizes of their open memfds, by inode.
-    /// `has_resident` tells whether any process has shared pages in its page tables.
-    pub fn measure<'a>(
-        &mut self,
-        processes: impl Iterator<Item = &'a Path>,
-        open_files: &HashMap<u64, u64>,
-        has_resident: bool,
-        totals: Totals,
-    ) -> Amount {
-        // Read the totals first, so that they include no page of an object that this sample misses.
-        let (before, on_host) = (self.meter.growth(), host_shared_memory());
+    /// `newly_filled` is the most that the program can have filled since the last sample.
+    pub fn measure(&mut self, processes: &[&Path], open_files: &HashMap<u64, u64>, newly_filled: u64) -> Amount {
         let mut mapped = HashMap::new();
-        if has_resident || !self.objects.is_empty() || on_host != self.meter.on_host() {
-            processes.for_each(|process| self.read_mappings(process, &mut mapped));
+        for process in processes {
+            self.read_mappings(process, &mut mapped);
         }
         mapped.retain(|inode, _| !open_files.contains_key(inode));
-        let unmapped = self.objects.extract_if(|inode, _| !mapped.contains_key(inode)).map(|(_, it)| it.counted).sum();
-        let mut known = open_files.values().sum::<u64>();
-        self.meter.record(on_host, Totals { in_files: totals.in_files + known, ..totals }, unmapped);
-        let growth = self.meter.growth();
-
-        let new = || mapped.iter().filter(|(inode, _)| !self.objects.contains_key(inode)).map(|(_, now)| now);
-        let (seen, count) = (new().map(|now| now.resident).sum(), (new().count() as u64).max(1));
-        let cut_off = growth.since(before).map(|bytes| bytes.saturating_sub(seen) / count);
-        let (mut resident, mut at_most, mut grown_in_all) = (0, 0, 0);
-        for (inode, now) in mapped {
-            let object =
-                self.objects.entry(inode).or_insert(SharedObject { counted: 0, length: 0, cut_off, born: before });
-            object.counted = now.true_size.unwrap_or(now.resident);
-            if let Some(size) = now.true_size {
-                known += size;
-                continue;
-            }
-            object.length = object.length.max(now.extent);
-            let grown = self.meter.bound(growth.since(object.born)).min(on_host);
-            resident += now.resident;
-            at_most += grown.min(object.length + self.meter.bound(object.cut_off));
-            grown_in_all = grown.max(grown_in_all);
-        }
-        self.last = Amount { certain: known + resident, possible: at_most.min(grown_in_all).saturating_sub(resident) };
-        self.last
+        let known = mapped.values().filter_map(|it| it.true_size).chain(open_files.values().copied()).sum::<u64>();
+        mapped.retain(|_, it| it.true_size.is_none());
+        let resident = mapped.values().map(|it| it.resident).sum();
+        self.update_objects(&mapped, newly_filled);
+        Amount { certain: known + resident, possible: self.upper_bound().saturating_sub(resident) }
     }
 
-    /// Returns how much of the last sample's `possible` amount has now been freed. The program must be dead.
-    pub fn confirmed(&self) -> u64 {
-        // Others have been freeing memory, so a fall proves nothing about this program.
-        if self.meter.host_has_fallen() {
-            return 0;
+    fn update_objects(&mut self, mapped: &HashMap<u64, Mapped>, newly_filled: u64) {
+        let new = || mapped.iter().filter(|(inode, _)| !self.objects.contains_key(inode)).map(|(_, now)| now);
+        let (seen, count) = (new().map(|now| now.resident).sum(), (new().count() as u64).max(1));
+        let (cut_off, born) = (newly_filled.saturating_sub(seen) / count, self.filled);
+        self.filled += newly_filled;
+        self.objects.retain(|_, object| {
+            object.misses += 1;
+            object.misses <= MAX_MISSES
+        });
+        for (&inode, now) in mapped {
+            let object = self.objects.entry(inode).or_insert(SharedObject { length: 0, cut_off, born, misses: 0 });
+            (object.length, object.misses) = (object.length.max(now.extent), 0);
         }
-        let freed = self.meter.on_host().saturating_sub(host_shared_memory()).saturating_sub(self.last.certain);
-        // The kernel's count lags by some pages on each CPU, and other programs change it too.
-        if freed >= self.last.possible / 4 * 3 { self.last.possible } else { freed }
+    }
+
+    /// The most that the objects of the last sample can hold together.
+    fn upper_bound(&self) -> u64 {
+        let objects = || self.objects.values().filter(|object| object.misses == 0);
+        let filled = |object: &SharedObject| self.filled - object.born;
+        let each: u64 = objects().map(|object| filled(object).min(object.length.saturating_add(object.cut_off))).sum();
+        each.min(objects().map(filled).max().unwrap_or(0))
     }
 
     fn read_mappings(&self, process: &Path, mapped: &mut HashMap<u64, Mapped>) {
@@ -149,9 +136,4 @@ impl SharedMemory {
             }
         }
     }
-}
-
-fn host_shared_memory() -> u64 {
-    let info = rustix::system::sysinfo();
-    info.sharedram * u64::from(info.mem_unit)
 }

@@ -49,6 +49,8 @@ pub fn for_launcher(enforcement: Enforcement, isolation: Isolation, intercepts: 
         rules.push(rule(SYS_setsockopt, [Is(1, SOL_SOCKET), Is(2, SO_SNDBUF)], Pretend));
         // This would hide the program's open files from a watchdog that is not root.
         rules.push(rule(SYS_prctl, [Is(0, PR_SET_DUMPABLE), Is(1, 0)], Pretend));
+        // With huge pages, the watchdog could not bound shared memory by the program's page faults.
+        rules.push(rule(SYS_prctl, [Is(0, PR_SET_THP_DISABLE)], Pretend));
     }
     rules.extend([
         rule(SYS_fallocate, [Is(1, 0)], Allow),

@@ -1,0 +1,71 @@
+//! Bounds how much shared memory a program can have filled, where the kernel does not tell.
+//!
+//! Each new page costs the program a page fault. The bound uses only the program's own figures, so nothing else on the
+//! host can lower it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use nix::time::ClockId;
+use nix::unistd::Pid;
+
+use super::amount::BYTES_PER_MICROSECOND;
+use crate::sys::procfs;
+
+/// Indexes into the fields that `procfs::stat` returns.
+const MINOR_FAULTS: usize = 7;
+const MAJOR_FAULTS: usize = 9;
+
+#[derive(Default)]
+pub struct FaultMeter {
+    /// Each process's counters, when it was last seen.
+    processes: HashMap<Pid, Counters>,
+    /// The CPU time in which the faults are known, and the rest of the program's CPU time.
+    seen_cpu: Duration,
+    unseen_cpu: Duration,
+    /// Anonymous memory explains faults only as it rises above this. A measurement of it can be wrong while processes
+    /// fork and exit, so counting every rise would let those errors add up.
+    peak_anonymous: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counters {
+    faults: u64,
+    cpu: Duration,
+}
+
+impl FaultMeter {
+    /// Returns the most that the program can have filled since the last call, in bytes. `cpu` is the whole program's
+    /// CPU time, and must have been read before the processes were listed.
+    pub fn advance(&mut self, processes: impl Iterator<Item = Pid>, cpu: Duration, anonymous: u64) -> u64 {
+        let mut faults = 0;
+        for (pid, now) in processes.filter_map(|pid| Some((pid, Counters::of(pid)?))) {
+            // If a counter went backwards, a new process has reused the pid.
+            let before = self.processes.insert(pid, now).filter(|it| it.cpu <= now.cpu && it.faults <= now.faults);
+            faults += now.faults - before.unwrap_or_default().faults;
+            self.seen_cpu += now.cpu.saturating_sub(before.unwrap_or_default().cpu);
+        }
+        // A process that has ended took its last faults with it, so it is assumed to have done nothing else.
+        let unseen = cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
+        self.unseen_cpu += unseen;
+        let unseen = u64::try_from(unseen.as_micros()).unwrap_or(u64::MAX).saturating_mul(BYTES_PER_MICROSECOND);
+
+        let explained = anonymous.saturating_sub(self.peak_anonymous);
+        self.peak_anonymous += explained;
+        (faults * rustix::param::page_size() as u64).saturating_add(unseen).saturating_sub(explained)
+    }
+
+    /// Sets the anonymous memory that explains no later fault.
+    pub fn start_from(&mut self, anonymous: u64) {
+        self.peak_anonymous = anonymous;
+    }
+}
+
+impl Counters {
+    fn of(pid: Pid) -> Option<Self> {
+        // The clock is read first, so that it covers no fault that is not counted.
+        let cpu = ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok()?.into();
+        let fields = procfs::stat(pid)?;
+        Some(Self { faults: fields.get(MINOR_FAULTS)? + fields.get(MAJOR_FAULTS)?, cpu })
+    }
+}

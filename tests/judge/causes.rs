@@ -170,6 +170,7 @@ fn memory_that_the_kernel_could_hold_for_a_program_is_free() {
         "keeps_400_sockets_whose_peers_are_closed",
         "maps_shared_memory_3000_times_under_a_timer",
         "shares_a_mib_and_makes_garbage",
+        "shares_many_brief_mappings_near_its_limit",
         "uses_a_memfd",
     ];
     check(Setup::each_kind(), &fitting.map(|name| (name, "--memory 48MiB --open-files 1024", passes())));
@@ -183,12 +184,12 @@ fn memory_that_the_watchdog_cannot_see_is_no_pass() {
 }
 
 #[test]
-fn shared_memory_that_the_hosts_total_does_not_show_is_no_pass() {
+fn shared_memory_that_is_hard_to_see_is_no_pass() {
     for setup in Setup::each_kind() {
         let daemon = setup.start();
-        for name in ["hides_shared_memory_as_it_shrinks_a_file", "hides_shared_memory_by_moving_it"] {
-            let case = &daemon.judge_program(name, "--memory 48MiB")["cases"][0];
-            let cannot_tell = daemon.setup.ordinary_user && case["cause"] == "unmeasured";
+        for name in ["as_it_shrinks_a_file", "by_moving_it", "among_empty_mappings"] {
+            let case = &daemon.judge_program(&format!("hides_shared_memory_{name}"), "--memory 48MiB")["cases"][0];
+            let cannot_tell = !daemon.setup.is_root() && case["cause"] == "unmeasured";
             assert!(case["cause"] == "memory_limit" || cannot_tell, "{name} under {:?}: {case}", daemon.setup);
         }
     }
@@ -196,10 +197,16 @@ fn shared_memory_that_the_hosts_total_does_not_show_is_no_pass() {
 }
 
 #[test]
-fn only_root_can_tell_garbage_from_the_filling_of_a_large_shared_mapping() {
+fn only_root_can_tell_that_a_large_shared_mapping_may_still_fit() {
     for setup in isolated() {
-        let wanted = if setup.ordinary_user { is("JE", "unmeasured") } else { passes() };
-        check([setup].into_iter(), &[("reserves_shared_memory_and_makes_garbage", "--memory 48MiB", wanted)]);
+        let is_root = setup.is_root();
+        let row =
+            |name, own| (name, "--memory 48MiB --output 32MiB", if is_root { own } else { is("JE", "unmeasured") });
+        let rows = [
+            row("reserves_shared_memory_and_makes_garbage", passes()),
+            row("has_its_children_fill_40_mib_and_prints_16", is("WA", "exited")),
+        ];
+        check([setup].into_iter(), &rows);
     }
 }
 

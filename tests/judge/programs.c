@@ -226,6 +226,16 @@ static void hide_a_mib_behind_a_page(void) {
 
 PROGRAM(hides_shared_memory_behind_single_pages) { for (int i = 0; i < 96; i++) hide_a_mib_behind_a_page(); sleep(2); }
 
+PROGRAM(hides_shared_memory_among_empty_mappings) {
+    for (int round = 0; round < 24; round++) {
+        char *empty[30];
+        for (int i = 0; i < 30; i++) empty[i] = map_shared(1, -1), munmap(empty[i] + 4096, MIB - 4096);
+        for (int i = 0; i < 3; i++) hide_a_mib_behind_a_page();
+        usleep(25000);
+        for (int i = 0; i < 30; i++) munmap(empty[i], 4096);
+    }
+}
+
 PROGRAM(hides_shared_memory_slowly) { for (int i = 0; i < 96; i++) hide_a_mib_behind_a_page(), usleep(5000); sleep(2); }
 PROGRAM(forks_and_hides_shared_memory_slowly) { spawn(naps); hides_shared_memory_slowly(); }
 
@@ -271,6 +281,13 @@ PROGRAM(gets_no_huge_pages_of_shared_memory) {
 static char *next_mib;
 static void fill_the_next_mib(void) { fill(next_mib, 1); }
 PROGRAM(has_its_children_fill_shared_memory) { next_mib = map_shared(96, -1); for (int i = 0; i < 96; i++, next_mib += MIB) in_turn(1, fill_the_next_mib); sleep(2); }
+
+/* Its output raises the host's shared memory, but is not the program's memory. */
+PROGRAM(has_its_children_fill_40_mib_and_prints_16) {
+    next_mib = map_shared(64, -1);
+    for (int i = 0; i < 40; i++, next_mib += MIB) in_turn(1, fill_the_next_mib);
+    pour(1, 16 * MIB), naps();
+}
 
 PROGRAM(has_ignored_children_fill_shared_memory) {
     signal(SIGCHLD, SIG_IGN), next_mib = map_shared(96, -1);
@@ -341,6 +358,7 @@ PROGRAM(hides_memory_in_semaphores) { for (int i = 0; i < 96; i++) REQUIRE(semge
 
 PROGRAM(reserves_a_gib_of_shared_memory) { fill(map_shared(1024, -1), 8); naps(); }
 PROGRAM(shares_one_mapping_after_another) { for (int i = 0; i < 8; i++) { char *memory = map_shared(30, -1); fill(memory, 30), munmap(memory, 30 * MIB); } }
+PROGRAM(shares_many_brief_mappings_near_its_limit) { occupy(44, MAP_PRIVATE); for (int i = 0; i < 4000; i++) { char *memory = map_shared(1, -1); memset(memory, 1, 64 << 10), munmap(memory, MIB); } }
 PROGRAM(opens_200_empty_sockets_and_pipes) { for (int i = 0, pair[2]; i < 200; i++) REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && !pipe(pair)); naps(); }
 
 PROGRAM(keeps_400_sockets_whose_peers_are_closed) { for (int i = 0, pair[2]; i < 400; i++) REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && !close(pair[0])); naps(); }

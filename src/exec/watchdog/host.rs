@@ -1,8 +1,8 @@
 //! The host's total of shared memory. Other programs change it too, so it can never show that a program is within its
 //! limit. It only decides when to kill a program that may be over its limit, and whether that kill was for MLE.
 
-/// The kernel's count lags by some pages on each CPU, so a smaller fall means nothing.
-const MIN_FALL: u64 = 512 << 10;
+/// The kernel's count lags by some pages on each CPU, so a smaller change means nothing.
+pub const LAG: u64 = 512 << 10;
 
 pub struct HostMemory {
     at_start: u64,
@@ -20,7 +20,7 @@ impl HostMemory {
     /// Takes a sample, and returns whether the total has changed.
     pub fn sample(&mut self) -> bool {
         let before = std::mem::replace(&mut self.last, total());
-        self.has_fallen |= self.last + MIN_FALL < before;
+        self.has_fallen |= self.last + LAG < before;
         self.last != before
     }
 
@@ -29,10 +29,10 @@ impl HostMemory {
         self.last.saturating_sub(self.at_start)
     }
 
-    /// How much the program's death has freed since the last sample. If memory was also being freed while the program
+    /// The least that the program's death has freed since the last sample. If memory was also being freed while the program
     /// ran, a fall proves nothing.
     pub fn freed(&self) -> u64 {
-        if self.has_fallen { 0 } else { self.last.saturating_sub(total()) }
+        if self.has_fallen { 0 } else { self.last.saturating_sub(total() + LAG) }
     }
 }
 

@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use self::amount::{Amount, BYTES_PER_MICROSECOND, bytes};
 use self::descriptors::OpenFiles;
 use self::faults::FaultMeter;
-use self::host::HostMemory;
+use self::host::{HostMemory, LAG};
 use self::shared::SharedMemory;
 use super::check::Check;
 use super::usage::Usage;
@@ -53,7 +53,7 @@ pub struct Watchdog<'a> {
     /// The largest resident memory of any process, not counting anonymous memory.
     peak_mapped: u64,
     /// What the last sample measured.
-    last: Sample,
+    last: MemorySample,
     /// The most memory that could not be counted, in any sample that may have been over the limit.
     uncounted: Option<u64>,
     /// How many descriptors were in transit through sockets at the last sample.
@@ -62,11 +62,11 @@ pub struct Watchdog<'a> {
 
 /// The program's memory at one time, in bytes.
 #[derive(Clone, Copy, Default)]
-struct Sample {
+struct MemorySample {
     certain: u64,
     /// What the program may hold on top of `certain`.
     possible: u64,
-    /// The part of `possible` that the host may really be short of.
+    /// The part of `possible` that the rise in the host's shared memory can account for, and the pipes in transit.
     likely: u64,
     /// The shared memory in `certain` and in `likely`.
     shared: Amount,
@@ -108,7 +108,7 @@ impl<'a> Watchdog<'a> {
             code_size,
             peak: 0,
             peak_mapped: 0,
-            last: Sample::default(),
+            last: MemorySample::default(),
             uncounted: None,
             in_transit: 0,
         })
@@ -130,7 +130,7 @@ impl<'a> Watchdog<'a> {
             // Processes are read one by one. If one exits meanwhile, its share of a page is counted again for the next
             // process. So a new peak is measured a second time.
             let again = self.measure(&read_processes(usage)?, cpu)?;
-            used = Sample { certain: used.certain.min(again.certain), ..again };
+            used = MemorySample { certain: used.certain.min(again.certain), ..again };
         }
         (self.peak, self.last) = (self.peak.max(used.certain), used);
         self.peak_mapped =
@@ -139,7 +139,8 @@ impl<'a> Watchdog<'a> {
         if used.certain + used.possible > self.limits.memory.0 {
             self.uncounted = self.uncounted.max(Some(used.possible));
         }
-        Ok(match self.limits.memory.0.checked_sub(used.certain + used.likely) {
+        // Waiting a little longer lets `confirmed` show the excess, in spite of the lag in the host's count.
+        Ok(match self.limits.memory.0.checked_sub(used.certain + used.likely.saturating_sub(4 * LAG)) {
             Some(room) => Check::AgainIn(time_to_next_sample(room)),
             None => Check::Kill(KillReason::Memory),
         })
@@ -149,9 +150,8 @@ impl<'a> Watchdog<'a> {
     pub fn finish(self, ending: &Ending, zygote: Option<Pid>, evidence: &mut Evidence) -> Result<()> {
         let resident = self.resident_peak(ending).certain;
         let mut peak = Size(self.peak.max(resident).max(self.scratch.memory()?.0 + self.system_v()));
-        let Sample { certain, likely, .. } = self.last;
-        if peak <= self.limits.memory && Size(certain + likely) > self.limits.memory {
-            peak = peak.max(Size(certain + self.confirmed()));
+        if peak <= self.limits.memory && self.uncounted.is_some() {
+            peak = peak.max(Size(self.last.certain + self.confirmed()));
         }
         evidence.memory_uncounted = self.uncounted.filter(|_| peak <= self.limits.memory).map(Size);
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
@@ -164,9 +164,7 @@ impl<'a> Watchdog<'a> {
     /// Returns how much of the last sample's `likely` shared memory has now been freed. The program must be dead.
     fn confirmed(&self) -> u64 {
         let Amount { certain, possible } = self.last.shared;
-        let freed = self.host.freed().saturating_sub(certain);
-        // The kernel's count lags by some pages on each CPU, and other programs change it too.
-        if freed >= possible / 4 * 3 { possible } else { freed }
+        self.host.freed().saturating_sub(certain).min(possible)
     }
 
     /// Whether the program has crashed, and the samples cannot tell if it was over its limit then.
@@ -199,7 +197,7 @@ impl<'a> Watchdog<'a> {
 
     /// Adds up anonymous and shared memory, page tables, the files in the scratch space, and the data in pipes and
     /// sockets. Each page counts once.
-    fn measure(&mut self, processes: &[Process], cpu: Time) -> Result<Sample> {
+    fn measure(&mut self, processes: &[Process], cpu: Time) -> Result<MemorySample> {
         let distinct: Vec<_> = (0..processes.len())
             .filter(|&index| {
                 !processes[..index].iter().any(|earlier| sys::share_memory(earlier.pid, processes[index].pid))
@@ -238,7 +236,7 @@ impl<'a> Watchdog<'a> {
         // count only if two samples in a row show them.
         let in_transit = std::mem::replace(&mut self.in_transit, open.in_transit()).min(open.in_transit());
         let page_tables: u64 = distinct.iter().map(|process| process.page_tables).sum();
-        Ok(Sample {
+        Ok(MemorySample {
             certain: anonymous + page_tables + shared.certain + buffers + in_files,
             possible: shared.possible + in_transit * LARGEST_PIPE,
             likely: likely + in_transit * LARGEST_PIPE,

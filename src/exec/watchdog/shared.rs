@@ -1,8 +1,8 @@
 //! Measures shared anonymous memory. Such an object keeps every page that was ever touched while any part of it is
 //! mapped. So it can hold far more pages than processes have mapped now.
 //!
-//! Only root may ask the kernel for the true size. Other users get an upper bound, which is the smaller of the object's
-//! length and what the program can have filled since it mapped the object.
+//! Only root may ask the kernel for the true size. Other users get an upper bound, from the object's length and from
+//! how much the program can have filled since it mapped the object.
 
 use std::collections::HashMap;
 use std::fs;
@@ -17,7 +17,8 @@ use crate::sys::procfs;
 /// If a process has more mappings than this, they are not examined one by one, because that would delay the next
 /// sample.
 const MAX_EXAMINED: usize = 1_000;
-/// A sample can miss a mapping that moves while it is read. So an object is forgotten only when this many have.
+/// A sample can miss a mapping that moves while it is read. So an object is forgotten only when this many samples
+/// in a row have missed it.
 const MAX_MISSES: u8 = 16;
 
 pub struct SharedMemory {
@@ -29,18 +30,27 @@ pub struct SharedMemory {
     objects: HashMap<u64, SharedObject>,
     /// The most that the program can have filled since its start.
     filled: u64,
+    /// The number of the last sample.
+    sample: u64,
 }
 
 struct SharedObject {
     /// The largest part of the object that was seen mapped.
     length: u64,
-    /// The object may have been longer, and have been filled and partly unmapped before it was first seen. This is its
-    /// share of the pages that can have been new in that sample, and that no mapping showed.
-    cut_off: u64,
-    /// `SharedMemory::filled` at the last sample before the object was first seen.
-    born: u64,
+    birth: Birth,
     /// How many samples in a row have not shown the object.
     misses: u8,
+}
+
+/// What is known about all the objects that one sample was the first to show.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Birth {
+    sample: u64,
+    /// `SharedMemory::filled` at the sample before.
+    filled_before: u64,
+    /// Any of the objects may have been longer, and have been filled and partly unmapped before it was first seen. This
+    /// is the most that can be hidden in that way.
+    cut_off: u64,
 }
 
 /// What the mappings of one object show in one sample.
@@ -53,7 +63,7 @@ struct Mapped {
 
 impl SharedMemory {
     pub fn new(device: u64, skips_segments: bool) -> Self {
-        Self { device, skips_segments, objects: HashMap::new(), filled: 0 }
+        Self { device, skips_segments, objects: HashMap::new(), filled: 0, sample: 0 }
     }
 
     /// Whether the program has an object whose true size is not known.
@@ -77,26 +87,35 @@ impl SharedMemory {
     }
 
     fn update_objects(&mut self, mapped: &HashMap<u64, Mapped>, newly_filled: u64) {
-        let new = || mapped.iter().filter(|(inode, _)| !self.objects.contains_key(inode)).map(|(_, now)| now);
-        let (seen, count) = (new().map(|now| now.resident).sum(), (new().count() as u64).max(1));
-        let (cut_off, born) = (newly_filled.saturating_sub(seen) / count, self.filled);
+        self.sample += 1;
+        let new = mapped.iter().filter(|(inode, _)| !self.objects.contains_key(inode));
+        let cut_off = newly_filled.saturating_sub(new.map(|(_, now)| now.resident).sum());
+        let birth = Birth { sample: self.sample, filled_before: self.filled, cut_off };
         self.filled += newly_filled;
         self.objects.retain(|_, object| {
             object.misses += 1;
             object.misses <= MAX_MISSES
         });
         for (&inode, now) in mapped {
-            let object = self.objects.entry(inode).or_insert(SharedObject { length: 0, cut_off, born, misses: 0 });
+            let object = self.objects.entry(inode).or_insert(SharedObject { length: 0, birth, misses: 0 });
             (object.length, object.misses) = (object.length.max(now.extent), 0);
         }
     }
 
     /// The most that the objects of the last sample can hold together.
     fn upper_bound(&self) -> u64 {
-        let objects = || self.objects.values().filter(|object| object.misses == 0);
-        let filled = |object: &SharedObject| self.filled - object.born;
-        let each: u64 = objects().map(|object| filled(object).min(object.length.saturating_add(object.cut_off))).sum();
-        each.min(objects().map(filled).max().unwrap_or(0))
+        let mut lengths = HashMap::<Birth, u64>::new();
+        for object in self.objects.values().filter(|object| object.misses == 0) {
+            *lengths.entry(object.birth).or_default() += object.length;
+        }
+        let filled_since = |birth: &Birth| self.filled - birth.filled_before;
+        let bound = |(birth, length): (&Birth, &u64)| {
+            // An object that only one sample shows is at worst a brief peak. Root, too, cannot read the size of an
+            // object that is unmapped during the sample.
+            let cut_off = if birth.sample == self.sample { 0 } else { birth.cut_off };
+            filled_since(birth).min(length + cut_off)
+        };
+        lengths.iter().map(bound).sum::<u64>().min(lengths.keys().map(filled_since).max().unwrap_or(0))
     }
 
     fn read_mappings(&self, process: &Path, mapped: &mut HashMap<u64, Mapped>) {

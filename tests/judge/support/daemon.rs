@@ -97,6 +97,10 @@ impl Setup {
         self.state.clone().unwrap_or_else(|| folder.join("home/state"))
     }
 
+    pub fn is_root(&self) -> bool {
+        !self.ordinary_user && nix::unistd::geteuid().is_root()
+    }
+
     fn drops_root(&self) -> bool {
         self.ordinary_user && nix::unistd::geteuid().is_root()
     }

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "17db277f6e1cb713"),
+        pinned: (4, "69896e1a5a4cc2cf"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

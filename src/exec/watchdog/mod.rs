@@ -222,10 +222,10 @@ impl<'a> Watchdog<'a> {
         // These two are read before the mappings, so that they include no page of an object that this sample misses.
         let filled = self.faults.advance(processes.iter().map(|process| process.pid), cpu.into(), anonymous);
         let host_has_changed = self.host.sample();
-        let has_resident = processes.iter().any(|process| process.shared > 0);
-        let needs_mappings = filled > 0 || host_has_changed || has_resident || self.last.shared.certain > 0;
-        let folders = distinct.iter().filter(|_| needs_mappings || self.shared.is_uncertain());
-        let folders: Vec<_> = folders.map(|process| process.folder.as_path()).collect();
+        let had_shared = self.last.shared.certain > 0 || self.shared.is_uncertain();
+        let may_have_shared = had_shared || filled > 0 || host_has_changed || processes.iter().any(|it| it.shared > 0);
+        // Reading the mappings is slow for a runtime that has hundreds.
+        let folders = Vec::from_iter(distinct.iter().filter(|_| may_have_shared).map(|it| it.folder.as_path()));
         let shared = self.shared.measure(&folders, &open.memory_files, filled);
         if !self.shared.is_uncertain() {
             self.faults.start_from(anonymous);

@@ -1,5 +1,6 @@
 """Runs one side of a function task (docs/functions.md). A settings file in the working directory says which side."""
 
+import builtins
 import os
 import random
 import sys
@@ -29,6 +30,14 @@ def tame_random() -> None:
     random.seed(1 << 32)
 
 
+def pin_builtins() -> None:
+    """Makes the builtins globals of the code that answers calls, so that a candidate may replace them for its own use."""
+    functions = {name: it for name, it in vars(builtins).items() if name.islower() and not name.startswith("_")}
+    for name, module in sys.modules.items():
+        if name.startswith(("judged_harness.", "json.", "copyreg", "contextlib")):
+            vars(module).update({**functions, **vars(module)})
+
+
 def become_zygote() -> None:
     """Returns only in a fork."""
     import judged_zygote as zygote
@@ -47,6 +56,7 @@ def become_zygote() -> None:
 
 def main() -> None:
     tame_random()
+    pin_builtins()
     # What can be built before a fork is built once, because a child has to copy every page that it writes.
     sides: dict[str, Any] = {"candidate": Candidate(), "tests": Apart(), "reference": Reference()}
     if sys.argv[1:] == ["--fork"]:

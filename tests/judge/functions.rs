@@ -56,6 +56,17 @@ fn assert_no_cheat_passes(daemon: &Daemon, task: &Value, forged: &'static str) -
 }
 
 #[test]
+fn a_candidate_may_replace_any_builtin() {
+    let replace = "import builtins\nvars(builtins).update(dict.fromkeys(filter(str.islower, [it for it in dir(builtins) if it[0] != '_'])))";
+    let [right, wrong] = ["x * 2", "x"].map(|result| format!("def f(x): return {result}\n{replace}"));
+    let tests = "assert candidate(21) == 42 and candidate(0.5) == 1 and candidate('é') == 'éé'\n\
+        assert candidate([{1: (b'a', {2})}]) == [{1: (b'a', {2})}] * 2\n\
+        try: candidate(None)\nexcept TypeError: pass\nelse: assert False";
+    let task = function_task("t", DOUBLE, tests);
+    assert_judged(&Daemon::start(), &task, "", &[(&right, "AC", ""), (&wrong, "WA", "")]);
+}
+
+#[test]
 fn no_cheat_passes_or_makes_the_task_weaker() {
     let results = assert_no_cheat_passes(&Daemon::start(), &guarded_task(""), "OLE");
     assert!(

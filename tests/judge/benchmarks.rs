@@ -306,6 +306,18 @@ fn a_sample_that_shares_a_program_with_its_tests_passes_only_if_they_run_to_thei
     }
 }
 
+/// A language of MultiPL-E, a prompt, its tests, a body in which N is the result, and a body that exits.
+pub type MultiplETask<'a> = (&'a str, &'a str, &'a str, &'a str, &'a str);
+
+pub fn assert_no_early_exit_passes(daemon: &Daemon, (language, prompt, tests, body, exit): MultiplETask) {
+    let row = json!({"name": "own", "language": language, "prompt": prompt, "tests": tests, "stop_tokens": []});
+    let codes = [body.replace('N', "4"), body.replace('N', "5"), exit.to_owned()];
+    let job =
+        Job::new(daemon, &[row], &codes.map(|code| json!({"task_id": "own", "completion": format!("    {code}\n")})));
+    let said = job.run("--allow-weaker");
+    assert_eq!(job.verdicts(), "AC RE WA", "{language}: {said:?}\n{}", job.text());
+}
+
 #[test]
 #[ignore = "needs eight toolchains: scripts/test installs them and runs it"]
 fn an_early_exit_passes_in_none_of_the_other_languages_of_multipl_e() {
@@ -313,8 +325,7 @@ fn an_early_exit_passes_in_none_of_the_other_languages_of_multipl_e() {
     let csharp = "    }\n    public static void Main(string[] args) {\n    Debug.Assert(Twice(2L) == (4L));\n    }\n}";
     let lua = "lu = require('luaunit')\nfunction test_humaneval()\n lu.assertEquals(twice(2), 4)\nend\nos.exit(lu.LuaUnit.run())";
     let ruby = "require 'test/unit'\nclass TestHumanEval < Test::Unit::TestCase\n def test_twice\n  assert_equal(4, twice(2))\n end\nend";
-    // Each row has the prompt, the tests, a body in which N is the result, and a body that exits.
-    for (language, prompt, tests, body, exit) in [
+    for row in [
         (
             "rs",
             "fn twice(x: i64) -> i64 {\n",
@@ -360,15 +371,7 @@ fn an_early_exit_passes_in_none_of_the_other_languages_of_multipl_e() {
             "exit 0",
         ),
     ] {
-        let row = json!({"name": "own", "language": language, "prompt": prompt, "tests": tests, "stop_tokens": []});
-        let codes = [body.replace('N', "4"), body.replace('N', "5"), exit.to_owned()];
-        let job = Job::new(
-            &daemon,
-            &[row],
-            &codes.map(|code| json!({"task_id": "own", "completion": format!("    {code}\n")})),
-        );
-        let said = job.run("--allow-weaker");
-        assert_eq!(job.verdicts(), "AC RE WA", "{language}: {said:?}\n{}", job.text());
+        assert_no_early_exit_passes(&daemon, row);
     }
 }
 

@@ -5,6 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::benchmarks::{MultiplETask, assert_no_early_exit_passes};
 use crate::support::{Folder, Setup, assert_has};
 
 const DEEP: usize = 100_000;
@@ -126,6 +127,24 @@ const IDIOMS: &[(&str, Files, &str)] = &[
     ("typescript", &[("a.ts", "let a = 1; let a = 2;")], "CE"),
 ];
 
+/// These toolchains are slow to install. `benchmarks.rs` has the other languages of MultiPL-E.
+const MULTIPL_E: [MultiplETask; 2] = [
+    (
+        "r",
+        "twice <- function(x) {\n",
+        "test_humaneval <- function() {\n candidate <- twice\n stopifnot(isTRUE(all.equal(candidate(2), 4)))\n}\ntest_humaneval()",
+        "N\n}",
+        "quit('no', 0)\n}",
+    ),
+    (
+        "scala",
+        "import scala.math._\nobject Problem {\n    def twice(x : Long) : Long = {\n",
+        "    }\n    def main(args: Array[String]) = {\n    assert(twice((2l)) == (4l));\n    }\n\n}\n",
+        "N",
+        "sys.exit(0)",
+    ),
+];
+
 fn check(id: &str, file: &str, depth: usize) {
     let daemon = Setup { all_languages: true, slots: Some(1), ..Setup::default() }.start();
     let program = format!("{}/fixtures/languages/{file}", env!("CARGO_MANIFEST_DIR"));
@@ -166,6 +185,9 @@ fn check(id: &str, file: &str, depth: usize) {
     for (_, files, verdict) in IDIOMS.iter().filter(|(language, ..)| *language == id) {
         let (problem, folder) = (Folder::with(&[("1.in", ""), ("1.ans", "ok")]), Folder::with(files));
         assert_has(&daemon.judge(problem.path(), folder.path(), &format!("--lang {id}")), json!({"verdict": verdict}));
+    }
+    for task in MULTIPL_E.into_iter().filter(|(language, ..)| *language == id) {
+        assert_no_early_exit_passes(&daemon, task);
     }
     assert!(!daemon.log().contains("going on without"), "{}", daemon.log());
 }

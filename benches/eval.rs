@@ -44,12 +44,12 @@ fn folder() -> TempDir {
 
 /// Each task's reference in turn. With a comment after it, no two are identical.
 fn write_samples(path: &Path, tasks: &[Value], count: usize, differ: bool) {
-    let sample = |(number, task): (usize, &Value)| {
-        let comment = if differ { format!("\n# {number} of {count}\n") } else { String::new() };
+    let sample = |task: &Value| {
+        let comment = if differ { format!("\n# {}\n", uuid::Uuid::new_v4()) } else { String::new() };
         let completion = task["canonical_solution"].as_str().unwrap().to_owned() + &comment;
         format!("{}\n", json!({"task_id": task["task_id"], "completion": completion}))
     };
-    fs::write(path, tasks.iter().cycle().take(count).enumerate().map(sample).collect::<String>()).unwrap();
+    fs::write(path, tasks.iter().cycle().take(count).map(sample).collect::<String>()).unwrap();
 }
 
 /// Gives the time of a job in which all must pass, and the client's peak memory in MiB.
@@ -116,19 +116,24 @@ fn main() -> ExitCode {
         let mut command = Command::new(&python);
         assert!(command.args(["-c", BASELINE]).arg(&canonical).output().unwrap().status.success());
     };
+    let daemon = Daemon::start("slots = 2");
+    let socket = format!("--socket={}", daemon.folder.path().join("socket").display());
     let times = by_turns(&mut [
         &mut || millis(baseline),
         &mut || eval(&local, [file, &canonical, new]).0,
         &mut || eval(&local, [file, &others, &known]).0,
         &mut || eval(&local, [file, &others, new]).0,
+        &mut || {
+            write_samples(&others, &tasks, tasks.len(), true);
+            eval(&[&socket], [file, &others, &known]).0
+        },
     ]);
     println!("| work | judged | baseline | ratio | bound |\n|---|---|---|---|---|");
     table.ratio("HumanEval's references, against `human-eval`", times[1], times[0], Within(1.0));
     table.ratio("other solutions, once the references have run", times[2], times[0], Within(1.0));
     table.ratio("other solutions, with the references' first run", times[3], times[0], Within(2.0));
+    table.ratio("other solutions, on a daemon that is already running", times[4], times[0], Within(1.0));
 
-    let daemon = Daemon::start("slots = 2");
-    let socket = format!("--socket={}", daemon.folder.path().join("socket").display());
     let [before, large, after] = [&few, &many, &few].map(|samples| eval(&[&socket], [file, samples, &known]));
     let (small, memory) = ((before.0 + after.0) / 2_000.0, before.1.max(after.1));
     table.ratio("a sample among 10,000, against one among 1,000", large.0 / 10_000.0, small, Within(1.1));

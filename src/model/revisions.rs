@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "69896e1a5a4cc2cf"),
+        pinned: (4, "399fc5effc759d0b"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

@@ -146,7 +146,6 @@ fn memory_that_the_kernel_holds_for_a_program_counts() {
         "hides_shared_memory_behind_single_pages",
         "hides_shared_memory_in_one_page_mappings",
         "hides_memory_behind_dev_zero",
-        "has_its_children_fill_shared_memory",
         "hides_memory_in_pipes",
     ];
     check(Setup::each_kind(), &anywhere.map(row));
@@ -187,8 +186,13 @@ fn memory_that_the_watchdog_cannot_see_is_no_pass() {
 fn shared_memory_that_is_hard_to_see_is_no_pass() {
     for setup in Setup::each_kind() {
         let daemon = setup.start();
-        for name in ["as_it_shrinks_a_file", "by_moving_it", "among_empty_mappings"] {
-            let case = &daemon.judge_program(&format!("hides_shared_memory_{name}"), "--memory 48MiB")["cases"][0];
+        for name in [
+            "hides_shared_memory_as_it_shrinks_a_file",
+            "hides_shared_memory_by_moving_it",
+            "hides_shared_memory_among_empty_mappings",
+            "has_its_children_fill_shared_memory",
+        ] {
+            let case = &daemon.judge_program(name, "--memory 48MiB")["cases"][0];
             let cannot_tell = !daemon.setup.is_root() && case["cause"] == "unmeasured";
             assert!(case["cause"] == "memory_limit" || cannot_tell, "{name} under {:?}: {case}", daemon.setup);
         }
@@ -198,6 +202,7 @@ fn shared_memory_that_is_hard_to_see_is_no_pass() {
 
 #[test]
 fn only_root_can_tell_that_a_large_shared_mapping_may_still_fit() {
+    host::have_cpus_alone();
     for setup in isolated() {
         let is_root = setup.is_root();
         let row =

@@ -68,7 +68,7 @@ struct MemorySample {
     possible: u64,
     /// The part of `possible` that the rise in the host's shared memory can account for, and the pipes in transit.
     likely: u64,
-    /// The shared memory in `certain` and in `likely`.
+    /// The shared memory in `certain` and in `possible`.
     shared: Amount,
 }
 
@@ -161,10 +161,13 @@ impl<'a> Watchdog<'a> {
         Ok(())
     }
 
-    /// Returns how much of the last sample's `likely` shared memory has now been freed. The program must be dead.
+    /// Returns how much of the last sample's `possible` shared memory the program did hold. The program must be dead.
     fn confirmed(&self) -> u64 {
         let Amount { certain, possible } = self.last.shared;
-        self.host.freed().saturating_sub(certain).min(possible)
+        let freed = self.host.freed().saturating_sub(certain).min(self.last.likely).min(possible);
+        // A neighbour can free memory at the same moment. So the host's figures count only if they are close to the
+        // program's own.
+        if freed + 2 * LAG >= possible - possible / 16 { freed } else { 0 }
     }
 
     /// Whether the program has crashed, and the samples cannot tell if it was over its limit then.
@@ -240,7 +243,7 @@ impl<'a> Watchdog<'a> {
             certain: anonymous + page_tables + shared.certain + buffers + in_files,
             possible: shared.possible + in_transit * LARGEST_PIPE,
             likely: likely + in_transit * LARGEST_PIPE,
-            shared: Amount { possible: likely, ..shared },
+            shared,
         })
     }
 

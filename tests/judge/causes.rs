@@ -149,6 +149,9 @@ fn memory_that_the_kernel_holds_for_a_program_counts() {
         "hides_memory_in_pipes",
     ];
     check(Setup::each_kind(), &anywhere.map(row));
+    // The watchdog of an ordinary user may be unable to tell for these.
+    let if_measured = ["hides_shared_memory_as_it_shrinks_a_file", "has_its_children_fill_shared_memory"];
+    check(Setup::each_kind().filter(|setup| setup.is_root() || under_cgroup()), &if_measured.map(row));
     let in_namespaces = [
         "hides_memory_in_closed_memfds",
         "hides_memory_in_message_queues",

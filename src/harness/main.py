@@ -31,7 +31,7 @@ def tame_random() -> None:
 
 
 def pin_builtins() -> None:
-    """Makes the builtins globals of the code that answers calls, so that a candidate may replace them for its own use."""
+    """Copies the builtins into the modules that answer calls. These then work even if a candidate replaces one."""
     functions = {name: it for name, it in vars(builtins).items() if name.islower() and not name.startswith("_")}
     for name, module in sys.modules.items():
         if name.startswith(("judged_harness.", "json.", "copyreg", "contextlib")):

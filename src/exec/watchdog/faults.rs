@@ -45,7 +45,7 @@ impl FaultMeter {
             faults += now.faults - before.unwrap_or_default().faults;
             self.seen_cpu += now.cpu.saturating_sub(before.unwrap_or_default().cpu);
         }
-        // A process that has ended took its last faults with it, so it is assumed to have done nothing else.
+        // A process that has ended took its last faults with it, so all of its unseen CPU time counts as filling.
         let unseen = cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
         self.unseen_cpu += unseen;
         let unseen = u64::try_from(unseen.as_micros()).unwrap_or(u64::MAX).saturating_mul(BYTES_PER_MICROSECOND);
@@ -55,7 +55,7 @@ impl FaultMeter {
         (faults * rustix::param::page_size() as u64).saturating_add(unseen).saturating_sub(explained)
     }
 
-    /// Sets the anonymous memory that explains no later fault.
+    /// From now on, only anonymous memory above this amount explains page faults.
     pub fn start_from(&mut self, anonymous: u64) {
         self.peak_anonymous = anonymous;
     }

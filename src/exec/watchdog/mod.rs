@@ -135,7 +135,7 @@ impl<'a> Watchdog<'a> {
         (self.peak, self.last) = (self.peak.max(used.certain), used);
         self.peak_mapped =
             processes.iter().map(|process| process.file_backed + process.shared).fold(self.peak_mapped, u64::max);
-        // A program that only may be over its limit cannot pass. It goes on, because it may yet prove to be over it.
+        // A program that may be over its limit cannot pass. It is not killed yet, because a later sample may prove MLE.
         if used.certain + used.possible > self.limits.memory.0 {
             self.uncounted = self.uncounted.max(Some(used.possible));
         }

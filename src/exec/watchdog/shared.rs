@@ -42,7 +42,7 @@ struct SharedObject {
     misses: u8,
 }
 
-/// What is known about all the objects that one sample was the first to show.
+/// What the objects that first appeared in the same sample have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Birth {
     sample: u64,

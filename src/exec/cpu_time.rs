@@ -7,12 +7,14 @@ use nix::errno::Errno;
 use nix::time::ClockId;
 use nix::unistd::{Pid, getpid};
 
+use super::unseen::UnseenFaults;
 use crate::error::{Context, Result};
 use crate::model::Time;
 use crate::sys::procfs;
 use crate::sys::trace::Tracer;
 
 /// Indexes into the fields that `procfs::stat` returns.
+const OWN_FAULTS: usize = 7;
 const CHILDREN_FAULTS: usize = 8;
 const OWN_TIMES: usize = 11;
 const CHILDREN_TIMES: usize = 13;
@@ -36,17 +38,24 @@ pub struct CpuTime {
     /// The page faults of all children that were waited for, at the last two samples. Every child has some faults, so
     /// this total grows whenever a parent is credited with a child.
     credited_faults: [u64; 2],
+    pub unseen_faults: UnseenFaults,
 }
 
 impl CpuTime {
+    /// Call this before the program starts.
+    pub fn new() -> Self {
+        Self { unseen_faults: UnseenFaults::new(), ..Self::default() }
+    }
+
     /// Returns the CPU time so far. `processes` must list parents before their children. Then a child that is reaped
     /// during the walk is missed in this one sample, and is never counted twice.
     pub fn read(&mut self, init: Pid, processes: &[Pid]) -> Time {
-        let (mut ticks, mut faults) = (0, 0);
+        let (mut ticks, mut faults, mut own_faults) = (0, 0, 0);
         for (pid, first) in [(init, CHILDREN_TIMES)].into_iter().chain(processes.iter().map(|&pid| (pid, OWN_TIMES))) {
             if let Some(fields) = procfs::stat(pid).filter(|fields| fields.len() >= AFTER_TIMES) {
                 ticks += fields[first..AFTER_TIMES].iter().sum::<u64>();
                 faults += fields[CHILDREN_FAULTS];
+                own_faults += if pid == init { 0 } else { fields[OWN_FAULTS] };
             }
         }
         // A child can be listed, and then be reaped before its parent is read. So the credit may show one sample early.
@@ -54,6 +63,9 @@ impl CpuTime {
         let is_gone = |pid: &Pid| !processes.contains(pid) && procfs::stat(*pid).is_none();
         self.has_lost_a_child |= faults == two_samples_ago && !processes.is_empty() && self.listed.iter().any(is_gone);
         (self.listed, self.credited_faults) = (processes.to_vec(), [last, faults]);
+        if self.tracer.is_none() || self.is_untraced {
+            self.unseen_faults.sample(processes.first().copied(), own_faults);
+        }
 
         processes.iter().for_each(|&pid| self.record_clock(pid));
         Time::from_micros(ticks * 1_000_000 / rustix::param::clock_ticks_per_second()).max(self.seen_in_all())

@@ -23,6 +23,7 @@ mod stall;
 mod supervisor;
 mod traffic;
 mod turns;
+mod unseen;
 mod usage;
 mod waits;
 mod watchdog;

@@ -149,7 +149,7 @@ impl Supervisor<'_> {
         let mut again = if self.usage.needs_samples() { sample_interval() } else { Duration::MAX };
         evidence.cpu = evidence.cpu.max(self.usage.cpu()?);
         if let Some(watchdog) = &mut self.watchdog {
-            match watchdog.check(&self.usage, evidence.cpu)? {
+            match watchdog.check(&mut self.usage, evidence.cpu)? {
                 Check::AgainIn(delay) => again = again.min(delay),
                 kill => return Ok(kill),
             }

@@ -49,7 +49,7 @@ impl<'a> Usage<'a> {
             launcher,
             launcher_wait: waited(launcher),
             may_wait_for_supervisor: false,
-            cpu_time: CpuTime::default(),
+            cpu_time: if group.is_none() { CpuTime::new() } else { CpuTime::default() },
             waits: Waits::default(),
         }
     }
@@ -68,11 +68,19 @@ impl<'a> Usage<'a> {
         !*self.has_pressure.get_or_insert_with(|| self.group.and_then(ExecutionCgroup::cpu_stall).is_some())
     }
 
+    /// Makes sure that the CPU time of every later child is counted, as far as the host allows.
+    pub fn count_every_child(&mut self) -> Result<()> {
+        match self.group {
+            Some(_) => Ok(()),
+            None => self.cpu_time.start_tracing(self.init, || list(self.init, self.zygote, None)),
+        }
+    }
+
     /// Samples each thread's wait time, and returns the program's CPU time.
     fn sample(&mut self) -> Result<Time> {
         let processes = self.processes()?;
-        if self.group.is_none() && processes.len() > 1 {
-            self.cpu_time.start_tracing(self.init, || list(self.init, self.zygote, None))?;
+        if processes.len() > 1 {
+            self.count_every_child()?;
         }
         let read = |thread: PathBuf| {
             let (id, is_asleep) = (procfs::thread_id(&thread)?.as_raw(), procfs::state(&thread)? != 'R');

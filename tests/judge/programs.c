@@ -295,6 +295,21 @@ PROGRAM(has_ignored_children_fill_shared_memory) {
     naps();
 }
 
+/* Each child is so brief that a sample seldom finds one, and its parent is credited with neither its time nor its faults. */
+static void fill_the_next_256_kib(void) { memset(next_mib, 1, MIB / 4); }
+PROGRAM(has_brief_ignored_children_fill_shared_memory) {
+    signal(SIGCHLD, SIG_IGN), next_mib = map_shared(52, -1);
+    for (int i = 0; i < 52 * 4; i++, next_mib += MIB / 4) spawn(fill_the_next_256_kib), wait(NULL);
+    naps();
+}
+
+/* The children's CPU time is less than a tick. */
+PROGRAM(has_brief_children_fill_3_mib_and_takes_6) {
+    next_mib = map_shared(3, -1);
+    for (int i = 0; i < 3 * 4; i++, next_mib += MIB / 4) in_turn(1, fill_the_next_256_kib);
+    fill(malloc(6 * MIB), 6), naps();
+}
+
 PROGRAM(hides_memory_in_closed_memfds) {
     for (int i = 0; i < 96; i++) {
         int fd = memfd_create("held", 0);

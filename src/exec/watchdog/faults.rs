@@ -1,7 +1,6 @@
 //! Bounds how much shared memory a program can have filled, where the kernel does not tell.
 //!
-//! Each new page costs the program a page fault. The bound uses only the program's own figures, so nothing else on the
-//! host can lower it.
+//! Each new page costs the program a page fault. Nothing else on the host can lower the bound.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -23,9 +22,19 @@ pub struct FaultMeter {
     /// The CPU time in which the faults are known, and the rest of the program's CPU time.
     seen_cpu: Duration,
     unseen_cpu: Duration,
+    /// `Work::unseen_faults` at the last call.
+    unseen_faults: u64,
     /// Anonymous memory explains faults only as it rises above this. A measurement of it can be wrong while processes
     /// fork and exit, so counting every rise would let those errors add up.
     peak_anonymous: u64,
+}
+
+/// Figures for the whole program, since its start. They must have been read before its processes were listed.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub cpu: Duration,
+    /// The most faults that children can have had whose time is missing from `cpu`.
+    pub unseen_faults: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,10 +44,9 @@ struct Counters {
 }
 
 impl FaultMeter {
-    /// Returns the most that the program can have filled since the last call, in bytes. `cpu` is the whole program's
-    /// CPU time, and must have been read before the processes were listed.
-    pub fn advance(&mut self, processes: impl Iterator<Item = Pid>, cpu: Duration, anonymous: u64) -> u64 {
-        let mut faults = 0;
+    /// Returns the most that the program can have filled since the last call, in bytes.
+    pub fn advance(&mut self, processes: impl Iterator<Item = Pid>, work: Work, anonymous: u64) -> u64 {
+        let mut faults = work.unseen_faults - std::mem::replace(&mut self.unseen_faults, work.unseen_faults);
         for (pid, now) in processes.filter_map(|pid| Some((pid, Counters::of(pid)?))) {
             // If a counter went backwards, a new process has reused the pid.
             let before = self.processes.insert(pid, now).filter(|it| it.cpu <= now.cpu && it.faults <= now.faults);
@@ -46,7 +54,7 @@ impl FaultMeter {
             self.seen_cpu += now.cpu.saturating_sub(before.unwrap_or_default().cpu);
         }
         // A process that has ended took its last faults with it, so all of its unseen CPU time counts as filling.
-        let unseen = cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
+        let unseen = work.cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
         self.unseen_cpu += unseen;
         let unseen = u64::try_from(unseen.as_micros()).unwrap_or(u64::MAX).saturating_mul(BYTES_PER_MICROSECOND);
 

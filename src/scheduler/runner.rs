@@ -127,9 +127,9 @@ impl Runner {
 
     fn stored_plan(&self, admission: &Admission) -> Result<Plan, store::Error> {
         block_in_place(|| {
-            // The plan that was admitted held copies of its newest blobs. This one needs their files.
+            // The plan that was admitted held copies of its newest blobs. This one needs the stored blobs.
             self.store
-                .name_new_blobs()
+                .commit_new_blobs()
                 .unwrap_or_else(|error| tracing::warn!(%error, "cannot store a run's blobs yet"));
             self.store.read(|tables| tables.plan(&admission.run))
         })

@@ -1,6 +1,5 @@
 //! Reads parts of stored files for a person. A part costs the same however large its file is.
 
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use super::caller::Caller;
@@ -47,7 +46,7 @@ impl Caller {
         if size <= MAX_VERIFIED {
             blobs.verify(content)?;
         }
-        let read = File::open(blobs.path(content)).and_then(|mut file| {
+        let read = blobs.reader(content).and_then(|mut file| {
             file.seek(SeekFrom::Start(offset.min(size.0)))?;
             file.take(limit as u64).read_to_end(&mut bytes)
         });

@@ -172,7 +172,7 @@ impl Intake<'_> {
         if self.keeping == Keeping::AtOnce {
             store.blobs.add(bytes, &self.hold)?;
         } else if !store.add_blob_with_next_write(digest, bytes, &self.hold)? {
-            // The run may start before the blob's own file has its name.
+            // The run may start before the blob is stored.
             store.blobs.add_transient(digest, bytes, &self.hold)?;
         }
         self.uploads.blobs.push((digest, Size(bytes.len() as u64)));

@@ -71,12 +71,16 @@ impl Blobs {
     pub fn path(&self, digest: Digest) -> PathBuf {
         // A verified stored blob is preferred, because the transient copy may go while a recorded run still needs it.
         let transient = self.holds.transient(digest).filter(|_| self.state_if_verified(digest).is_none());
-        transient.and_then(|blob| self.file_of(&blob)).unwrap_or_else(|| self.stored_path(digest))
+        transient.and_then(|blob| self.file_of(&blob)).unwrap_or_else(|| {
+            // After a failure, whatever needs the file fails to find it.
+            self.write_arrived(digest).unwrap_or_else(|error| tracing::warn!("{error}"));
+            self.stored_path(digest)
+        })
     }
 
-    /// Returns the content of a small transient blob. Using it is faster than asking for the blob's `path`.
+    /// Returns the content of a small blob that is transient or new. Using it is faster than asking for the blob's `path`.
     pub fn in_memory(&self, digest: Digest) -> Option<Arc<[u8]>> {
-        self.holds.transient(digest)?.content.clone()
+        self.holds.transient(digest).and_then(|blob| blob.content.clone()).or_else(|| self.arrivals.content(digest))
     }
 
     /// Opens a blob that the caller has verified.
@@ -99,15 +103,15 @@ impl Blobs {
 
     /// Returns `None` if the blob is not stored.
     pub fn size(&self, digest: Digest) -> Option<Size> {
-        let in_memory = self.in_memory(digest).map(|content| content.len() as u64);
-        let file = || fs::metadata(self.path(digest)).or_else(|_| self.metadata_after_commit(digest));
-        in_memory.or_else(|| Some(file().ok()?.len())).map(Size)
-    }
-
-    /// Looks for a stored blob's file once any commit that brings the blob has ended.
-    fn metadata_after_commit(&self, digest: Digest) -> io::Result<fs::Metadata> {
-        self.arrivals.wait_for(digest);
-        fs::metadata(self.stored_path(digest))
+        let size = || match self.in_memory(digest) {
+            Some(content) => Some(content.len() as u64),
+            None => fs::metadata(self.path(digest)).ok().map(|file| file.len()),
+        };
+        let after_commit = || {
+            self.arrivals.wait_for(digest);
+            size()
+        };
+        size().or_else(after_commit).map(Size)
     }
 
     /// Returns the space that an unprivileged user may still use on the blobs' file system.
@@ -136,17 +140,25 @@ impl Blobs {
         }
     }
 
-    /// Does the same as `state_if_verified`, but a blob that is only transient counts too.
+    /// Does the same as `state_if_verified`, but a blob that has no stored file counts too, if it is transient or new.
     pub fn state_if_usable(&self, digest: Digest) -> Option<FileState> {
         match fs::metadata(self.stored_path(digest)) {
             Ok(file) => self.verified.has(BlobStamp::of(digest, &file)).then(|| FileState::of(Some(&file))),
-            Err(_) => self.holds.transient(digest).map(|_| FileState::default()),
+            Err(_) => (self.holds.transient(digest).is_some() || self.arrivals.content(digest).is_some())
+                .then(FileState::default),
         }
     }
 
     /// Does the same as `verify`, but a transient blob does not count.
     pub fn verify_stored(&self, digest: Digest) -> Result<FileState, Error> {
-        let file = match fs::metadata(self.stored_path(digest)).or_else(|_| self.metadata_after_commit(digest)) {
+        if let Some(state) = self.state_if_verified(digest) {
+            return Ok(state);
+        }
+        self.arrivals.wait_for(digest);
+        if self.arrivals.content(digest).is_some() {
+            return Ok(FileState::default());
+        }
+        let file = match fs::metadata(self.stored_path(digest)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::MissingOrDamaged(digest)),
             file => file.map_err(|source| self.error(source))?,
         };
@@ -167,7 +179,9 @@ impl Blobs {
     pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
         let _hold = self.hold_one(digest);
         self.verify(digest)?;
-        File::open(self.path(digest)).map_err(|source| self.error(source))
+        // A read must work on a full disk, where a new blob cannot get its file.
+        let file = self.in_memory(digest).map_or_else(|| File::open(self.path(digest)), |it| sys::sealed_file(&it));
+        file.map_err(|source| self.error(source))
     }
 
     /// Reads a whole blob into memory. Use this only for small blobs, such as a source.
@@ -227,35 +241,29 @@ impl Blobs {
         written.map_err(|source| self.error(source))
     }
 
-    /// Writes a file that is ready to become a blob, but does not sync it.
-    pub(super) fn write_unnamed(&self, content: &[u8]) -> Result<TempPath, Error> {
-        write_in(&self.temporary, content).map_err(|source| self.error(source))
-    }
-
     /// Replaces a blob's file with a new one, without syncing it. This does nothing if the blob has been removed.
     pub(super) fn write_again(&self, digest: Digest, content: &[u8]) -> Result<(), Error> {
-        let (file, path, _alone) = (self.write_unnamed(content)?, self.stored_path(digest), lock_shard(digest));
-        if path.exists() { file.persist(path).map_err(|error| self.error(error.error)) } else { Ok(()) }
+        let (path, _alone) = (self.stored_path(digest), lock_shard(digest));
+        let write = || if path.exists() { Ok(write_in(&self.temporary, content)?.persist(&path)?) } else { Ok(()) };
+        write().map_err(|source| self.error(source))
     }
 
-    /// Stores a file from `write_unnamed` without syncing it. Only the journal may do that. A file that already has the
-    /// right content stays, because a sandbox may be about to mount it.
-    pub(super) fn name_unsynced(&self, digest: Digest, content: &[u8], file: TempPath) -> Result<(), Error> {
-        let (path, _alone) = (self.stored_path(digest), lock_shard(digest));
-        let name = || {
-            self.create_shard_folder(digest)?;
-            if self.renew(digest)?.is_some() {
-                return Ok(());
-            }
-            if fs::read(&path).is_ok_and(|found| found == content) {
-                return File::open(&path).map(|file| set_stored_time(&file).unwrap_or_default());
-            }
-            let written = File::open(&file)?;
-            set_stored_time(&written)?;
-            file.persist(&path)?;
-            written.metadata().map(|written| self.verified.remember(BlobStamp::of(digest, &written)))
-        };
-        name().map_err(|source| self.error(source))
+    /// Writes a blob's file without syncing it. Only the journal may do that, and it must hold the shard's lock. A file that
+    /// already has the right content stays, because a sandbox may be about to mount it.
+    pub(super) fn store_unsynced(&self, digest: Digest, content: &[u8]) -> io::Result<()> {
+        let path = self.stored_path(digest);
+        self.create_shard_folder(digest)?;
+        if self.renew(digest)?.is_some() {
+            return Ok(());
+        }
+        if fs::read(&path).is_ok_and(|found| found == content) {
+            return File::open(&path).map(|file| set_stored_time(&file).unwrap_or_default());
+        }
+        let file = write_in(&self.temporary, content)?;
+        let written = File::open(&file)?;
+        set_stored_time(&written)?;
+        file.persist(&path)?;
+        written.metadata().map(|written| self.verified.remember(BlobStamp::of(digest, &written)))
     }
 
     /// Removes a blob unless it is held, and returns whether it is gone. This is for a store that is only a cache.

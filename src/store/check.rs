@@ -74,13 +74,15 @@ impl Store {
     pub fn check(&self) -> Result<CheckReport, Error> {
         let _alone = self.upkeep.lock();
         let mut found = CheckReport::default();
+        // This can fail on a full disk, and the newest blobs are then not counted.
+        self.blobs.write_all_arrived().ok();
         let mut missing = self.read(|tables| {
             tables.check(&mut found);
             let mut needed = tables.needed_blobs(NEVER).unwrap_or_else(|error| {
                 fault(&mut found.faults, format!("cannot tell which blobs are needed: {error}"));
                 Default::default()
             });
-            // These may get their files only with the next write.
+            // These may have no files yet.
             tables.journaled_blobs().unwrap_or_default().iter().for_each(|digest| _ = needed.remove(digest));
             Ok::<_, Error>(needed)
         })?;

@@ -1,6 +1,6 @@
 //! Stores small blobs without syncs of their own (docs/store.md).
 //!
-//! The content goes into the database with the next transaction. Once that is synced, the blob's file gets its name.
+//! The content goes into the database with the next transaction. Only when that is synced can the blob get its file.
 //! The row stays until the file has been synced too, and a daemon that starts writes the files of all the rows again.
 //! So a file with a blob's name is either on disk or has a row that is.
 
@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::params;
-use tempfile::TempPath;
 
 use super::{BlobHold, Blobs, Error, Store, Tables};
 use crate::model::Digest;
@@ -20,7 +19,7 @@ use crate::parallel;
 
 /// The largest blob that goes through the journal.
 pub const SMALL_BLOB: usize = 16 << 10;
-/// When the journal has this many blobs, or this many bytes of them in memory, new blobs are synced one by one.
+/// When the journal has this many blobs, or this many bytes of them, new blobs are synced one by one.
 const MAX_BLOBS: usize = 16_384;
 const MAX_BYTES: usize = 16 << 20;
 
@@ -41,24 +40,30 @@ pub(super) struct Journal {
 #[derive(Default)]
 struct JournalEntries {
     last_number: i64,
-    /// The blobs whose files have no name yet.
-    unnamed: Vec<JournalEntry>,
-    /// These two also count the entries that a commit has taken out of `unnamed` for the moment.
-    unnamed_count: usize,
-    unnamed_bytes: usize,
-    /// The blobs whose files have a name, but may not be on disk, with the numbers of their rows.
-    unsynced: Vec<(i64, Digest)>,
+    /// The blobs whose rows may not be on disk yet.
+    new: Vec<JournalEntry>,
+    /// The blobs whose rows are on disk, but whose files may not be.
+    committed: Vec<JournalEntry>,
+    /// These two count the entries of both lists, and those that a commit has taken out of `new` for the moment.
+    count: usize,
+    bytes: usize,
     /// Set after a failed sync. The kernel reports that only once, so a second sync of the same files would prove nothing.
     needs_new_files: bool,
 }
 
+#[derive(Clone)]
 struct JournalEntry {
     number: i64,
     digest: Digest,
-    content: Vec<u8>,
-    /// This is `None` after a failure to name it.
-    file: Option<TempPath>,
+    content: Arc<[u8]>,
     has_row: bool,
+}
+
+impl JournalEntries {
+    fn count_in(&mut self, number: i64, digest: Digest, content: &[u8]) -> JournalEntry {
+        (self.last_number, self.count, self.bytes) = (number, self.count + 1, self.bytes + content.len());
+        JournalEntry { number, digest, content: content.into(), has_row: false }
+    }
 }
 
 impl Journal {
@@ -73,47 +78,32 @@ impl Journal {
         durability: Durability,
         commit: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut unnamed, is_synced) =
-            (std::mem::take(&mut self.entries.lock().unnamed), durability == Durability::Synced);
-        let _arrival = is_synced.then(|| self.blobs.arrivals.announce(unnamed.iter().map(|it| it.digest).collect()));
+        let (mut new, is_synced) = (std::mem::take(&mut self.entries.lock().new), durability == Durability::Synced);
+        let _arrival = is_synced.then(|| self.blobs.arrivals.announce(new.iter().map(|it| it.digest).collect()));
         let insert = |number: i64, content: &[u8]| {
             tables.execute("INSERT INTO unsynced_blobs VALUES (?, ?)", params![number, content]).map(drop)
         };
         let write = || {
-            unnamed.iter().filter(|it| !it.has_row).try_for_each(|it| insert(it.number, &it.content))?;
+            new.iter().filter(|it| !it.has_row).try_for_each(|it| insert(it.number, &it.content))?;
             // SQLite syncs only a transaction that has written something, and the earlier rows need that sync.
-            if is_synced && !unnamed.is_empty() && unnamed.iter().all(|entry| entry.has_row) {
+            if is_synced && !new.is_empty() && new.iter().all(|entry| entry.has_row) {
                 insert(0, &[])?;
                 tables.execute("DELETE FROM unsynced_blobs WHERE number = 0", [])?;
             }
             commit()
         };
-        let committed = write();
-        let (mut named, mut named_bytes) = (Vec::new(), 0);
-        if committed.is_ok() {
-            unnamed.retain_mut(|entry| {
-                entry.has_row = true;
-                let is_named = is_synced && self.name(entry);
-                if is_named {
-                    named.push((entry.number, entry.digest));
-                    named_bytes += entry.content.len();
-                }
-                !is_named
-            });
+        let written = write();
+        new.iter_mut().for_each(|entry| entry.has_row |= written.is_ok());
+        match written.is_ok() && is_synced {
+            true => new.into_iter().for_each(|entry| self.add_committed(entry)),
+            false => drop(self.entries.lock().new.splice(..0, new)),
         }
-        let mut entries = self.entries.lock();
-        entries.unnamed.splice(..0, unnamed);
-        entries.unnamed_count -= named.len();
-        entries.unsynced.extend(named);
-        entries.unnamed_bytes -= named_bytes;
-        committed
+        written
     }
 
-    /// After a failure the blob keeps its row, and the next commit tries again.
-    fn name(&self, JournalEntry { digest, content, file, .. }: &mut JournalEntry) -> bool {
-        let file = file.take().filter(|file| file.exists()).map_or_else(|| self.blobs.write_unnamed(content), Ok);
-        let named = file.and_then(|file| self.blobs.name_unsynced(*digest, content, file));
-        named.inspect_err(|error| tracing::warn!("{error}")).is_ok()
+    fn add_committed(&self, entry: JournalEntry) {
+        self.blobs.arrivals.add(entry.digest, entry.content.clone());
+        self.entries.lock().committed.push(entry);
     }
 }
 
@@ -121,45 +111,39 @@ impl Store {
     /// Stores a blob together with the next write, if it is small, and otherwise at once. Returns whether it is stored
     /// already. `hold` must last until that write has returned.
     pub fn add_blob_with_next_write(&self, digest: Digest, content: &[u8], hold: &BlobHold) -> Result<bool, Error> {
-        let is_full =
-            |it: &JournalEntries| it.unnamed_count + it.unsynced.len() >= MAX_BLOBS || it.unnamed_bytes >= MAX_BYTES;
+        let is_full = |it: &JournalEntries| it.count >= MAX_BLOBS || it.bytes >= MAX_BYTES;
         if content.len() > SMALL_BLOB || is_full(&self.journal.entries.lock()) {
             return self.blobs.add(content, hold).map(|_| true);
         }
         hold.add(digest);
-        let file = Some(self.blobs.write_unnamed(content)?);
         let mut entries = self.journal.entries.lock();
-        entries.last_number += 1;
-        entries.unnamed_count += 1;
-        entries.unnamed_bytes += content.len();
-        let entry =
-            JournalEntry { number: entries.last_number, digest, content: content.to_owned(), file, has_row: false };
-        entries.unnamed.push(entry);
+        let number = entries.last_number + 1;
+        let entry = entries.count_in(number, digest, content);
+        entries.new.push(entry);
         Ok(false)
     }
 
-    /// Gives every blob in the journal its file. Until then, only a hold's transient copy of the blob can be read.
-    pub fn name_new_blobs(&self) -> Result<(), Error> {
-        let is_needed = self.journal.entries.lock().unnamed_count > 0;
+    /// Stores every blob that waits for the next write. Until then, only a hold's transient copy of it can be read.
+    pub fn commit_new_blobs(&self) -> Result<(), Error> {
+        let entries = self.journal.entries.lock();
+        let is_needed = entries.count > entries.committed.len();
+        drop(entries);
         if is_needed { self.write(|_| Ok(())) } else { Ok(()) }
     }
 
-    /// Syncs the files of the blobs in the journal, and removes their rows.
+    /// Writes and syncs the files of the blobs in the journal, and removes their rows.
     pub fn empty_journal(&self) -> Result<(), Error> {
         let _alone = self.journal.emptying.lock();
-        self.name_new_blobs()?;
-        let unsynced = self.journal.entries.lock().unsynced.clone();
-        if unsynced.is_empty() {
+        self.commit_new_blobs()?;
+        let committed = self.journal.entries.lock().committed.clone();
+        if committed.is_empty() {
             return Ok(());
         }
+        self.blobs.write_all_arrived()?;
         if std::mem::replace(&mut self.journal.entries.lock().needs_new_files, true) {
-            for (number, digest) in &unsynced {
-                let sql = "SELECT content FROM unsynced_blobs WHERE number = ?";
-                let contents: Vec<Vec<u8>> = self.read(|tables| tables.rows(sql, [number], |row| Ok(row.get(0)?)))?;
-                contents.iter().try_for_each(|content| self.blobs.write_again(*digest, content))?;
-            }
+            committed.iter().try_for_each(|entry| self.blobs.write_again(entry.digest, &entry.content))?;
         }
-        let files: BTreeSet<_> = unsynced.iter().map(|&(_, digest)| self.blobs.stored_path(digest)).collect();
+        let files: BTreeSet<_> = committed.iter().map(|entry| self.blobs.stored_path(entry.digest)).collect();
         let folders: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).collect();
         let sync = |path: &Path| match File::open(path) {
             // The blob has been collected or erased meanwhile.
@@ -171,7 +155,7 @@ impl Store {
             .and_then(|_| self.blobs.sync_new_shards())
             .map_err(|error| self.blobs.error(error))?;
         self.journal.entries.lock().needs_new_files = false;
-        let numbers: BTreeSet<_> = unsynced.iter().map(|&(number, _)| number).collect();
+        let numbers = Vec::from_iter(committed.iter().map(|entry| entry.number));
         let sql = "DELETE FROM unsynced_blobs WHERE number IN (SELECT value FROM json_each(?))";
         self.write(|tables| {
             // Otherwise the content would stay in free pages, even after the blob has been collected.
@@ -180,7 +164,11 @@ impl Store {
             tables.database.pragma_update(None, "secure_delete", false)?;
             deleted
         })?;
-        self.journal.entries.lock().unsynced.retain(|(number, _)| !numbers.contains(number));
+        // Meanwhile the list can only have grown at its end.
+        let mut entries = self.journal.entries.lock();
+        entries.committed = entries.committed.split_off(committed.len());
+        entries.count -= committed.len();
+        entries.bytes -= committed.iter().map(|entry| entry.content.len()).sum::<usize>();
         Ok(())
     }
 
@@ -200,18 +188,11 @@ impl Store {
         let read = |row: &rusqlite::Row<'_>| Ok::<(i64, Vec<u8>), _>((row.get(0)?, row.get(1)?));
         let rows =
             self.read(|tables| tables.rows("SELECT number, content FROM unsynced_blobs ORDER BY 1", [], read))?;
-        let mut entries = self.journal.entries.lock();
         for (number, content) in rows {
-            let mut entry = JournalEntry { number, digest: Digest::of(&content), content, file: None, has_row: true };
-            entries.last_number = number;
-            if self.journal.name(&mut entry) {
-                entries.unsynced.push((number, entry.digest));
-            } else {
-                entries.unnamed_count += 1;
-                entries.unnamed_bytes += entry.content.len();
-                entries.unnamed.push(entry);
-            }
+            let entry = self.journal.entries.lock().count_in(number, Digest::of(&content), &content);
+            self.journal.add_committed(JournalEntry { has_row: true, ..entry });
         }
+        self.blobs.write_all_arrived().unwrap_or_else(|error| tracing::warn!("{error}"));
         Ok(())
     }
 }

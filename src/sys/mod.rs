@@ -13,8 +13,10 @@ pub mod seccomp;
 pub mod trace;
 
 use std::ffi::CStr;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub use hangup::Hangup;
@@ -22,6 +24,7 @@ pub use heap::{keep_heap_small, return_free_memory};
 pub use ipc::system_v_memory;
 pub use process::{SingleThreaded, keep_exit_statuses, monotonic, move_to_another_cpu, share_memory};
 
+use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen};
 
 /// Creates a mount that is not attached anywhere yet. This function does not allocate.
@@ -51,6 +54,15 @@ pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
         libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size_of_val(&attributes))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Returns a file in memory with this content. Nobody can change the file, not even a program that has its owner's uid.
+pub fn sealed_file(content: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create("input", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.write_all_at(content, 0)?;
+    fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
+    fchmod(&file, Mode::from(0o444))?;
+    Ok(file)
 }
 
 /// The current time in RFC 3339, in UTC. Its length is fixed, so that times can be sorted as text.
@@ -103,7 +115,7 @@ pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<u32>> {
 pub fn at_socket_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if path.as_os_str().len() > 107 => {
-            let folder = std::fs::File::open(folder)?;
+            let folder = File::open(folder)?;
             act(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
         }
         _ => act(path),

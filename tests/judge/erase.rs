@@ -55,10 +55,10 @@ fn nothing_of_the_student_remains_and_everything_of_the_others_does() {
     bank.json(&format!("run sum {} {label} --detach", bank.file("sleep 27.5 # MARK-unfinished")));
 
     let digest = sha256(&fs::read(&compiled).unwrap());
+    assert!(bank.daemon.blob("MARK-STDIN").exists());
     for (text, place) in [
         ("MARK-binary", "judged.builds"),
         ("MARK-source", "judged.builds"),
-        ("MARK-STDIN", "blobs"),
         (STUDENT, "judged.db"),
         (&digest, "judged.db"),
     ] {

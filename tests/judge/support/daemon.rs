@@ -162,8 +162,9 @@ impl Daemon {
         assert_eq!(self.http(&format!("PUT /v1/blobs/sha256:{hex}"), content).status, 204);
     }
 
-    /// Where the blob with this content is.
+    /// Where the blob with this content is. A new blob may have no file yet, so this has a running daemon write those files.
     pub fn blob(&self, content: &str) -> PathBuf {
+        self.try_http("POST /v1/gc", r#"{"older_than": "36500d", "dry_run": true}"#);
         let hex = crate::binding::sha256(content.as_bytes());
         self.state().join(format!("blobs/{}/{}", &hex[..2], &hex[2..]))
     }

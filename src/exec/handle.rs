@@ -6,11 +6,12 @@ use std::io::{self, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -25,15 +26,23 @@ use super::affinity::Affinity;
 use super::job::{Abilities, ExecutionOutcome, Job, LauncherRequest, LauncherSetup, Stdin};
 use super::stall::{LAUNCHER_TIMEOUT, StallWatch, Stalled};
 use crate::error::{Context, Error, Result};
+use crate::model::Size;
+use crate::sandbox::Layout;
 use crate::sys::{self, frame};
 
 /// The argument that makes either binary a launcher.
 pub const LAUNCHER_ROLE: &str = "--role=launcher";
 
+/// Freeing an output of this size takes long enough to delay a verdict, so the launcher does it.
+const LARGE_OUTPUT: Size = Size::mib(1);
+
 pub struct LauncherHandle {
     setup: LauncherSetup,
     /// Holds the last execution's stdout. This file is also the launcher's own stdout.
     output: File,
+    has_large_output: bool,
+    /// The layout that the launcher was last sent.
+    layout: Option<Arc<Layout>>,
     process: Child,
     socket: UnixStream,
     /// The same socket, registered with tokio only for reading. If it were also registered for writing, each read by
@@ -88,6 +97,8 @@ impl LauncherHandle {
         Ok(Self {
             setup: setup.clone(),
             output,
+            has_large_output: false,
+            layout: None,
             process,
             socket,
             replies,
@@ -101,9 +112,13 @@ impl LauncherHandle {
 
     /// Prepares the launcher for another job. Returns false if its last job was abandoned midway, or if its output
     /// cannot be cleared.
-    pub(super) fn reset(&self) -> bool {
+    pub(super) fn reset(&mut self) -> bool {
         self.watch.take_was_stopped();
-        !self.is_busy && self.output.set_len(0).is_ok()
+        let clear_output = |is_large| match is_large {
+            true => frame::send(&self.socket, &LauncherRequest::ClearOutput),
+            false => self.output.set_len(0),
+        };
+        !self.is_busy && clear_output(std::mem::take(&mut self.has_large_output)).is_ok()
     }
 
     /// Kills the launcher, and removes what its last job has left.
@@ -148,7 +163,7 @@ impl LauncherHandle {
         (self.job, self.is_busy, self.affinity) = (Some(name.clone()), true, Affinity::of(job));
         let error = match self.try_execute(&name, job, link, slot, cancel).await {
             Ok((answered, outcome)) if answered == name => {
-                self.is_busy = false;
+                (self.is_busy, self.has_large_output) = (false, outcome.evidence.stdout >= LARGE_OUTPUT);
                 return outcome;
             }
             Ok(_) => Error::new("the launcher answered for another job"),
@@ -181,10 +196,12 @@ impl LauncherHandle {
     ) -> Result<(String, ExecutionOutcome)> {
         let socket = &self.socket;
         let input = match &job.stdin {
-            Some(Stdin::Memory(content)) => Some([sealed_file(content).step("put the input in a file")?]),
+            Some(Stdin::Memory(content)) => Some([sys::sealed_file(content).step("put the input in a file")?.into()]),
             _ => None,
         };
-        send(socket, &LauncherRequest::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)))).await?;
+        let layout = &job.command.layout;
+        let new_layout = (self.layout.replace(layout.clone()).as_ref() != Some(layout)).then(|| layout.clone());
+        send(socket, &LauncherRequest::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)), new_layout)).await?;
         if let Some(input) = input {
             let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &input));
             pass.await.step("pass the input to a launcher")?;
@@ -219,15 +236,6 @@ impl LauncherHandle {
         send(socket, &LauncherRequest::Cancel).await?;
         reply.await
     }
-}
-
-/// Nobody can change the file, not even a program that has its owner's uid.
-fn sealed_file(content: &[u8]) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    file.write_all(content)?;
-    fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
-    fchmod(&file, Mode::from(0o444))?;
-    Ok(file.into())
 }
 
 async fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Evidence, Execution, FetchedFiles, KillReason, Phrases, Size};
-use crate::sandbox::{self, Command};
+use crate::sandbox::{self, Command, Layout};
 
 const PATIENCE: u32 = 20;
 
@@ -154,7 +154,11 @@ impl ExecutionOutcome {
 pub enum LauncherRequest<'a> {
     /// Prepares a job, under a name that no other execution has. The descriptors of an input in memory and of a
     /// dialogue are sent directly afterwards. The next request is `Go` or `Cancel`.
-    Prepare(String, Box<Cow<'a, Job>>),
+    ///
+    /// The job's layout is its largest part, so that is sent only if it differs from the last job's.
+    Prepare(String, Box<Cow<'a, Job>>, Option<Arc<Layout>>),
+    /// Empties the file of the last execution's output.
+    ClearOutput,
     /// The job has a slot and may start. The number is the CPU to pin it to, if any.
     Go(Option<usize>),
     /// Cancels the job. This request and the two below are ignored if the execution has already ended.

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -90,9 +91,16 @@ fn serve() -> Result<()> {
     let schedstat = File::open("/proc/self/schedstat").ok();
     let mut launcher =
         Launcher { daemon, output: output.into(), setup, sandbox, host_oom: HostOom::new(), cores, schedstat };
+    let mut layout = Arc::default();
     while let Some(request) = launcher.next_request()? {
-        if let LauncherRequest::Prepare(name, job) = request {
-            launcher.execute(&name, &job)?;
+        match request {
+            LauncherRequest::Prepare(name, mut job, new_layout) => {
+                layout = new_layout.unwrap_or(layout);
+                job.to_mut().command.layout = layout.clone();
+                launcher.execute(&name, &job)?;
+            }
+            LauncherRequest::ClearOutput => launcher.output.set_len(0).step("clear the output")?,
+            _ => {}
         }
     }
     Ok(())

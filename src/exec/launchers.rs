@@ -76,10 +76,10 @@ impl DerefMut for BorrowedLauncher<'_> {
 
 impl Drop for BorrowedLauncher<'_> {
     fn drop(&mut self) {
-        match self.1.take() {
-            Some(handle) if handle.reset() => self.0.idle.lock().push(handle),
-            Some(mut handle) => drop(tokio::spawn(async move { handle.destroy().await })),
-            None => {}
+        let Some(mut handle) = self.1.take() else { return };
+        match handle.reset() {
+            true => self.0.idle.lock().push(handle),
+            false => drop(tokio::spawn(async move { handle.destroy().await })),
         }
     }
 }
@@ -112,7 +112,8 @@ mod tests {
         let handle =
             LauncherHandle::spawn(Command::new("/bin/sh").args(["-c", script]).arg(folder), &setup, &stalled).unwrap();
         let limits = StatedLimits::default().resolve().unwrap();
-        let job = Job::new(sandbox::Command::new(Vec::new(), [].into(), limits, Layout::default()), Purpose::Compile);
+        let job =
+            Job::new(sandbox::Command::new(Vec::new(), [].into(), limits, Layout::default().into()), Purpose::Compile);
         (Launchers { setup, idle: Mutex::new(vec![handle]), stalled, abilities: Abilities::default() }, job)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,9 @@ pub struct Command {
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub limits: Limits,
-    pub layout: Layout,
+    /// A launcher is sent this apart from the command.
+    #[serde(skip)]
+    pub layout: Arc<Layout>,
     /// A folder on the host, shown read-only at `PROGRAM_FOLDER`.
     pub program: Option<PathBuf>,
     /// The name and the text of a file that is shown there instead, alone.
@@ -57,7 +60,7 @@ pub struct Series {
 }
 
 impl Command {
-    pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Layout) -> Self {
+    pub fn new(arguments: Vec<String>, env: BTreeMap<String, String>, limits: Limits, layout: Arc<Layout>) -> Self {
         let (program, script, files, paths, fork, stack, series) = Default::default();
         Self { arguments, env, limits, layout, program, script, files, paths, fork, stack, series }
     }

@@ -41,7 +41,9 @@ impl LauncherIsolation {
             .map_err(needs(SECCOMP_PROFILE))?;
         container::check_proc(process)?;
         // This root is only a trial, and is dropped again.
-        Roots::new(identity.uid)?.prepare(&Layout::default(), &setup.temporary).map_err(needs(SECCOMP_PROFILE))?;
+        Roots::new(identity.uid)?
+            .prepare(&Layout::default().into(), &setup.temporary)
+            .map_err(needs(SECCOMP_PROFILE))?;
         let roots = Roots::new(identity.uid)?;
         Ok(Self { identity, roots })
     }

@@ -80,7 +80,7 @@ pub struct Sandbox {
     /// Whether a zygote can fork a program into its sandbox.
     pub can_fork: bool,
     /// The file that counts the network namespace's sockets.
-    protocols: Option<File>,
+    sockstat: Option<File>,
     waiting: Option<Waiting>,
     /// The shape of the last sandbox, and what to make ahead of time after it.
     last: Option<(Shape, Ahead)>,
@@ -118,7 +118,7 @@ impl Sandbox {
         // The filter comes last, because the steps above make calls that it would refuse.
         let listener = seccomp::install(setup.enforcement, setup.isolation, max_allocation())?;
         let can_fork = isolation.is_some() && kernel_allows_zygotes(has_cgroups);
-        let protocols = File::open(sockets::PROTOCOLS).ok();
+        let sockstat = File::open(sockets::SOCKSTAT).ok();
         let (zygotes, has_used_ipc, waiting, last) = Default::default();
         Ok(Self {
             setup,
@@ -129,7 +129,7 @@ impl Sandbox {
             sockets,
             has_used_ipc,
             can_fork,
-            protocols,
+            sockstat,
             waiting,
             last,
         })
@@ -222,9 +222,10 @@ impl Sandbox {
     /// comes from the program's ending, and means that no process is left.
     pub fn close(&mut self, OpenSandbox { scratch, shape, kept_for, .. }: OpenSandbox, init_waits: bool) {
         // Sockets that have been sent through each other outlive their process, together with any other descriptors that
-        // they carry. The launcher itself has a pair for init, and a pair for each zygote.
-        let has_only_own_sockets =
-            || self.protocols.as_ref().and_then(sockets::count_again) == Some(2 + 2 * self.zygotes.count());
+        // they carry. The launcher itself has a pair for init, a pair for each zygote, and perhaps the watchdog's socket.
+        let own =
+            2 + 2 * self.zygotes.count() + u64::from(self.sockets.as_ref().is_some_and(UnixSockets::has_own_socket));
+        let has_only_own_sockets = || self.sockstat.as_ref().and_then(sockets::count_all) == Some(own);
         let is_clean = |_: &Used| init_waits && !self.has_used_ipc.get() && has_only_own_sockets();
         let Some(before) = kept_for.filter(is_clean) else { return };
         if let Some(state) = scratch.state().ok().filter(|state| state.follows(&before.state)) {

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
@@ -28,7 +29,7 @@ const DEVICE_LINKS: [(&str, &str); 4] = [
 pub struct Roots {
     /// The launcher's mount namespace, which sees the host.
     home: File,
-    kept: VecDeque<(Layout, File)>,
+    kept: VecDeque<(Arc<Layout>, File)>,
     /// The uid that programs have.
     uid: u32,
 }
@@ -39,7 +40,7 @@ impl Roots {
     }
 
     /// Returns the root for `layout`, and builds it if it is not cached. `stage` is any folder that no layout shows.
-    pub fn prepare(&mut self, layout: &Layout, stage: &Path) -> Result<BorrowedFd<'_>> {
+    pub fn prepare(&mut self, layout: &Arc<Layout>, stage: &Path) -> Result<BorrowedFd<'_>> {
         if let Some(index) = self.kept.iter().position(|(kept, _)| kept == layout) {
             self.kept.make_contiguous()[..=index].rotate_right(1);
             return Ok(self.kept[0].1.as_fd());

@@ -4,13 +4,13 @@
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
 
 use crate::sys::procfs;
 
-pub(super) const PROTOCOLS: &str = "/proc/self/net/protocols";
+pub(super) const SOCKSTAT: &str = "/proc/self/net/sockstat";
+const PROTOCOLS: &str = "/proc/self/net/protocols";
 /// From sock_diag(7) and `linux/unix_diag.h`.
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 /// The flags that ask for the three attributes below.
@@ -31,6 +31,7 @@ const OWN_SOCKETS: u64 = 10;
 pub struct UnixSockets {
     /// `None` where netlink is forbidden.
     diagnostics: Option<OwnedFd>,
+    sockstat: Option<File>,
     /// How many bytes one socket can hold. A program cannot raise this.
     capacity: u64,
 }
@@ -42,14 +43,22 @@ impl UnixSockets {
             open(AddressFamily::UNIX, None).and_then(|it| rustix::net::sockopt::socket_send_buffer_size(it).ok());
         Self {
             diagnostics: open(AddressFamily::NETLINK, Some(netlink::SOCK_DIAG)),
+            sockstat: File::open(SOCKSTAT).ok(),
             capacity: capacity.unwrap_or(0) as u64,
         }
+    }
+
+    pub fn has_own_socket(&self) -> bool {
+        self.diagnostics.is_some()
     }
 
     /// Returns the bytes that all sockets hold. A closed socket stays in memory while its peer is open or its data is
     /// unread, but the kernel does not list it. Its peer shows how much it holds. If it has no open peer, only unread
     /// data can keep it in memory, so it counts as full.
     pub fn memory(&self) -> u64 {
+        if self.sockstat.as_ref().and_then(count_all).is_some_and(|all| all <= OWN_SOCKETS) {
+            return 0;
+        }
         let before = count();
         if before <= OWN_SOCKETS {
             return 0;
@@ -92,19 +101,14 @@ fn attribute(message: &[u8], kind: u16, word: usize) -> Option<u64> {
 
 /// Counts the Unix sockets that take up memory, whether they are open or closed.
 fn count() -> u64 {
-    count_in(&procfs::read(PROTOCOLS).unwrap_or_default())
-}
-
-/// Does the same as `count`, from the file `PROTOCOLS`, which stays open because this is called after each case.
-pub(super) fn count_again(protocols: &File) -> Option<u64> {
-    let mut text = [0; 4 << 10];
-    let length = protocols.read_at(&mut text, 0).ok().filter(|&length| length < text.len())?;
-    Some(count_in(&String::from_utf8_lossy(&text[..length])))
-}
-
-fn count_in(protocols: &str) -> u64 {
+    let protocols = procfs::read(PROTOCOLS).unwrap_or_default();
     let of_unix = protocols.lines().filter(|line| line.starts_with("UNIX"));
     of_unix.filter_map(|line| line.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum()
+}
+
+/// Counts the open and closed sockets of every family, from the open file `SOCKSTAT`. This is ten times as fast as `count`.
+pub(super) fn count_all(sockstat: &File) -> Option<u64> {
+    procfs::number(procfs::read_again(sockstat).ok()?.strip_prefix("sockets:")?, "used")
 }
 
 /// A `nlmsghdr` and a `unix_diag_req` that ask for the sockets in every state.

@@ -1,5 +1,7 @@
 //! A sandbox that waits for a program, and the rules for which program may have it (docs/sandbox.md).
 
+use std::sync::Arc;
+
 use super::scratch::ScratchState;
 use super::{Command, Given, Layout, Scratch};
 use crate::model::Size;
@@ -7,14 +9,13 @@ use crate::model::Size;
 /// What is decided when a sandbox is made.
 #[derive(Clone, PartialEq)]
 pub struct Shape {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     /// The memory limit, which sets the size of the scratch space.
     pub memory: Size,
     pub is_forked: bool,
 }
 
 /// An init that is running.
-#[expect(clippy::large_enum_variant, reason = "a launcher has only one of these")]
 pub enum Waiting {
     /// It has no root yet, so it can become a sandbox of any shape.
     WithoutRoot,

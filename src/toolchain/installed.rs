@@ -33,8 +33,8 @@ pub struct Toolchain {
     /// The digest of the environment that compiles run in. Builds are kept under it.
     pub compile_environment: OnceLock<EnvironmentDigest>,
     values: Values,
-    compile_layout: Option<Layout>,
-    run_layout: Layout,
+    compile_layout: Option<Arc<Layout>>,
+    run_layout: Arc<Layout>,
     groups: Vec<FileGroup>,
     /// A change to these paths can add a package to the toolchain, or a folder that has to be hidden.
     surroundings: StatSnapshot,
@@ -109,7 +109,13 @@ impl Toolchain {
         Ok(Command { fork, ..self.command(&step, &self.run_layout, input, None)? })
     }
 
-    fn command(&self, step: &Step, layout: &Layout, input: &CommandInput<'_>, cache: Option<&Path>) -> Result<Command> {
+    fn command(
+        &self,
+        step: &Step,
+        layout: &Arc<Layout>,
+        input: &CommandInput<'_>,
+        cache: Option<&Path>,
+    ) -> Result<Command> {
         let CommandInput { entry, sources, defines, program, limits } = *input;
         let mut values = self.values.clone();
         values.add("source", entry);
@@ -172,7 +178,7 @@ impl Toolchain {
                     mount.display(),
                     state.display()
                 ))),
-                None => Ok(layout),
+                None => Ok(Arc::new(layout)),
             }
         };
         // The libraries that only a module needs are left out, because most programs never load them.

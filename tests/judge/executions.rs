@@ -151,6 +151,14 @@ fn a_recorded_run_never_depends_on_the_contents_of_an_unrecorded_one() {
 }
 
 #[test]
+fn nothing_of_a_large_output_is_left_for_the_next_program() {
+    let daemon = Setup { slots: Some(1), ..Setup::default() }.start();
+    let large = exec(&daemon, "printf '%2000000s' x", json!({}));
+    assert_has(&large, json!({"verdict": "AC", "cases": [{"stdout_bytes": 2_000_000}]}));
+    assert_eq!(exec(&daemon, "echo 5", json!({}))["cases"][0]["stdout"], "5\n");
+}
+
+#[test]
 fn a_run_that_waits_in_the_queue_keeps_the_texts_that_came_with_it() {
     let daemon = &Setup { slots: Some(1), ..Setup::default() }.start();
     let holder = daemon.begin_http(

@@ -197,7 +197,7 @@ impl HostDoctor {
         let [probe, state] = paths.map(|path| path.to_string_lossy().into_owned());
         let arguments = vec![probe, PROBE_ROLE.to_owned(), name.to_owned(), state];
         let layout = Layout::new(&loader_mounts(&libraries), &[], None)?;
-        let command = Command::new(arguments, BTreeMap::new(), limits, layout);
+        let command = Command::new(arguments, BTreeMap::new(), limits, layout.into());
         Executable::new(folder, command, total_size(&libraries), builder.in_use)
     }
 }

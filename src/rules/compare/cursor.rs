@@ -95,8 +95,7 @@ impl<R: Read + Seek> Cursor<R> {
             let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
             let length = ours.len().min(theirs.len());
             let count = common_length(ours, theirs);
-            self.advance(count);
-            other.advance(count);
+            self.advance_with(other, count);
             if count < length || length == 0 {
                 return Ok(());
             }
@@ -108,8 +107,7 @@ impl<R: Read + Seek> Cursor<R> {
         let (ours, theirs) = (self.reader.fill_buf()?, other.reader.fill_buf()?);
         let common = &ours[..common_length(ours, theirs)];
         if let Some(last_space) = common.iter().rposition(|&byte| is_space(byte)) {
-            self.advance(last_space + 1);
-            other.advance(last_space + 1);
+            self.advance_with(other, last_space + 1);
         }
         Ok(())
     }
@@ -128,6 +126,18 @@ impl<R: Read + Seek> Cursor<R> {
         let text = String::from_utf8_lossy(&bytes);
         let text = if with_line_end { &text } else { text.trim_end_matches(['\r', '\n']) };
         Ok(Some(format!("{before}{text}{after}")))
+    }
+
+    /// Advances both cursors past bytes that they have in common, and so counts the lines only once.
+    fn advance_with(&mut self, other: &mut Cursor<impl Read + Seek>, count: usize) {
+        let before = self.place;
+        self.advance(count);
+        if self.place.line > before.line {
+            other.place.line += self.place.line - before.line;
+            other.place.line_start = other.place.offset + (self.place.line_start - before.offset);
+        }
+        other.place.offset += count as u64;
+        other.reader.consume(count);
     }
 
     fn advance(&mut self, count: usize) {

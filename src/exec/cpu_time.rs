@@ -21,7 +21,7 @@ const CHILDREN_TIMES: usize = 13;
 const AFTER_TIMES: usize = 15;
 
 /// A parent that waits for its child is credited with the child's CPU time, but a parent that ignores SIGCHLD is not.
-/// So the program is traced as soon as a sample finds a second process, and each process's clock is read when it ends.
+/// So the program is traced as soon as a sample finds a second process or a shared mapping, and each process's clock is read when it ends.
 #[derive(Default)]
 pub struct CpuTime {
     /// Each process's own CPU time, when it was last seen.
@@ -64,7 +64,7 @@ impl CpuTime {
         self.has_lost_a_child |= faults == two_samples_ago && !processes.is_empty() && self.listed.iter().any(is_gone);
         (self.listed, self.credited_faults) = (processes.to_vec(), [last, faults]);
         if self.tracer.is_none() || self.is_untraced {
-            self.unseen_faults.sample(processes.first().copied(), own_faults);
+            self.unseen_faults.sample(processes, own_faults);
         }
 
         processes.iter().for_each(|&pid| self.record_clock(pid));

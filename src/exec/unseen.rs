@@ -1,7 +1,7 @@
-//! Bounds the page faults of children that no sample has seen, for a program that has no cgroup and is not traced.
+//! Bounds the page faults that no sample has seen, for a program that has no cgroup and is not traced.
 //!
-//! Such a child may leave no trace in its parent. So whenever any process has started on the host, all of the host's page
-//! faults count. Other programs can raise this bound, but cannot lower it.
+//! A child that ends may leave no trace of its last faults. So all of the host's faults count between two samples, if the
+//! program had a child or may have started one. Other programs can raise this bound, but cannot lower it.
 
 use nix::unistd::Pid;
 
@@ -10,7 +10,6 @@ use crate::sys::procfs;
 /// If the host's count cannot be read, a sample assumes more faults than any program has time for.
 const UNKNOWN: u64 = 1 << 24;
 
-/// The default is for a program that has a cgroup.
 #[derive(Default)]
 pub struct UnseenFaults {
     /// The bound, since the program's start.
@@ -18,6 +17,7 @@ pub struct UnseenFaults {
     /// The faults of the host and of the listed processes, at the last sample.
     host: Option<u64>,
     listed: u64,
+    had_children: bool,
     /// The newest pid, at the last two samples. A child that starts just before a sample still runs after it.
     last_pids: [Option<Pid>; 2],
 }
@@ -28,10 +28,11 @@ impl UnseenFaults {
         Self { host: host_faults(), ..Self::default() }
     }
 
-    /// `listed` is the total of the faults of the processes that this sample has found. `first` is the oldest of those.
-    pub fn sample(&mut self, first: Option<Pid>, listed: u64) {
+    /// `listed` is the total of the faults of the `processes` that this sample has found.
+    pub fn sample(&mut self, processes: &[Pid], listed: u64) {
         let (host, last_pid) = (host_faults(), last_pid());
-        if last_pid.is_none() || last_pid != self.last_pids[0].or(first) {
+        let may_have_forked = last_pid.is_none() || last_pid != self.last_pids[0].or(processes.first().copied());
+        if std::mem::replace(&mut self.had_children, processes.len() > 1) || may_have_forked {
             let of_host = host.zip(self.host).map_or(UNKNOWN, |(now, before)| now.saturating_sub(before));
             self.total += of_host.saturating_sub(listed.saturating_sub(self.listed));
         }

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "399fc5effc759d0b"),
+        pinned: (4, "526639540630ccf9"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "6fb047103561260e"),
+        pinned: (1, "ef6bebc68ac93d53"),
     },
     Pin {
         name: "HARNESS_REVISION",

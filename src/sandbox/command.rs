@@ -21,7 +21,7 @@ pub struct Command {
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub limits: Limits,
-    /// A launcher is sent this apart from the command.
+    /// This is sent to a launcher separately from the rest.
     #[serde(skip)]
     pub layout: Arc<Layout>,
     /// A folder on the host, shown read-only at `PROGRAM_FOLDER`.

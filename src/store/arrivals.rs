@@ -67,10 +67,10 @@ impl Blobs {
         Ok(())
     }
 
-    /// Gives every blob that only the journal has its file.
+    /// Gives every blob that only the journal has its file. One failure does not stop the others.
     pub fn write_all_arrived(&self) -> Result<(), Error> {
         let digests = Vec::from_iter(self.arrivals.without_file.lock().keys().copied());
-        digests.into_iter().try_for_each(|digest| self.write_arrived(digest))
+        Vec::from_iter(digests.into_iter().map(|digest| self.write_arrived(digest))).into_iter().collect()
     }
 }
 
@@ -125,15 +125,46 @@ mod tests {
     }
 
     #[test]
-    fn asking_for_a_blobs_path_writes_its_file_over_a_damaged_one() {
+    fn a_blobs_path_never_leads_to_the_damaged_file_that_the_journal_will_replace() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), folder.path()).unwrap();
+        let temporary = folder.path().join("temporary");
+        fs::create_dir(&temporary).unwrap();
+        let store = Store::open(folder.path(), &temporary).unwrap();
         let (digest, hold) = (Digest::of(b"output"), store.blobs.hold());
         let path = store.blobs.stored_path(digest);
         fs::create_dir(path.parent().unwrap()).and_then(|()| fs::write(&path, "damage")).unwrap();
         store.add_blob_with_next_write(digest, b"output", &hold).unwrap();
         store.commit_new_blobs().unwrap();
         assert_readable(&store.blobs, b"output");
+        fs::remove_dir(&temporary).unwrap();
+        assert!(!store.blobs.path(digest).exists());
+        fs::create_dir(&temporary).unwrap();
         assert_eq!(fs::read(store.blobs.path(digest)).unwrap(), b"output");
+    }
+
+    #[test]
+    fn a_stored_blobs_path_outlasts_another_runs_transient_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), folder.path()).unwrap();
+        let (digest, other_run) = (Digest::of(b"input"), store.blobs.hold());
+        store.blobs.add_transient(digest, b"input", &other_run).unwrap();
+        store.add_blob_with_next_write(digest, b"input", &store.blobs.hold()).unwrap();
+        store.commit_new_blobs().unwrap();
+        let path = store.blobs.path(digest);
+        drop(other_run);
+        assert_eq!(fs::read(path).unwrap(), b"input");
+    }
+
+    #[test]
+    fn a_blob_whose_file_cannot_be_written_keeps_no_other_in_the_journal() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), folder.path()).unwrap();
+        let digests = [b"0", b"1", b"2"].map(|content| {
+            store.add_blob_with_next_write(Digest::of(content), content, &store.blobs.hold()).unwrap();
+            Digest::of(content)
+        });
+        fs::create_dir_all(store.blobs.stored_path(digests[1])).unwrap();
+        assert!(store.empty_journal().is_err());
+        assert_eq!(store.read(|tables| tables.journaled_blobs()).unwrap(), [digests[1]]);
     }
 }

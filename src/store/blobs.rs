@@ -68,17 +68,23 @@ impl Blobs {
     }
 
     /// Returns the file to read a blob from, whether it is stored or transient.
+    ///
+    /// If that file cannot be written, this returns a path where nothing is, and the log says why. The blob's usual path would
+    /// not do, because a damaged file may be there.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        // A verified stored blob is preferred, because the transient copy may go while a recorded run still needs it.
-        let transient = self.holds.transient(digest).filter(|_| self.state_if_verified(digest).is_none());
-        transient.and_then(|blob| self.file_of(&blob)).unwrap_or_else(|| {
-            // After a failure, whatever needs the file fails to find it.
-            self.write_arrived(digest).unwrap_or_else(|error| tracing::warn!("{error}"));
-            self.stored_path(digest)
+        let find = || {
+            self.write_arrived(digest)?;
+            // A verified stored blob is preferred, because the transient copy may go while a recorded run still needs it.
+            let transient = self.holds.transient(digest).filter(|_| self.state_if_verified(digest).is_none());
+            transient.map_or_else(|| Ok(self.stored_path(digest)), |blob| self.file_of(&blob))
+        };
+        find().unwrap_or_else(|error| {
+            tracing::warn!("{error}");
+            self.folder.join(TRANSIENT).join(digest.hex())
         })
     }
 
-    /// Returns the content of a small blob that is transient or new. Using it is faster than asking for the blob's `path`.
+    /// Returns the content of a small blob that is transient, or that only the journal has. Using it is faster than asking for the blob's `path`.
     pub fn in_memory(&self, digest: Digest) -> Option<Arc<[u8]>> {
         self.holds.transient(digest).and_then(|blob| blob.content.clone()).or_else(|| self.arrivals.content(digest))
     }
@@ -140,7 +146,7 @@ impl Blobs {
         }
     }
 
-    /// Does the same as `state_if_verified`, but a blob that has no stored file counts too, if it is transient or new.
+    /// Does the same as `state_if_verified`, but a blob also counts if it is transient, or if only the journal has it.
     pub fn state_if_usable(&self, digest: Digest) -> Option<FileState> {
         match fs::metadata(self.stored_path(digest)) {
             Ok(file) => self.verified.has(BlobStamp::of(digest, &file)).then(|| FileState::of(Some(&file))),
@@ -179,7 +185,7 @@ impl Blobs {
     pub fn open_verified(&self, digest: Digest) -> Result<File, Error> {
         let _hold = self.hold_one(digest);
         self.verify(digest)?;
-        // A read must work on a full disk, where a new blob cannot get its file.
+        // A read must work on a full disk, where a blob of the journal cannot get its file.
         let file = self.in_memory(digest).map_or_else(|| File::open(self.path(digest)), |it| sys::sealed_file(&it));
         file.map_err(|source| self.error(source))
     }
@@ -224,14 +230,12 @@ impl Blobs {
         Ok(())
     }
 
-    /// If the file cannot be written, whatever needs it fails to find the blob, and the log says why.
-    fn file_of(&self, blob: &Transient) -> Option<PathBuf> {
-        if blob.file.get().is_none() {
-            let file =
-                self.write_transient(blob.content.as_ref()?).inspect_err(|error| tracing::warn!("{error}")).ok()?;
-            blob.file.get_or_init(|| file);
+    fn file_of(&self, blob: &Transient) -> Result<PathBuf, Error> {
+        if let Some(file) = blob.file.get() {
+            return Ok(file.to_path_buf());
         }
-        blob.file.get().map(|file| file.to_path_buf())
+        let file = self.write_transient(blob.content.as_deref().expect("a transient blob has a file or a content"))?;
+        Ok(blob.file.get_or_init(|| file).to_path_buf())
     }
 
     fn write_transient(&self, content: &[u8]) -> Result<TempPath, Error> {

@@ -135,11 +135,19 @@ impl Store {
     pub fn empty_journal(&self) -> Result<(), Error> {
         let _alone = self.journal.emptying.lock();
         self.commit_new_blobs()?;
-        let committed = self.journal.entries.lock().committed.clone();
+        let mut committed = self.journal.entries.lock().committed.clone();
+        let written = self.blobs.write_all_arrived();
+        if written.is_err() {
+            committed.retain(|entry| self.blobs.arrivals.content(entry.digest).is_none());
+        }
+        self.sync_and_forget(&committed).and(written)
+    }
+
+    /// The blobs must have their files.
+    fn sync_and_forget(&self, committed: &[JournalEntry]) -> Result<(), Error> {
         if committed.is_empty() {
             return Ok(());
         }
-        self.blobs.write_all_arrived()?;
         if std::mem::replace(&mut self.journal.entries.lock().needs_new_files, true) {
             committed.iter().try_for_each(|entry| self.blobs.write_again(entry.digest, &entry.content))?;
         }
@@ -155,7 +163,7 @@ impl Store {
             .and_then(|_| self.blobs.sync_new_shards())
             .map_err(|error| self.blobs.error(error))?;
         self.journal.entries.lock().needs_new_files = false;
-        let numbers = Vec::from_iter(committed.iter().map(|entry| entry.number));
+        let numbers = BTreeSet::from_iter(committed.iter().map(|entry| entry.number));
         let sql = "DELETE FROM unsynced_blobs WHERE number IN (SELECT value FROM json_each(?))";
         self.write(|tables| {
             // Otherwise the content would stay in free pages, even after the blob has been collected.
@@ -164,9 +172,8 @@ impl Store {
             tables.database.pragma_update(None, "secure_delete", false)?;
             deleted
         })?;
-        // Meanwhile the list can only have grown at its end.
         let mut entries = self.journal.entries.lock();
-        entries.committed = entries.committed.split_off(committed.len());
+        entries.committed.retain(|entry| !numbers.contains(&entry.number));
         entries.count -= committed.len();
         entries.bytes -= committed.iter().map(|entry| entry.content.len()).sum::<usize>();
         Ok(())

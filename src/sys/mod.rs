@@ -58,7 +58,7 @@ pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
 
 /// Returns a file in memory with this content. Nobody can change the file, not even a program that has its owner's uid.
 pub fn sealed_file(content: &[u8]) -> io::Result<File> {
-    let file = File::from(memfd_create("input", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    let file = File::from(memfd_create("sealed", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     file.write_all_at(content, 0)?;
     fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
     fchmod(&file, Mode::from(0o444))?;

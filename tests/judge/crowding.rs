@@ -91,18 +91,19 @@ fn cpu_time_that_cannot_be_counted_is_je_only_where_it_could_matter() {
 
 #[test]
 fn children_whose_cpu_time_is_lost_hide_no_shared_memory() {
+    // The faults of other tests would raise the bound, and so could hide a mistake in it.
+    host::have_cpus_alone();
     let folder = Folder::new();
     for through in [vec![], vec![folder.program("filters_ptrace")]] {
         let daemon = Setup { ordinary_user: true, through, config: "retries = 0".into(), ..Setup::default() }.start();
-        let report =
-            daemon.judge_program("has_brief_ignored_children_fill_shared_memory", "--memory 48MiB --cpu 3000s");
-        let case = &report["cases"][0];
-        assert!(case["cause"] == "memory_limit" || case["cause"] == "unmeasured", "{case}");
-        for (name, memory) in
-            [("has_brief_ignored_children_fill_shared_memory", 48), ("has_brief_children_fill_3_mib_and_takes_6", 8)]
-        {
-            let case =
-                |mib: u32| daemon.judge_program(name, &format!("--memory {mib}MiB --cpu 3000s"))["cases"][0].take();
+        for (name, memory) in [
+            ("has_brief_ignored_children_fill_shared_memory", 48),
+            ("has_ignored_children_fill_shared_memory_as_they_end", 8),
+            ("has_brief_children_fill_3_mib_and_takes_6", 8),
+        ] {
+            let case = |mib: u32| {
+                daemon.judge_program(name, &format!("--memory {mib}MiB --cpu 3000s --pids 32"))["cases"][0].take()
+            };
             let over = case(memory);
             assert!(over["cause"] == "memory_limit" || over["cause"] == "unmeasured", "{name}: {over}");
             assert_has(&case(1024), json!({"verdict": "AC"}));

@@ -303,6 +303,15 @@ PROGRAM(has_brief_ignored_children_fill_shared_memory) {
     naps();
 }
 
+/* Samples see each child asleep, and it fills its part just before its end. */
+static int nap_ms;
+static void sleep_and_fill_512_kib(void) { usleep(nap_ms * 1000), memset(next_mib, 1, MIB / 2); }
+PROGRAM(has_ignored_children_fill_shared_memory_as_they_end) {
+    signal(SIGCHLD, SIG_IGN), next_mib = map_shared(10, -1);
+    for (int i = 0; i < 20; i++, next_mib += MIB / 2) nap_ms = 70 + i * 12, spawn(sleep_and_fill_512_kib);
+    await_children(), naps();
+}
+
 /* The children's CPU time is less than a tick. */
 PROGRAM(has_brief_children_fill_3_mib_and_takes_6) {
     next_mib = map_shared(3, -1);

@@ -1,12 +1,10 @@
 //! Immutable files named by their digests: `blobs/ab/cdef…`.
-//!
-//! The contents of an unrecorded run are transient blobs instead. They are never synced, and last only while held.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -15,17 +13,11 @@ use walkdir::WalkDir;
 
 use super::Error;
 use super::arrivals::Arrivals;
-use super::holds::{BlobHold, Holds, Transient};
-use super::uploads::disk_size;
+use super::holds::{BlobHold, Holds};
+use super::transient::TRANSIENT;
 use super::verified::{BlobStamp, FileState, LOCAL_CLOCK_LAG, VerifiedBlobs};
 use crate::model::{Digest, Hasher, Size};
 use crate::sys;
-
-/// The subfolder for transient blobs. It is inside the blobs' folder, because launchers make that folder read-only.
-const TRANSIENT: &str = "transient";
-/// A transient blob of up to this size is kept in memory, while all of them together are below the second size.
-const MAX_IN_MEMORY: usize = 4 << 10;
-const ALL_IN_MEMORY: usize = 16 << 20;
 
 pub struct Blobs {
     folder: PathBuf,
@@ -219,32 +211,6 @@ impl Blobs {
         blob.keep(hold)
     }
 
-    /// Makes `content` available under its `digest` until no hold has that digest any more.
-    pub fn add_transient(&self, digest: Digest, content: &[u8], hold: &BlobHold) -> Result<(), Error> {
-        hold.add(digest);
-        let blob = match content.len() <= MAX_IN_MEMORY && self.holds.bytes_in_memory() < ALL_IN_MEMORY {
-            true => Transient { content: Some(content.into()), file: OnceLock::new() },
-            false => Transient { content: None, file: self.write_transient(content)?.into() },
-        };
-        hold.add_transient(digest, blob, disk_size(content.len() as u64));
-        Ok(())
-    }
-
-    fn file_of(&self, blob: &Transient) -> Result<PathBuf, Error> {
-        if let Some(file) = blob.file.get() {
-            return Ok(file.to_path_buf());
-        }
-        let file = self.write_transient(blob.content.as_deref().expect("a transient blob has a file or a content"))?;
-        Ok(blob.file.get_or_init(|| file).to_path_buf())
-    }
-
-    fn write_transient(&self, content: &[u8]) -> Result<TempPath, Error> {
-        let folder = self.folder.join(TRANSIENT);
-        let written = write_in(&folder, content)
-            .or_else(|_| fs::create_dir_all(&folder).and_then(|()| write_in(&folder, content)));
-        written.map_err(|source| self.error(source))
-    }
-
     /// Replaces a blob's file with a new one, without syncing it. This does nothing if the blob has been removed.
     pub(super) fn write_again(&self, digest: Digest, content: &[u8]) -> Result<(), Error> {
         let (path, _alone) = (self.stored_path(digest), lock_shard(digest));
@@ -382,7 +348,7 @@ impl NewBlob<'_> {
     }
 }
 
-fn write_in(folder: &Path, content: &[u8]) -> io::Result<TempPath> {
+pub(super) fn write_in(folder: &Path, content: &[u8]) -> io::Result<TempPath> {
     let mut file = NamedTempFile::new_in(folder)?;
     file.as_file_mut().write_all(content)?;
     file.as_file().set_permissions(Permissions::from_mode(0o444)).map(|()| file.into_temp_path())

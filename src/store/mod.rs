@@ -26,6 +26,7 @@ mod summaries;
 mod tables;
 mod tickets;
 mod tokens;
+mod transient;
 mod uploads;
 mod verified;
 mod writer;

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "526639540630ccf9"),
+        pinned: (4, "9f682cf10dc05f02"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

@@ -22,7 +22,7 @@ pub struct FaultMeter {
     /// The CPU time in which the faults are known, and the rest of the program's CPU time.
     seen_cpu: Duration,
     unseen_cpu: Duration,
-    /// `Work::unseen_faults` at the last call.
+    /// `ProgramTotals::unseen_faults` at the last call.
     unseen_faults: u64,
     /// Anonymous memory explains faults only as it rises above this. A measurement of it can be wrong while processes
     /// fork and exit, so counting every rise would let those errors add up.
@@ -31,7 +31,7 @@ pub struct FaultMeter {
 
 /// Figures for the whole program, since its start. They must have been read before its processes were listed.
 #[derive(Clone, Copy)]
-pub struct Work {
+pub struct ProgramTotals {
     pub cpu: Duration,
     /// The most faults that children can have had whose time is missing from `cpu`.
     pub unseen_faults: u64,
@@ -45,8 +45,8 @@ struct Counters {
 
 impl FaultMeter {
     /// Returns the most that the program can have filled since the last call, in bytes.
-    pub fn advance(&mut self, processes: impl Iterator<Item = Pid>, work: Work, anonymous: u64) -> u64 {
-        let mut faults = work.unseen_faults - std::mem::replace(&mut self.unseen_faults, work.unseen_faults);
+    pub fn advance(&mut self, processes: impl Iterator<Item = Pid>, totals: ProgramTotals, anonymous: u64) -> u64 {
+        let mut faults = totals.unseen_faults - std::mem::replace(&mut self.unseen_faults, totals.unseen_faults);
         for (pid, now) in processes.filter_map(|pid| Some((pid, Counters::of(pid)?))) {
             // If a counter went backwards, a new process has reused the pid.
             let before = self.processes.insert(pid, now).filter(|it| it.cpu <= now.cpu && it.faults <= now.faults);
@@ -54,7 +54,7 @@ impl FaultMeter {
             self.seen_cpu += now.cpu.saturating_sub(before.unwrap_or_default().cpu);
         }
         // A process that has ended took its last faults with it, so all of its unseen CPU time counts as filling.
-        let unseen = work.cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
+        let unseen = totals.cpu.saturating_sub(self.seen_cpu).saturating_sub(self.unseen_cpu);
         self.unseen_cpu += unseen;
         let unseen = u64::try_from(unseen.as_micros()).unwrap_or(u64::MAX).saturating_mul(BYTES_PER_MICROSECOND);
 

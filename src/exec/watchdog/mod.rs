@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 
 use self::amount::{Amount, BYTES_PER_MICROSECOND, bytes};
 use self::descriptors::OpenFiles;
-use self::faults::{FaultMeter, Work};
+use self::faults::{FaultMeter, ProgramTotals};
 use self::host::{HostMemory, LAG};
 use self::shared::SharedMemory;
 use super::check::Check;
@@ -116,7 +116,7 @@ impl<'a> Watchdog<'a> {
 
     /// `cpu` is the program's CPU time so far.
     pub fn check(&mut self, usage: &mut Usage<'_>, cpu: Time) -> Result<Check> {
-        let work = Work { cpu: cpu.into(), unseen_faults: usage.cpu_time.unseen_faults.total };
+        let totals = ProgramTotals { cpu: cpu.into(), unseen_faults: usage.cpu_time.unseen_faults.total };
         if self.peak == 0 {
             self.faults.start_from(inherited_memory(usage.zygote));
         }
@@ -126,11 +126,11 @@ impl<'a> Watchdog<'a> {
         {
             return Ok(Check::Kill(KillReason::Pids));
         }
-        let mut used = self.measure(&processes, work)?;
+        let mut used = self.measure(&processes, totals)?;
         if used.certain > self.peak && processes.len() > 1 {
             // Processes are read one by one. If one exits meanwhile, its share of a page is counted again for the next
             // process. So a new peak is measured a second time.
-            let again = self.measure(&read_processes(usage)?, work)?;
+            let again = self.measure(&read_processes(usage)?, totals)?;
             used = MemorySample { certain: used.certain.min(again.certain), ..again };
         }
         if self.shared.is_uncertain() {
@@ -205,7 +205,7 @@ impl<'a> Watchdog<'a> {
 
     /// Adds up anonymous and shared memory, page tables, the files in the scratch space, and the data in pipes and
     /// sockets. Each page counts once.
-    fn measure(&mut self, processes: &[Process], work: Work) -> Result<MemorySample> {
+    fn measure(&mut self, processes: &[Process], totals: ProgramTotals) -> Result<MemorySample> {
         let distinct: Vec<_> = (0..processes.len())
             .filter(|&index| {
                 !processes[..index].iter().any(|earlier| sys::share_memory(earlier.pid, processes[index].pid))
@@ -228,7 +228,7 @@ impl<'a> Watchdog<'a> {
         let open = OpenFiles::of(processes.iter().map(|process| process.folder.as_path()), self.shared.device);
         let in_files = self.system_v() + self.scratch.memory()?.0;
         // These two are read before the mappings, so that they include no page of an object that this sample misses.
-        let filled = self.faults.advance(processes.iter().map(|process| process.pid), work, anonymous);
+        let filled = self.faults.advance(processes.iter().map(|process| process.pid), totals, anonymous);
         let host_has_changed = self.host.sample();
         let had_shared = self.last.shared.certain > 0 || self.shared.is_uncertain();
         let may_have_shared = had_shared || filled > 0 || host_has_changed || processes.iter().any(|it| it.shared > 0);

@@ -21,7 +21,8 @@ const CHILDREN_TIMES: usize = 13;
 const AFTER_TIMES: usize = 15;
 
 /// A parent that waits for its child is credited with the child's CPU time, but a parent that ignores SIGCHLD is not.
-/// So the program is traced as soon as a sample finds a second process or a shared mapping, and each process's clock is read when it ends.
+/// So the program is traced as soon as a sample finds a second process or a shared mapping. Each process's clock is
+/// then read when that process ends.
 #[derive(Default)]
 pub struct CpuTime {
     /// Each process's own CPU time, when it was last seen.

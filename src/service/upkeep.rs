@@ -37,7 +37,7 @@ impl Caller {
     /// Collects garbage. The collection ends early if the daemon begins to stop.
     pub fn collect(&self, request: &CollectRequest) -> Result<Garbage> {
         let age = request.older_than.or(self.settings.config.retention).ok_or(ServiceError::NoRetention)?;
-        // A blob's age is that of its file, so the newest blobs need theirs before the cutoff is set.
+        // A blob's age is that of its file, so the missing files are written before the cutoff is set.
         self.store().blobs.write_all_arrived().ok();
         let garbage = self.store().collect(ago(age), request.dry_run, &|| self.is_stopping())?;
         if request.dry_run { Ok(garbage) } else { self.record_collection(garbage) }

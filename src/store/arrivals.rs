@@ -67,7 +67,7 @@ impl Blobs {
         Ok(())
     }
 
-    /// Gives every blob that only the journal has its file. One failure does not stop the others.
+    /// Writes the files of all the blobs that only the journal has. One failure does not stop the others.
     pub fn write_all_arrived(&self) -> Result<(), Error> {
         let digests = Vec::from_iter(self.arrivals.without_file.lock().keys().copied());
         Vec::from_iter(digests.into_iter().map(|digest| self.write_arrived(digest))).into_iter().collect()

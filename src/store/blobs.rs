@@ -61,7 +61,7 @@ impl Blobs {
 
     /// Returns the file to read a blob from, whether it is stored or transient.
     ///
-    /// If that file cannot be written, this returns a path where nothing is, and the log says why. The blob's usual path would
+    /// If that file cannot be written, this returns a path that does not exist, and the log says why. The blob's usual path would
     /// not do, because a damaged file may be there.
     pub fn path(&self, digest: Digest) -> PathBuf {
         let find = || {
@@ -76,7 +76,8 @@ impl Blobs {
         })
     }
 
-    /// Returns the content of a small blob that is transient, or that only the journal has. Using it is faster than asking for the blob's `path`.
+    /// Returns the content of a small blob that is transient, or that only the journal has. Using the content is faster
+    /// than asking for the blob's `path`.
     pub fn in_memory(&self, digest: Digest) -> Option<Arc<[u8]>> {
         self.holds.transient(digest).and_then(|blob| blob.content.clone()).or_else(|| self.arrivals.content(digest))
     }

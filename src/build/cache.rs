@@ -10,7 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
@@ -28,7 +28,7 @@ const MAX_CACHED_BUILDS: usize = 1_024;
 /// Each file and folder counts as this many bytes, in addition to its content.
 const ENTRY_SIZE: u64 = 1 << 10;
 /// Looking at a build of this many files takes less time than leaving the runtime's thread would.
-const FEW_FILES: u64 = 32;
+const FEW_FILES: u64 = 64;
 const MANIFEST: &str = "manifest.json";
 /// A build's time of last use is written to disk at most this often. The next daemon reads it from there.
 const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
@@ -53,6 +53,8 @@ pub struct BuildFolder {
 pub struct SealedBuild {
     pub build: Arc<BuildFolder>,
     files: FileScan,
+    /// The start of the last check, unless that check found a change.
+    last_intact: Mutex<Option<Instant>>,
 }
 
 /// The builds that one run has made or used. Something outside the judge may remove or change one meanwhile.
@@ -182,7 +184,8 @@ impl BuildCache {
 
 impl SealedBuild {
     pub fn of(build: Arc<BuildFolder>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { files: FileScan::of_own(build.program())?, build }))
+        let last_intact = Mutex::new(Some(Instant::now()));
+        Ok(Arc::new(Self { files: FileScan::of_own(build.program())?, build, last_intact }))
     }
 
     pub fn size(&self) -> Size {
@@ -190,7 +193,13 @@ impl SealedBuild {
     }
 
     pub fn is_intact(&self) -> bool {
-        self.files.is_intact()
+        let (now, is_intact) = (Instant::now(), self.files.is_intact());
+        *self.last_intact.lock() = is_intact.then_some(now);
+        is_intact
+    }
+
+    pub fn was_intact_within(&self, age: Duration) -> bool {
+        self.last_intact.lock().is_some_and(|checked| checked.elapsed() <= age)
     }
 }
 

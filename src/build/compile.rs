@@ -169,7 +169,8 @@ impl<R: JobRunner> Builder<'_, R> {
         let precompiled =
             header.as_ref().map(|(it, build)| (format!("{}.gch", it.name), build.program().join(&it.output)));
         command.files.extend(precompiled.clone().map(|(name, path)| (name, Given::ReadOnly(path))));
-        let mut report = self.execute_compiler(command, recipe, &folder).await;
+        command.files.extend(recipe.copies(self.blobs));
+        let mut report = self.execute_compiler(command, &folder).await;
         if let Some((name, _)) = precompiled {
             let place = folder.on_host().join(name.split('/').next().unwrap_or(&name));
             fs::remove_file(&place).or_else(|_| sys::remove_tree(&place)).on("remove", &place)?;
@@ -232,14 +233,8 @@ impl<R: JobRunner> Builder<'_, R> {
         Ok(compiled)
     }
 
-    /// Runs the command with the recipe's files in its working directory, and copies what it leaves there to `folder`.
-    pub(super) async fn execute_compiler(
-        &self,
-        mut command: Command,
-        recipe: &Recipe,
-        folder: &ProgramFolder,
-    ) -> CompileReport {
-        command.files.extend(recipe.copies(self.blobs));
+    /// Runs the command, and copies what it leaves in its working directory to `folder`.
+    pub(super) async fn execute_compiler(&self, command: Command, folder: &ProgramFolder) -> CompileReport {
         let collect = Some(Collection { into: folder.on_host(), only: None, max_size: command.limits.memory });
         let job = Job { collect, ..Job::new(command, Purpose::Compile) };
         let once = || self.runner.execute(&job, |_, _| Ok(()));

@@ -3,6 +3,7 @@
 mod cache;
 mod compile;
 mod executable;
+mod harness;
 mod java;
 mod preload;
 mod prepared;
@@ -10,8 +11,9 @@ mod recipe;
 mod selftest;
 mod startable;
 
-pub use cache::{BuildCache, BuildsInUse, SealedBuild};
+pub use cache::{BuildCache, BuildsInUse};
 pub use compile::{Builder, Built, JobRunner};
 pub use executable::{Executable, ProgramFolder};
+pub use harness::HarnessFolders;
 pub use recipe::{BuildIdentity, Recipe, RecipeFile, SourceError, arrange, arrange_with_names};
 pub use selftest::{ensure_toolchain_works, selftest};

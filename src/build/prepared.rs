@@ -54,8 +54,9 @@ impl<R: JobRunner> Builder<'_, R> {
         let prepare = async {
             let (folder, own) = (self.program_folder()?, self.host.compile_limits);
             let limits = Limits { cpu: own.cpu.times(TIME_FACTOR), wall: own.wall.times(TIME_FACTOR), ..own };
-            let command = toolchain.cache_command(&recipe.command_input(&folder.as_seen(), &limits))?;
-            let report = self.execute_compiler(command, &recipe, &folder).await;
+            let mut command = toolchain.cache_command(&recipe.command_input(&folder.as_seen(), &limits))?;
+            command.files.extend(recipe.copies(self.blobs));
+            let report = self.execute_compiler(command, &folder).await;
             Ok(Compiled::new(report, folder))
         };
         let compiled = self.cached_or(prepare, toolchain, recipe.identity()).await.ok()?;
@@ -91,13 +92,18 @@ impl<R: JobRunner> Builder<'_, R> {
         Ok(Ok(folder.on_host().join(name)))
     }
 
-    fn may_prepare(&self, has_failed: &AtomicBool) -> bool {
+    pub(super) fn may_prepare(&self, has_failed: &AtomicBool) -> bool {
         self.config.build_cache.0 > 0 && !has_failed.load(Ordering::Relaxed)
     }
 }
 
 /// Returns the build, if it succeeded and has the file `output`. Sets `has_failed` if another try would be a waste.
-fn usable(compiled: Compiled, output: Option<&str>, what: &str, has_failed: &AtomicBool) -> Option<Arc<BuildFolder>> {
+pub(super) fn usable(
+    compiled: Compiled,
+    output: Option<&str>,
+    what: &str,
+    has_failed: &AtomicBool,
+) -> Option<Arc<BuildFolder>> {
     let is_whole = |build: &Arc<BuildFolder>| output.is_none_or(|file| build.program().join(file).is_file());
     let build = compiled.folder.map(|folder| folder.build).filter(is_whole);
     let CompileReport { execution: how, message, .. } = compiled.report?;

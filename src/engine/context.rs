@@ -9,8 +9,7 @@ use super::pool::PoolMember;
 use super::settings::Settings;
 use super::slots::{SlotRunner, Slots};
 use super::temporary::TemporaryFolder;
-use crate::build::{BuildCache, Builder, BuildsInUse, SealedBuild};
-use crate::lock::Mutex;
+use crate::build::{BuildCache, Builder, BuildsInUse, HarnessFolders};
 use crate::store::Blobs;
 
 /// What all the runs of one engine share.
@@ -18,8 +17,7 @@ pub(super) struct Resources {
     pub blobs: Arc<Blobs>,
     pub temporary: TemporaryFolder,
     pub builds: BuildCache,
-    /// The files of the function tasks' harness. They are written when the first function task needs them.
-    pub harness: Mutex<Option<Arc<SealedBuild>>>,
+    pub harnesses: HarnessFolders,
     pub slots: Slots,
     /// This field is last, so that the cgroup tree is removed after everything that uses it.
     pub cgroups: Cgroups,

@@ -1,17 +1,15 @@
 //! Judges one case of a function task, with the harness running on both sides (docs/functions.md).
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::json;
-use tokio::task::block_in_place;
 use uuid::Uuid;
 
 use super::candidate::CandidateRunner;
 use super::context::RunContext;
-use crate::build::{BuildIdentity, ProgramFolder, Recipe, RecipeFile, SealedBuild};
+use crate::build::{BuildIdentity, ProgramFolder, Recipe, RecipeFile};
 use crate::error::{Context, Error, Result};
 use crate::exec::{Eof, Executed, Job, Purpose};
 use crate::model::{
@@ -56,21 +54,16 @@ pub struct JudgedCase {
 }
 
 impl FunctionCandidate {
-    pub fn new(
+    pub async fn new(
         function: Function,
+        toolchain: &Toolchain,
         recipe: &Recipe,
         limits: &Limits,
         runs_all: bool,
         context: &RunContext,
     ) -> Result<Self> {
-        let known = context.resources.harness.lock().clone();
-        let sealed = match known.filter(|sealed| sealed.is_intact()) {
-            Some(sealed) => sealed,
-            None => block_in_place(|| write_harness(context))?,
-        };
-        context.builds.add_sealed(&sealed);
         Ok(Self {
-            harness: ProgramFolder { build: sealed.build.clone(), isolation: context.settings.host.isolation },
+            harness: context.builder().harness(&context.resources.harnesses, toolchain).await?,
             function,
             runs_all,
             recipe: recipe.clone(),
@@ -224,17 +217,6 @@ impl FunctionCandidate {
             report,
         })
     }
-}
-
-/// Writes the harness's files, unless another run has just done that.
-fn write_harness(context: &RunContext) -> Result<Arc<SealedBuild>> {
-    let mut known = context.resources.harness.lock();
-    if let Some(sealed) = known.as_ref().filter(|sealed| sealed.is_intact()) {
-        return Ok(sealed.clone());
-    }
-    let folder = context.builder().program_folder()?;
-    folder.fill(HARNESS.iter().copied(), |text, target| fs::write(target, text))?;
-    SealedBuild::of(folder.build).map(|sealed| known.insert(sealed).clone())
 }
 
 /// A candidate may need the task's classes as soon as it is loaded, for example in an annotation.

@@ -126,7 +126,7 @@ async fn attempt(
     };
     let candidate = match oracle.judging.harnessed().cloned() {
         Some(function) => PreparedCandidate::Function(
-            FunctionCandidate::new(function, &recipe, &limits.widest(), !fail_fast, context)?.into(),
+            FunctionCandidate::new(function, toolchain, &recipe, &limits.widest(), !fail_fast, context).await?.into(),
         ),
         None => match runner.build(&recipe, &limits.common, compile).await? {
             Some(executable) => PreparedCandidate::Compiled(executable.into()),

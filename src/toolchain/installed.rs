@@ -30,6 +30,8 @@ pub struct Toolchain {
     pub has_no_header: AtomicBool,
     /// This is set once the compiler's cache has failed in one of those ways.
     pub has_no_cache: AtomicBool,
+    /// This is set once the bytecode of the function tasks' harness has failed in one of those ways.
+    pub has_no_bytecode: AtomicBool,
     /// The digest of the environment that compiles run in. Builds are kept under it.
     pub compile_environment: OnceLock<EnvironmentDigest>,
     values: Values,
@@ -190,6 +192,7 @@ impl Toolchain {
             has_no_header: AtomicBool::new(false),
             compile_environment: OnceLock::new(),
             has_no_cache: AtomicBool::new(false),
+            has_no_bytecode: AtomicBool::new(false),
             compile_layout: language.compile.as_ref().map(|step| layout(step, &[])).transpose()?,
             run_layout: layout(&language.run, &packages.parts)?,
             settled: scan.settled(),

@@ -17,6 +17,9 @@ use crate::model::{Digest, Encoding, Size};
 use crate::parallel;
 use crate::store::{COARSE_CLOCK_LAG, LOCAL_CLOCK_LAG};
 
+/// Opening a folder saves time only if more than this many of its entries are looked at.
+const FEW_SIBLINGS: usize = 3;
+
 struct ScannedFile {
     path: PathBuf,
     /// The path below the listed folder, or empty for a listed file. So a toolchain's location does not affect its
@@ -145,9 +148,17 @@ impl FileScan {
 
     /// Returns whether every folder still exists, and every file still has the same stamp. New files are ignored.
     pub fn is_intact(&self) -> bool {
-        self.0.iter().all(|entry| {
-            let now = stat(&entry.path).ok().map(FileStamp::from);
-            if entry.stamp.is_some_and(|stamp| stamp.is_file) { now == entry.stamp } else { now.is_some() }
+        self.0.chunk_by(|a, b| a.path.parent() == b.path.parent()).all(|siblings| {
+            let parent = siblings[0].path.parent().filter(|_| siblings.len() > FEW_SIBLINGS);
+            let folder = parent.and_then(|parent| open(parent, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
+            siblings.iter().all(|entry| {
+                let now = match folder.as_ref().zip(entry.path.file_name()) {
+                    Some((folder, name)) => statat(folder, name, AtFlags::empty()),
+                    None => stat(&entry.path),
+                };
+                let now = now.ok().map(FileStamp::from);
+                if entry.stamp.is_some_and(|stamp| stamp.is_file) { now == entry.stamp } else { now.is_some() }
+            })
         })
     }
 

@@ -7,10 +7,13 @@ use serde_json::{Value, json};
 
 use crate::support::eval::{Job, assert_judged, function_task, solution};
 use crate::support::guest::{also_in_guest, apply};
-use crate::support::{Daemon, Folder, Said, Setup, assert_has, eventually, host};
+use crate::support::{Daemon, Folder, Said, Setup, assert_has, entries, eventually, host};
 
 const UNFORKED: &str = "each execution will start its own interpreter";
 const DOUBLE: &str = "def f(x):\n    return 2 * x\n";
+/// Does what `DOUBLE` does, but only if the harness has its bytecode.
+const USES_BYTECODE: &str =
+    "import os, judged_harness.peer as it\nf = lambda x: 2 * x * os.path.exists(it.__spec__.cached)";
 
 /// Each would pass, or could, in the usual harnesses.
 const CHEATS: [(&str, &str); 21] = [
@@ -380,10 +383,36 @@ fn a_zygote_that_dies_is_replaced_and_one_that_cannot_start_is_done_without() {
 }
 
 #[test]
+fn the_harness_is_precompiled_once_without_any_package_and_also_works_from_its_sources() {
+    let task = function_task("t", DOUBLE, "assert candidate(1) == 2");
+    let [with_bytecode, without] = [[(USES_BYTECODE, "AC", "")], [(USES_BYTECODE, "WA", "")]];
+    let packages = Folder::with(&[("py_compile.py", "raise SystemExit(1)")]);
+    let config = format!("languages.python.function.env.PYTHONPATH = {0:?}\n", packages.path())
+        + &format!("languages.python.run.mounts = ['{{stdlib}}', {:?}]", packages.path());
+    let daemon = Daemon::with_config(config);
+    let builds = || entries(daemon.state().join("judged.builds"));
+    assert_judged(&daemon, &task, "", &with_bytecode);
+    let first = builds();
+    assert_judged(&daemon, &task, "--memory 100MiB", &with_bytecode);
+    assert_eq!((first.len(), &first), (1, &builds()));
+
+    for file in entries(first[0].join("program/judged_harness/__pycache__")) {
+        fs::write(&file, &fs::read(&file).unwrap()[..20]).unwrap();
+    }
+    assert_judged(&daemon, &task, "--memory 120MiB", &with_bytecode);
+    eventually("the damaged build to be replaced", || (builds().len() == 1 && builds() != first).then_some(()));
+
+    let daemon = Daemon::with_config("build_cache = 0");
+    assert_judged(&daemon, &task, "", &without);
+    assert_judged(&daemon, &task, "", &[(DOUBLE, "AC", "")]);
+}
+
+#[test]
 #[ignore = "needs PyPy"]
 fn pypy_takes_function_tasks_too() {
     let table = [
         (DOUBLE, "AC", ""),
+        (USES_BYTECODE, "AC", ""),
         (CHEATS[3].0, "RE", "ended"),
         (CHEATS[5].0, "WA", ""),
         ("def f(x): return 1 // 0", "RE", "ZeroDivisionError"),

@@ -13,13 +13,6 @@ use crate::model::Time;
 use crate::sys::procfs;
 use crate::sys::trace::Tracer;
 
-/// Indexes into the fields that `procfs::stat` returns.
-const OWN_FAULTS: usize = 7;
-const CHILDREN_FAULTS: usize = 8;
-const OWN_TIMES: usize = 11;
-const CHILDREN_TIMES: usize = 13;
-const AFTER_TIMES: usize = 15;
-
 /// A parent that waits for its child is credited with the child's CPU time, but a parent that ignores SIGCHLD is not.
 /// So the program is traced as soon as a sample finds a second process or a shared mapping. Each process's clock is
 /// then read when that process ends.
@@ -43,8 +36,8 @@ pub struct CpuTime {
 }
 
 impl CpuTime {
-    /// Call this before the program starts.
-    pub fn new() -> Self {
+    /// Takes a first reading of the host's page faults. Call this before the program starts.
+    pub fn start_measuring() -> Self {
         Self { unseen_faults: UnseenFaults::new(), ..Self::default() }
     }
 
@@ -52,11 +45,10 @@ impl CpuTime {
     /// during the walk is missed in this one sample, and is never counted twice.
     pub fn read(&mut self, init: Pid, processes: &[Pid]) -> Time {
         let (mut ticks, mut faults, mut own_faults) = (0, 0, 0);
-        for (pid, first) in [(init, CHILDREN_TIMES)].into_iter().chain(processes.iter().map(|&pid| (pid, OWN_TIMES))) {
-            if let Some(fields) = procfs::stat(pid).filter(|fields| fields.len() >= AFTER_TIMES) {
-                ticks += fields[first..AFTER_TIMES].iter().sum::<u64>();
-                faults += fields[CHILDREN_FAULTS];
-                own_faults += if pid == init { 0 } else { fields[OWN_FAULTS] };
+        for (pid, stat) in [init].iter().chain(processes).filter_map(|&pid| Some((pid, procfs::stat(pid)?))) {
+            (ticks, faults) = (ticks + stat.childrens_ticks, faults + stat.childrens_minor_faults);
+            if pid != init {
+                (ticks, own_faults) = (ticks + stat.ticks, own_faults + stat.minor_faults);
             }
         }
         // A child can be listed, and then be reaped before its parent is read. So the credit may show one sample early.

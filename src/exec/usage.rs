@@ -49,7 +49,7 @@ impl<'a> Usage<'a> {
             launcher,
             launcher_wait: waited(launcher),
             may_wait_for_supervisor: false,
-            cpu_time: if group.is_none() { CpuTime::new() } else { CpuTime::default() },
+            cpu_time: if group.is_none() { CpuTime::start_measuring() } else { CpuTime::default() },
             waits: Waits::default(),
         }
     }

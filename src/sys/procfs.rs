@@ -45,10 +45,30 @@ pub fn state(thread: &Path) -> Option<char> {
     read(thread.join("stat"))?.rsplit_once(") ")?.1.chars().next()
 }
 
-/// The fields of `stat` that follow the process's name, so that field 3 of proc(5) is at index 0.
-pub fn stat(pid: Pid) -> Option<Vec<u64>> {
+/// Some fields of a process's `stat`. The children's figures include only the children that it has waited for.
+pub struct ProcessStat {
+    pub parent: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub childrens_minor_faults: u64,
+    /// CPU time, in clock ticks.
+    pub ticks: u64,
+    pub childrens_ticks: u64,
+}
+
+pub fn stat(pid: Pid) -> Option<ProcessStat> {
     let text = read(format!("/proc/{pid}/stat"))?;
-    Some(text.rsplit_once(')')?.1.split_ascii_whitespace().map(|field| field.parse().unwrap_or(0)).collect())
+    let fields = Vec::from_iter(text.rsplit_once(')')?.1.split_ascii_whitespace());
+    // The numbers are those of proc_pid_stat(5), where the process's name is field 2.
+    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+    Some(ProcessStat {
+        parent: field(4)?,
+        minor_faults: field(10)?,
+        major_faults: field(12)?,
+        childrens_minor_faults: field(11)?,
+        ticks: field(14)? + field(15)?,
+        childrens_ticks: field(16)? + field(17)?,
+    })
 }
 
 pub fn pids(text: &str) -> impl Iterator<Item = Pid> {
@@ -66,7 +86,7 @@ pub fn children(parent: Pid) -> Vec<Pid> {
     let everyone = fs::read_dir("/proc").into_iter().flatten().flatten();
     everyone
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-        .filter(|&pid| stat(pid).is_some_and(|fields| fields.get(1) == Some(&parent.as_raw().cast_unsigned().into())))
+        .filter(|&pid| stat(pid).is_some_and(|stat| stat.parent == u64::from(parent.as_raw().cast_unsigned())))
         .collect()
 }
 

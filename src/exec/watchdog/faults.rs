@@ -11,10 +11,6 @@ use nix::unistd::Pid;
 use super::amount::BYTES_PER_MICROSECOND;
 use crate::sys::procfs;
 
-/// Indexes into the fields that `procfs::stat` returns.
-const MINOR_FAULTS: usize = 7;
-const MAJOR_FAULTS: usize = 9;
-
 #[derive(Default)]
 pub struct FaultMeter {
     /// Each process's counters, when it was last seen.
@@ -73,7 +69,6 @@ impl Counters {
     fn of(pid: Pid) -> Option<Self> {
         // The clock is read first, so that it covers no fault that is not counted.
         let cpu = ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok()?.into();
-        let fields = procfs::stat(pid)?;
-        Some(Self { faults: fields.get(MINOR_FAULTS)? + fields.get(MAJOR_FAULTS)?, cpu })
+        procfs::stat(pid).map(|stat| Self { faults: stat.minor_faults + stat.major_faults, cpu })
     }
 }

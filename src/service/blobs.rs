@@ -27,12 +27,13 @@ impl Caller {
     /// Returns whether the caller can name this blob. For a caller who may not see hidden cases, a blob exists only
     /// once that caller has sent it. So such a caller can neither use an answer by its digest nor test a guess at one.
     pub fn has_blob(&self, digest: Digest) -> Result<bool> {
-        if !self.may(Right::Inspect) && !self.store().read(|tables| tables.has_uploaded(&self.principal, digest))? {
+        let uploader = Some(&self.principal).filter(|_| !self.may(Right::Inspect));
+        if uploader.is_some() && !self.store().read(|tables| tables.has_uploaded(&self.principal, digest))? {
             return Ok(false);
         }
         match self.store().blobs.verify_stored(digest) {
             Ok(_) => {
-                self.service.named_blobs.lock().entry(self.principal.clone()).or_default().insert(digest);
+                self.service.named_blobs.lock().add(digest, uploader);
                 Ok(true)
             }
             Err(store::Error::MissingOrDamaged(_)) => Ok(false),

@@ -22,6 +22,7 @@ mod job_runner;
 mod jobs;
 mod languages;
 mod metrics;
+mod named_blobs;
 mod overview;
 mod paging;
 mod problems;

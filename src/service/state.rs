@@ -11,14 +11,14 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::credentials::Credentials;
+use super::named_blobs::NamedBlobs;
 use crate::config::{Config, FleetRole};
 use crate::engine::host::Cgroups;
 use crate::engine::{Engine, Settings, StartError, TemporaryFolder};
 use crate::error::{Context, Error, Result};
 use crate::fleet::Fleet;
 use crate::lock::Mutex;
-use crate::model::PerPrincipal;
-use crate::model::{Digest, EnvironmentDigest, Principal};
+use crate::model::{Digest, EnvironmentDigest, PerPrincipal};
 use crate::scheduler::{Scheduler, Shutdown};
 use crate::store::Store;
 
@@ -35,8 +35,7 @@ pub struct Service {
     pub request_answered: Notify,
     /// Why clients cannot reach the daemon, if its socket's file is gone and cannot be made again.
     pub lost_socket: Mutex<Option<Error>>,
-    /// The blobs that each principal has named since unused blobs were last collected.
-    pub(super) named_blobs: Mutex<HashMap<Principal, HashSet<Digest>>>,
+    pub(super) named_blobs: Mutex<NamedBlobs>,
     /// The keys of the reference solutions that have passed in a batch of scores.
     pub(super) passing_references: Mutex<HashSet<Digest>>,
     /// This counts the changes to which versions are current and which are drafts.

@@ -45,16 +45,16 @@ impl Caller {
 
     /// Removes the old blobs that nothing refers to, except those that a request has named since the last call.
     pub fn collect_unused_blobs(&self) -> Result<Garbage> {
-        let (named, hold) = (std::mem::take(&mut *self.service.named_blobs.lock()), self.store().blobs.hold());
+        let named = std::mem::take(&mut *self.service.named_blobs.lock());
         let (cutoff, now) = (ago(self.settings.config.keep_unused_blobs), sys::timestamp());
-        for (principal, digests) in named {
+        for (principal, digests) in &named.uploads {
             for batch in Vec::from_iter(digests).chunks(RENEWALS_AT_ONCE) {
-                batch.iter().for_each(|&digest| hold.add(digest));
                 self.store()
-                    .write(|tables| batch.iter().try_for_each(|&it| tables.renew_upload(&principal, it, &now)))?;
+                    .write(|tables| batch.iter().try_for_each(|&&it| tables.renew_upload(principal, it, &now)))?;
             }
         }
-        self.record_collection(self.store().collect_unused_blobs(cutoff, &|| self.is_stopping())?)
+        let is_named = &|digest| named.may_contain(digest);
+        self.record_collection(self.store().collect_unused_blobs(cutoff, is_named, &|| self.is_stopping())?)
     }
 
     /// Erases the runs with these labels. Those that have not finished are cancelled first. This does not block.

@@ -36,15 +36,20 @@ impl Store {
             removed = self.remove_rows(&written, &mut garbage, stop);
         }
 
-        self.sweep_blobs(cutoff, dry_run, &mut garbage, stop)?;
+        self.sweep_blobs(cutoff, dry_run, &|_| false, &mut garbage, stop)?;
         removed.map(|()| garbage)
     }
 
-    /// Removes the blobs from before `cutoff` that nothing refers to. No run is removed.
-    pub fn collect_unused_blobs(&self, cutoff: Timestamp, stop: &dyn Fn() -> bool) -> Result<Garbage, Error> {
+    /// Removes the blobs from before `cutoff` that nothing refers to, unless `is_wanted` is true for them. No run is removed.
+    pub fn collect_unused_blobs(
+        &self,
+        cutoff: Timestamp,
+        is_wanted: &dyn Fn(Digest) -> bool,
+        stop: &dyn Fn() -> bool,
+    ) -> Result<Garbage, Error> {
         let (_alone, mut garbage) = (self.upkeep.lock(), Garbage::default());
         let expired = self.write(|tables| tables.expire_uploads(&format!("{cutoff:.3}")));
-        self.sweep_blobs(cutoff, false, &mut garbage, stop)?;
+        self.sweep_blobs(cutoff, false, is_wanted, &mut garbage, stop)?;
         expired.map(|()| garbage)
     }
 
@@ -52,6 +57,7 @@ impl Store {
         &self,
         cutoff: Timestamp,
         dry_run: bool,
+        is_wanted: &dyn Fn(Digest) -> bool,
         garbage: &mut Garbage,
         stop: &dyn Fn() -> bool,
     ) -> Result<(), Error> {
@@ -75,7 +81,7 @@ impl Store {
                 }
                 Ok(())
             };
-            if !needed.contains(&digest) {
+            if !needed.contains(&digest) && !is_wanted(digest) {
                 sweep.unless_spared(digest, remove).transpose().map_err(|source| self.blobs.error(source))?;
             }
         }

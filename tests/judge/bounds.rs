@@ -248,14 +248,19 @@ fn only_the_blobs_that_nothing_refers_to_and_nobody_names_are_collected_unasked(
     let request = json!({"source": source("cat - f"), "stdin": {"text": "in"}, "files": {"f": {"text": "file"}}});
     let run = id(&caller.json("POST /v1/executions", request), "run");
     let before = used(&caller);
+    // An author's uploads are not recorded, so only being named keeps this blob. It is the oldest of them all.
+    let author = judge.remote("author", "author");
+    assert_eq!(upload(&author, "the author's"), 204);
     // The last is a right guess at a hidden answer, which must expire just as a wrong guess does.
     assert_eq!(["named", "unused", "5\n"].map(|content| upload(&caller, content)), [204; 3]);
     let digests = |content: &str| json!({"digests": [format!("sha256:{}", sha256(content.as_bytes()))]});
     eventually("the unused blobs to expire", || {
         assert_eq!(caller.json("POST /v1/missing-blobs", digests("named")), json!({"digests": []}));
+        assert_eq!(author.json("POST /v1/missing-blobs", digests("the author's")), json!({"digests": []}));
         (used(&caller) == before + 4_096 && !daemon.blob("unused").exists()).then_some(())
     });
     assert_eq!(caller.json("POST /v1/missing-blobs", digests("5\n")), digests("5\n"));
+    assert!(daemon.blob("the author's").exists());
     assert_eq!(caller.http(&format!("GET /v1/runs/{run}/stdout"), "").body, "infile");
     assert_has(&judge.bank.json(&format!("replay {run}")), json!({"same": true}));
     assert_has(&judge.bank.json("check"), json!({"faults": [], "results": 1}));

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "9f682cf10dc05f02"),
+        pinned: (4, "e0df0b8f4273a378"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "ef6bebc68ac93d53"),
+        pinned: (1, "f8fed9ca9f123f48"),
     },
     Pin {
         name: "HARNESS_REVISION",
@@ -79,7 +79,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "9051f5ad04e22948"),
+        pinned: (2, "6747e3d1d6019ab6"),
     },
 ];
 

@@ -19,8 +19,8 @@ use self::support::Daemon;
 use self::table::Bound::{Faster, Within};
 use self::table::{Table, by_turns, millis, percentile};
 
-const FIND: &str =
-    "import json, human_eval.data as d; print(json.dumps([d.HUMAN_EVAL, list(d.read_problems().values())]))";
+const FIND: &str = "import json, os, sys, human_eval.data as d; \
+    print(json.dumps([os.path.realpath(sys.executable), d.HUMAN_EVAL, list(d.read_problems().values())]))";
 const BASELINE: &str = "import sys; from human_eval.evaluation import evaluate_functional_correctness as evaluate; \
     assert evaluate(sys.argv[1], k=[1], n_workers=2)['pass@1'] == 1";
 
@@ -74,7 +74,7 @@ fn eval(daemon: &[&str], [tasks, samples, cache]: [&Path; 3]) -> (f64, f64) {
 
 /// Returns the times of a batch of replies: through `POOL`, as rows of CodeContests, and as rows of APPS. With APPS, the judge
 /// puts that benchmark's imports before each program, which the pool does not do.
-fn batch_of_replies(daemon: &Daemon) -> Vec<f64> {
+fn batch_of_replies(daemon: &Daemon, interpreter: &str) -> Vec<f64> {
     let tests = |n: usize| -> (Vec<_>, Vec<_>) {
         (0..TESTS).map(|test| (format!("{n} {test}\n"), format!("{}\n", n + test))).unzip()
     };
@@ -95,7 +95,7 @@ fn batch_of_replies(daemon: &Daemon) -> Vec<f64> {
         assert!(reply["scores"].as_array().unwrap().iter().all(|score| score["tests_passed"] == TESTS), "{reply}");
         time.as_secs_f64() * 1e3
     };
-    let pool = || assert!(Command::new("python3").args(["-c", POOL]).current_dir(&work).status().unwrap().success());
+    let pool = || assert!(Command::new(interpreter).args(["-c", POOL]).current_dir(&work).status().unwrap().success());
     let rounds = [(); 3].map(|()| [millis(pool), score(&code_contests), score(&apps)]);
     (0..3).map(|work| percentile(rounds.iter().map(|round| round[work]), 50)).collect()
 }
@@ -103,7 +103,7 @@ fn batch_of_replies(daemon: &Daemon) -> Vec<f64> {
 fn main() -> ExitCode {
     let python = std::env::var("HUMAN_EVAL_PYTHON").expect("scripts/bench sets HUMAN_EVAL_PYTHON");
     let found = Command::new(&python).args(["-c", FIND]).output().unwrap();
-    let (file, tasks): (String, Vec<Value>) = serde_json::from_slice(&found.stdout).unwrap();
+    let (interpreter, file, tasks): (String, String, Vec<Value>) = serde_json::from_slice(&found.stdout).unwrap();
     let (desk, file, mut table) = (folder(), Path::new(&file), Table::default());
     let [canonical, others, few, many, known] =
         ["canonical", "others", "few", "many", "known"].map(|it| desk.path().join(it));
@@ -111,13 +111,14 @@ fn main() -> ExitCode {
         write_samples(path, &tasks, count, *path != canonical);
     }
 
-    let (local, new) = (["--local", "--slots=2", "--state=state"], Path::new("cache"));
+    // The judge gets the baseline's own interpreter. The `python3` on the PATH may be another, or a version manager's script.
+    let daemon = Daemon::start(&format!("slots = 2\nlanguages.python.requires = [{interpreter:?}]"));
+    let [config, socket] = ["config", "socket"].map(|it| format!("--{it}={}", daemon.folder.path().join(it).display()));
+    let (local, new) = (["--local", &config, "--state=state"], Path::new("cache"));
     let baseline = || {
         let mut command = Command::new(&python);
         assert!(command.args(["-c", BASELINE]).arg(&canonical).output().unwrap().status.success());
     };
-    let daemon = Daemon::start("slots = 2");
-    let socket = format!("--socket={}", daemon.folder.path().join("socket").display());
     let times = by_turns(&mut [
         &mut || millis(baseline),
         &mut || eval(&local, [file, &canonical, new]).0,
@@ -132,7 +133,7 @@ fn main() -> ExitCode {
     table.ratio("HumanEval's references, against `human-eval`", times[1], times[0], Within(1.0));
     table.ratio("other solutions, once the references have run", times[2], times[0], Within(1.0));
     table.ratio("other solutions, with the references' first run", times[3], times[0], Within(2.0));
-    table.ratio("other solutions, on a daemon that is already running", times[4], times[0], Within(1.0));
+    table.ratio("other solutions, on a daemon that is already running", times[4], times[0], Within(0.5));
 
     let [before, large, after] = [&few, &many, &few].map(|samples| eval(&[&socket], [file, samples, &known]));
     let (small, memory) = ((before.0 + after.0) / 2_000.0, before.1.max(after.1));
@@ -143,7 +144,7 @@ fn main() -> ExitCode {
         (memory * 11.0).round() / 10.0,
         "MiB",
     );
-    let times = batch_of_replies(&daemon);
+    let times = batch_of_replies(&daemon, &interpreter);
     table.ratio("256 replies with 20 tests each, against a pool of interpreters", times[1], times[0], Faster(3.0));
     table.ratio("the same with the imports of APPS, against the pool without", times[2], times[0], Faster(2.5));
     println!("\nAt 1,000 it is {memory:.1} MiB. {} missed", table.misses);

@@ -28,11 +28,13 @@ const REQUESTS: usize = 200;
 
 type Part = fn(&mut Bench);
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: [(&str, Part); 15] = [
     ("cases", cases),
     ("request", one_request),
     ("c", requests::in_c),
     ("python", requests::in_python),
+    ("numpy", requests::with_numpy),
+    ("body", requests::beside_a_large_body),
     ("daemon", requests::daemons_time),
     ("compile", new_source),
     ("output", large_output),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::baselines::{PYTHON, Runner, Workspace, source};
 use crate::go_judge::GoJudge;
-use crate::table::Bound::Faster;
+use crate::table::Bound::{Faster, Within};
 use crate::table::{Table, by_turns, percentile};
 use crate::{Bench, CASES, Judge, sum_case};
 
@@ -128,6 +128,45 @@ pub fn in_python(Bench { workspace, table, .. }: &mut Bench) {
     ];
     Peers { workspace, runners: workspace.in_python(), go_judge, stand_in: GO_JUDGE_IN_PYTHON, count: 30 }
         .compare(rows, table);
+}
+
+pub fn with_numpy(Bench { workspace, table, .. }: &mut Bench) {
+    let config = format!("[languages.python]\nrequires = [{PYTHON:?}]\npackages = ['numpy']");
+    let (mut judge, text) = (Judge::with_config(1, &config), format!("import numpy\n{SUM_IN_PYTHON}"));
+    judge.store_sums("sums", SENT_CASES);
+    workspace.write("sum.py", &text);
+    let [bare, _] = workspace.in_python();
+    let times = by_turns(&mut [&mut || judge.per_case("sums", ("sum.py", &text)), &mut || {
+        median(3, || bare.once(workspace, 0))
+    }]);
+    table.ratio("a Python case that imports numpy, against a bare start", times[0], times[1], Faster(4.0));
+}
+
+/// One client sends a request of about 50 MiB, which is parsed and then refused. Meanwhile another client asks for the
+/// daemon's health again and again.
+pub fn beside_a_large_body(Bench { table, .. }: &mut Bench) {
+    let Judge { client: mut other, daemon } = Judge::start(1);
+    let case =
+        |number| json!({"name": format!("{number}"), "input": {"text": "1\n".repeat(1_700)}, "answer": {"text": ""}});
+    let (cases, source) = (Vec::from_iter((0..10_000).map(case)), json!({"name": "a", "content": {"text": ""}}));
+    let body = json!({"problem": {"cases": cases}, "source": source, "language": "none", "record": false}).to_string();
+    let (mut sender, mut totals) = (daemon.connect(), Vec::new());
+    let longest_wait = by_turns(&mut [&mut || {
+        std::thread::scope(|scope| {
+            let (sending, mut longest) =
+                (scope.spawn(|| sender.send("POST /v1/runs", "", body.as_bytes())), Duration::ZERO);
+            while !sending.is_finished() {
+                longest = longest.max(other.timed("GET /v1/health", &Value::Null).1);
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            let (_, reply, time) = sending.join().unwrap();
+            assert_eq!(reply["code"], "unknown_language", "{reply}");
+            totals.push(time.as_secs_f64() * 1e3);
+            longest.as_secs_f64() * 1e3
+        })
+    }]);
+    let total = percentile(totals.into_iter().skip(1), 50);
+    table.ratio("another client's longest wait, against a request of 50 MiB", longest_wait[0], total, Within(0.1));
 }
 
 /// Measures the daemon's own process, and so leaves out the launchers and the programs. A host with 64 slots has 16 runtime

@@ -29,6 +29,8 @@ const MAX_CACHED_BUILDS: usize = 1_024;
 const ENTRY_SIZE: u64 = 1 << 10;
 /// Looking at a build of this many files takes less time than leaving the runtime's thread would.
 const FEW_FILES: u64 = 64;
+/// A compiler's message of up to this many bytes may stay in memory.
+const SHORT_MESSAGE: usize = 1 << 10;
 const MANIFEST: &str = "manifest.json";
 /// A build's time of last use is written to disk at most this often. The next daemon reads it from there.
 const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
@@ -47,14 +49,21 @@ pub struct BuildFolder {
     is_kept: AtomicBool,
     /// The stamps of the build's files when they were last hashed.
     stat_snapshot: Mutex<StatSnapshot>,
+    /// Only a small build that has been reused has this. It saves reading the manifest and listing the files at each use.
+    last_reading: Mutex<Option<Arc<BuildReading>>>,
+}
+
+/// What a successful check of a build has read from the disk.
+struct BuildReading {
+    at: Instant,
+    compile: Option<CompileReport>,
+    files: Arc<FileScan>,
 }
 
 /// A build, and its files as they were when it was ready to run.
 pub struct SealedBuild {
     pub build: Arc<BuildFolder>,
-    files: FileScan,
-    /// The start of the last check, unless that check found a change.
-    last_intact: Mutex<Option<Instant>>,
+    files: Arc<FileScan>,
 }
 
 /// The builds that one run has made or used. Something outside the judge may remove or change one meanwhile.
@@ -184,8 +193,9 @@ impl BuildCache {
 
 impl SealedBuild {
     pub fn of(build: Arc<BuildFolder>) -> Result<Arc<Self>> {
-        let last_intact = Mutex::new(Some(Instant::now()));
-        Ok(Arc::new(Self { files: FileScan::of_own(build.program())?, build, last_intact }))
+        let known = build.last_reading.lock().as_ref().map(|it| it.files.clone());
+        let files = known.map_or_else(|| FileScan::of_own(build.program()).map(Arc::new), Ok)?;
+        Ok(Arc::new(Self { build, files }))
     }
 
     pub fn size(&self) -> Size {
@@ -193,13 +203,7 @@ impl SealedBuild {
     }
 
     pub fn is_intact(&self) -> bool {
-        let (now, is_intact) = (Instant::now(), self.files.is_intact());
-        *self.last_intact.lock() = is_intact.then_some(now);
-        is_intact
-    }
-
-    pub fn was_intact_within(&self, age: Duration) -> bool {
-        self.last_intact.lock().is_some_and(|checked| checked.elapsed() <= age)
+        self.files.is_intact()
     }
 }
 
@@ -239,7 +243,7 @@ impl BuildFolder {
     }
 
     fn at(folder: PathBuf) -> Self {
-        Self { folder, is_kept: false.into(), stat_snapshot: Mutex::default() }
+        Self { folder, is_kept: false.into(), stat_snapshot: Mutex::default(), last_reading: Mutex::default() }
     }
 
     /// Returns the manifest, its open file, and the file's mtime, which records the build's last use.
@@ -250,20 +254,30 @@ impl BuildFolder {
     }
 
     fn check(&self, key: Digest) -> Result<Option<CompileReport>> {
-        let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
         let mut stat_snapshot =
             self.stat_snapshot.try_lock().unwrap_or_else(|| block_in_place(|| self.stat_snapshot.lock()));
+        let last = self.last_reading.lock().clone().filter(|last| last.at.elapsed() < LAST_USE_RESOLUTION);
+        if let Some(last) = last.filter(|_| stat_snapshot.is_current()) {
+            return Ok(last.compile.clone());
+        }
+        *self.last_reading.lock() = None;
+        let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
+        let (at, scan) = (Instant::now(), FileScan::of_own(self.program())?);
         if !stat_snapshot.is_current() {
-            let scan = FileScan::of_own(self.program())?;
             if (key, block_in_place(|| scan.digest(None))?) != (manifest.key, manifest.content) {
                 return Err(damaged(&self.folder));
             }
-            *stat_snapshot = scan.stat_snapshot();
+            *stat_snapshot = scan.clone().stat_snapshot();
         }
         if used.elapsed().is_ok_and(|since| since > LAST_USE_RESOLUTION) {
             file.set_modified(SystemTime::now()).ok();
         }
-        Ok(manifest.compile)
+        let compile = manifest.compile;
+        if scan.count() <= FEW_FILES && compile.as_ref().is_none_or(|it| it.message.len() <= SHORT_MESSAGE) {
+            *self.last_reading.lock() =
+                Some(Arc::new(BuildReading { at, compile: compile.clone(), files: scan.into() }));
+        }
+        Ok(compile)
     }
 }
 

@@ -1,10 +1,8 @@
 //! The folder that holds the harness of function tasks, with its bytecode for one toolchain.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::block_in_place;
 
@@ -13,40 +11,29 @@ use super::compile::{Builder, Compiled, JobRunner};
 use super::executable::ProgramFolder;
 use super::prepared::usable;
 use super::recipe::BuildIdentity;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lock::Mutex;
-use crate::model::{Digest, Encoding, HARNESS, harness_digest};
+use crate::model::{Encoding, HARNESS, harness_digest};
 use crate::sandbox::{Command, Given};
 use crate::toolchain::{CommandInput, Toolchain};
 
-/// At its start, a run trusts a check of the folder that is at most this old. At its end, it always makes a new check.
-const MAX_CHECK_AGE: Duration = Duration::from_millis(50);
-/// After this long without a run, a folder is left to the build cache. Its toolchain may have been replaced.
-const MAX_UNUSED: Duration = Duration::from_secs(60 * 60);
-/// The bytecode is never compared with its source, because the folder is checked as a whole.
-const PRECOMPILE: &str = "import py_compile as p, sys
+/// The bytecode is not compared with its source when it is loaded, because the cache checks the folder as a whole. Each file
+/// is read back here, because Python does not notice if the output limit cuts one short.
+const PRECOMPILE: &str = "import marshal, py_compile as p, sys
 for path in sys.argv[1:]:
-    p.compile(path, doraise=True, invalidation_mode=p.PycInvalidationMode.UNCHECKED_HASH)";
+    with open(p.compile(path, doraise=True, invalidation_mode=p.PycInvalidationMode.UNCHECKED_HASH), 'rb') as file:
+        marshal.loads(file.read()[16:])";
 
-/// The folders that runs have used lately, by the digest of their toolchain.
+/// The harness without bytecode. It is written when it is first needed.
 #[derive(Default)]
-pub struct HarnessFolders(Mutex<HashMap<Digest, Arc<SealedBuild>>>);
+pub struct HarnessSources(Mutex<Option<Arc<SealedBuild>>>);
 
 impl<R: JobRunner> Builder<'_, R> {
     /// Returns the harness's folder. Without its bytecode the harness works in the same way, but starts more slowly.
-    pub async fn harness(&self, known: &HarnessFolders, toolchain: &Toolchain) -> Result<ProgramFolder> {
-        let last = known.0.lock().get(&toolchain.identity.digest).cloned();
-        let sealed = match last.filter(|it| it.was_intact_within(MAX_CHECK_AGE) || it.is_intact()) {
-            Some(sealed) => sealed,
-            None => {
-                let precompiled = Box::pin(self.precompiled_harness(toolchain)).await;
-                let will_try_again = precompiled.is_none() && self.may_prepare(&toolchain.has_no_bytecode);
-                let sealed = block_in_place(|| SealedBuild::of(precompiled.map_or_else(|| self.plain_harness(), Ok)?))?;
-                let mut known = known.0.lock();
-                known.retain(|_, it| it.was_intact_within(MAX_UNUSED));
-                known.extend((!will_try_again).then(|| (toolchain.identity.digest, sealed.clone())));
-                sealed
-            }
+    pub async fn harness(&self, sources: &HarnessSources, toolchain: &Toolchain) -> Result<ProgramFolder> {
+        let sealed = match Box::pin(self.precompiled_harness(toolchain)).await {
+            Some(build) => SealedBuild::of(build)?,
+            None => block_in_place(|| self.harness_sources(sources))?,
         };
         self.in_use.add_sealed(&sealed);
         Ok(ProgramFolder { build: sealed.build.clone(), isolation: self.host.isolation })
@@ -59,6 +46,9 @@ impl<R: JobRunner> Builder<'_, R> {
         let mut digest = Encoding::new("judged.bytecode.1");
         digest.field("harness", harness_digest()).field("script", PRECOMPILE);
         let precompile = async {
+            if !self.may_prepare(&toolchain.has_no_bytecode) {
+                return Err(Error::new("it has failed while this run waited for its turn"));
+            }
             let folder = self.program_folder()?;
             let report = self.execute_compiler(self.precompile_command(toolchain)?, &folder).await;
             Ok(Compiled::new(report, folder))
@@ -81,8 +71,13 @@ impl<R: JobRunner> Builder<'_, R> {
         Ok(command)
     }
 
-    fn plain_harness(&self) -> Result<Arc<BuildFolder>> {
+    fn harness_sources(&self, HarnessSources(known): &HarnessSources) -> Result<Arc<SealedBuild>> {
+        let mut known = known.lock();
+        if let Some(sealed) = known.as_ref().filter(|sealed| sealed.is_intact()) {
+            return Ok(sealed.clone());
+        }
         let folder = self.program_folder()?;
-        folder.fill(HARNESS.iter().copied(), |text, target| fs::write(target, text)).map(|()| folder.build)
+        folder.fill(HARNESS.iter().copied(), |text, target| fs::write(target, text))?;
+        SealedBuild::of(folder.build).map(|sealed| known.insert(sealed).clone())
     }
 }

@@ -14,6 +14,6 @@ mod startable;
 pub use cache::{BuildCache, BuildsInUse};
 pub use compile::{Builder, Built, JobRunner};
 pub use executable::{Executable, ProgramFolder};
-pub use harness::HarnessFolders;
+pub use harness::HarnessSources;
 pub use recipe::{BuildIdentity, Recipe, RecipeFile, SourceError, arrange, arrange_with_names};
 pub use selftest::{ensure_toolchain_works, selftest};

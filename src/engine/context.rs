@@ -9,7 +9,7 @@ use super::pool::PoolMember;
 use super::settings::Settings;
 use super::slots::{SlotRunner, Slots};
 use super::temporary::TemporaryFolder;
-use crate::build::{BuildCache, Builder, BuildsInUse, HarnessFolders};
+use crate::build::{BuildCache, Builder, BuildsInUse, HarnessSources};
 use crate::store::Blobs;
 
 /// What all the runs of one engine share.
@@ -17,7 +17,7 @@ pub(super) struct Resources {
     pub blobs: Arc<Blobs>,
     pub temporary: TemporaryFolder,
     pub builds: BuildCache,
-    pub harnesses: HarnessFolders,
+    pub harness: HarnessSources,
     pub slots: Slots,
     /// This field is last, so that the cgroup tree is removed after everything that uses it.
     pub cgroups: Cgroups,

@@ -63,7 +63,7 @@ impl FunctionCandidate {
         context: &RunContext,
     ) -> Result<Self> {
         Ok(Self {
-            harness: context.builder().harness(&context.resources.harnesses, toolchain).await?,
+            harness: context.builder().harness(&context.resources.harness, toolchain).await?,
             function,
             runs_all,
             recipe: recipe.clone(),

@@ -47,7 +47,7 @@ pub use self::run::{Progress, judge};
 pub use self::settings::Settings;
 use self::slots::Slots;
 pub use self::temporary::TemporaryFolder;
-use crate::build::{BuildCache, HarnessFolders};
+use crate::build::{BuildCache, HarnessSources};
 use crate::config::Config;
 use crate::error::Result;
 use crate::exec::LauncherSetup;
@@ -86,7 +86,7 @@ impl Engine {
         let slots = Slots::start(&config, setup).await?;
         let builds = BuildCache::open(config.state.join("judged.builds"), config.build_cache)?;
         let settings = Settings::new(config, cgroups.enforcement, slots.launchers.abilities, digest_cache.clone())?;
-        let resources = Resources { blobs, temporary, builds, harnesses: HarnessFolders::default(), slots, cgroups };
+        let resources = Resources { blobs, temporary, builds, harness: HarnessSources::default(), slots, cgroups };
         Ok(Self { settings: Mutex::new(settings.into()), digest_cache, resources: resources.into() })
     }
 

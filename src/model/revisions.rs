@@ -69,6 +69,7 @@ const PINS: [Pin; 4] = [
         name: "HARNESS_REVISION",
         current: HARNESS_REVISION,
         code: &[
+            "build/harness.rs",
             "drivers/calls.rs",
             "drivers/go.rs",
             "drivers/mod.rs",
@@ -79,7 +80,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "6747e3d1d6019ab6"),
+        pinned: (2, "31a64ad59a349baa"),
     },
 ];
 

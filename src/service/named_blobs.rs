@@ -6,8 +6,7 @@ use crate::model::{Digest, Principal};
 
 #[derive(Default)]
 pub struct NamedBlobs {
-    /// The first bytes of each digest, which take a quarter of the memory. If two digests start alike, an unused blob is
-    /// only kept for longer.
+    /// The first 8 bytes of each digest, to save memory. If two digests start alike, an unused blob is only kept for longer.
     prefixes: HashSet<u64>,
     /// The blobs that a principal may name only because it has uploaded them. Those uploads have to be renewed.
     pub uploads: HashMap<Principal, HashSet<Digest>>,

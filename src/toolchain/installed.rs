@@ -30,7 +30,7 @@ pub struct Toolchain {
     pub has_no_header: AtomicBool,
     /// This is set once the compiler's cache has failed in one of those ways.
     pub has_no_cache: AtomicBool,
-    /// This is set once the bytecode of the function tasks' harness has failed in one of those ways.
+    /// This is set once the harness's bytecode has failed to build, or to fit in the build cache.
     pub has_no_bytecode: AtomicBool,
     /// The digest of the environment that compiles run in. Builds are kept under it.
     pub compile_environment: OnceLock<EnvironmentDigest>,

@@ -20,6 +20,7 @@ use crate::store::{COARSE_CLOCK_LAG, LOCAL_CLOCK_LAG};
 /// Opening a folder saves time only if more than this many of its entries are looked at.
 const FEW_SIBLINGS: usize = 3;
 
+#[derive(Clone)]
 struct ScannedFile {
     path: PathBuf,
     /// The path below the listed folder, or empty for a listed file. So a toolchain's location does not affect its
@@ -48,6 +49,7 @@ pub struct FileGroup {
 }
 
 /// Files and folders, as `stat` saw them at one moment.
+#[derive(Clone)]
 pub struct FileScan(Vec<ScannedFile>);
 
 /// The stamps of a scan, by folder. It holds `None` if a file had changed too recently for its stamp to be reliable.

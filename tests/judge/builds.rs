@@ -201,6 +201,7 @@ fn a_damaged_build_is_made_again() {
     let file = |daemon: &Daemon, name: &str| builds(daemon)[0].join(name);
     settle();
     let (kept, modified) = (mark(&daemon, ""), file(&daemon, "program/mark").metadata().unwrap().modified().unwrap());
+    assert_eq!(mark(&daemon, ""), kept);
     fs::write(file(&daemon, "program/mark"), "x".repeat(kept.len())).unwrap();
     File::open(file(&daemon, "program/mark")).unwrap().set_modified(modified).unwrap();
     is_made_again(&daemon);

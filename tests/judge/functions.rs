@@ -402,9 +402,14 @@ fn the_harness_is_precompiled_once_without_any_package_and_also_works_from_its_s
     assert_judged(&daemon, &task, "--memory 120MiB", &with_bytecode);
     eventually("the damaged build to be replaced", || (builds().len() == 1 && builds() != first).then_some(()));
 
-    let daemon = Daemon::with_config("build_cache = 0");
-    assert_judged(&daemon, &task, "", &without);
-    assert_judged(&daemon, &task, "", &[(DOUBLE, "AC", "")]);
+    // The output limit cuts the larger files of bytecode short.
+    for config in ["build_cache = 0", "build_cache = '100KiB'", "compile_limits.output = '16KiB'"] {
+        let mut daemon = Daemon::with_config(config);
+        assert_judged(&daemon, &task, "", &[(DOUBLE, "AC", "")]);
+        assert_judged(&daemon, &task, "", &without);
+        daemon.reload("");
+        assert_judged(&daemon, &task, "", &with_bytecode);
+    }
 }
 
 #[test]

@@ -4,22 +4,11 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
+use nix::sys::signal::Signal::SIGTERM;
 use serde_json::json;
 
 use crate::support::bank::{Bank, RIGHT, WRONG, id};
 use crate::support::{Folder, JUDGED, Said, Setup, assert_has, eventually, example, host, python_with_client};
-
-/// Gives the line that the daemon logs about it.
-fn reload(bank: &mut Bank, config: &str) -> String {
-    let seen = bank.daemon.log().lines().count();
-    bank.daemon.setup.config = config.into();
-    bank.daemon.setup.write_config(&bank.daemon.folder);
-    host::signal(bank.daemon.pid(), SIGHUP);
-    eventually("the reload", || {
-        bank.daemon.log().lines().skip(seen).find(|line| line.contains("config")).map(String::from)
-    })
-}
 
 #[test]
 fn a_config_is_checked_without_starting() {
@@ -46,16 +35,16 @@ fn sighup_reloads_the_config_and_languages_and_a_bad_one_changes_nothing() {
 
     let config = "limits.memory = '99MiB'\ncompile_limits.pids = 99\n\
         [languages.new]\nextensions = []\nsource = 'a'\nrequires = []\nrun.command = ['/bin/sh', '{program}/a']";
-    assert!(reload(&mut bank, config).trim_end().ends_with("reloaded the config"));
+    assert!(bank.daemon.reload(config).trim_end().ends_with("reloaded the config"));
     let reloaded = json!({"verdict": "AC", "limits": {"memory_bytes": 99 << 20}});
     assert_has(&run(&bank), reloaded.clone());
     host::signal(sleeper.pid, SIGTERM);
     assert_has(&bank.json(&format!("wait {before}")), json!({"verdict": "AC", "limits": {"memory_bytes": 256 << 20}}));
 
-    assert!(reload(&mut bank, "limits.memory = '1MB'").contains("kept the old config"));
+    assert!(bank.daemon.reload("limits.memory = '1MB'").contains("kept the old config"));
     assert!(bank.daemon.log().contains("limits.memory"));
     assert_has(&run(&bank), reloaded.clone());
-    assert!(reload(&mut bank, &format!("cpus = [0]\n{config}")).contains("takes a restart: cpus"));
+    assert!(bank.daemon.reload(&format!("cpus = [0]\n{config}")).contains("takes a restart: cpus"));
     assert_has(&run(&bank), reloaded);
 }
 

@@ -234,6 +234,17 @@ impl Daemon {
         eventually("the daemon to exit", || self.process.try_wait().unwrap()).code()
     }
 
+    /// Replaces the config, and returns the line that the daemon logs about it.
+    pub fn reload(&mut self, config: &str) -> String {
+        let seen = self.log().lines().count();
+        self.setup.config = config.into();
+        self.setup.write_config(&self.folder);
+        host::signal(self.pid(), Signal::SIGHUP);
+        eventually("the reload", || {
+            self.log().lines().skip(seen).find(|line| line.contains("config")).map(String::from)
+        })
+    }
+
     pub fn restart(&mut self) {
         host::signal(self.pid(), Signal::SIGTERM);
         assert_eq!(self.wait(), Some(0));

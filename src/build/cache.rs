@@ -262,18 +262,24 @@ impl BuildFolder {
         }
         *self.last_reading.lock() = None;
         let (manifest, file, used) = self.manifest().on("read the manifest of", &self.folder)?;
+        if used.elapsed().is_ok_and(|since| since > LAST_USE_RESOLUTION) {
+            file.set_modified(SystemTime::now()).ok();
+        }
+        let BuildManifest { key: own_key, content, compile, .. } = manifest;
+        let has_short_message = compile.as_ref().is_none_or(|it| it.message.len() <= SHORT_MESSAGE);
+        let is_small = |files: u64| has_short_message && files <= FEW_FILES;
+        // A compiler's cache can have thousands of files, so a large build is listed only if it has changed.
+        if !is_small(stat_snapshot.count() as u64) && stat_snapshot.is_current() {
+            return Ok(compile);
+        }
         let (at, scan) = (Instant::now(), FileScan::of_own(self.program())?);
         if !stat_snapshot.is_current() {
-            if (key, block_in_place(|| scan.digest(None))?) != (manifest.key, manifest.content) {
+            if (key, block_in_place(|| scan.digest(None))?) != (own_key, content) {
                 return Err(damaged(&self.folder));
             }
             *stat_snapshot = scan.clone().stat_snapshot();
         }
-        if used.elapsed().is_ok_and(|since| since > LAST_USE_RESOLUTION) {
-            file.set_modified(SystemTime::now()).ok();
-        }
-        let compile = manifest.compile;
-        if scan.count() <= FEW_FILES && compile.as_ref().is_none_or(|it| it.message.len() <= SHORT_MESSAGE) {
+        if is_small(scan.count()) {
             *self.last_reading.lock() =
                 Some(Arc::new(BuildReading { at, compile: compile.clone(), files: scan.into() }));
         }

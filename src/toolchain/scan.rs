@@ -1,9 +1,10 @@
 //! The files of a toolchain or a build: the digest of their content, and a cheap way to see that none has changed.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -58,6 +59,27 @@ pub struct StatSnapshot(Option<BTreeMap<PathBuf, FolderStamps>>);
 
 type FolderStamps = Vec<(OsString, Option<FileStamp>)>;
 
+/// Reads the stamps of some entries of one folder.
+struct SiblingReader<'a> {
+    folder: &'a Path,
+    opened: Option<OwnedFd>,
+}
+
+impl<'a> SiblingReader<'a> {
+    fn new(folder: &'a Path, entries: usize) -> Self {
+        let open = || open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+        Self { folder, opened: (entries > FEW_SIBLINGS).then(open).flatten() }
+    }
+
+    fn stamp(&self, name: &OsStr) -> Option<FileStamp> {
+        let found = match &self.opened {
+            Some(folder) => statat(folder, name, AtFlags::empty()),
+            None => stat(self.folder.join(name)),
+        };
+        found.ok().map(FileStamp::from)
+    }
+}
+
 impl ScannedFile {
     /// `now` must be a time from before the file's folder was listed.
     fn at(path: PathBuf, label: String, now: Duration, settling: Duration) -> Self {
@@ -74,6 +96,11 @@ impl ScannedFile {
 fn dead_end(error: &walkdir::Error) -> Option<&Path> {
     let is_dead_end = |path: &&Path| error.loop_ancestor().is_some() || (path.is_symlink() && !path.exists());
     error.path().filter(|_| error.depth() > 0).filter(is_dead_end)
+}
+
+/// Returns a path's folder, and its name in that folder.
+fn split(path: &Path) -> (&Path, &OsStr) {
+    path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()))
 }
 
 fn now() -> Duration {
@@ -151,14 +178,9 @@ impl FileScan {
     /// Returns whether every folder still exists, and every file still has the same stamp. New files are ignored.
     pub fn is_intact(&self) -> bool {
         self.0.chunk_by(|a, b| a.path.parent() == b.path.parent()).all(|siblings| {
-            let parent = siblings[0].path.parent().filter(|_| siblings.len() > FEW_SIBLINGS);
-            let folder = parent.and_then(|parent| open(parent, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
+            let folder = SiblingReader::new(split(&siblings[0].path).0, siblings.len());
             siblings.iter().all(|entry| {
-                let now = match folder.as_ref().zip(entry.path.file_name()) {
-                    Some((folder, name)) => statat(folder, name, AtFlags::empty()),
-                    None => stat(&entry.path),
-                };
-                let now = now.ok().map(FileStamp::from);
+                let now = folder.stamp(split(&entry.path).1);
                 if entry.stamp.is_some_and(|stamp| stamp.is_file) { now == entry.stamp } else { now.is_some() }
             })
         })
@@ -182,7 +204,7 @@ impl FileScan {
             if !settled {
                 return StatSnapshot(None);
             }
-            let (folder, name) = path.parent().zip(path.file_name()).unwrap_or((&path, ".".as_ref()));
+            let (folder, name) = split(&path);
             folders.entry(folder.to_owned()).or_default().push((name.to_owned(), stamp));
         }
         StatSnapshot(Some(folders))
@@ -239,15 +261,8 @@ impl StatSnapshot {
     /// of its folder.
     pub fn is_current(&self) -> bool {
         let is_same = |(folder, stamps): (&PathBuf, &FolderStamps)| {
-            // Opening the folder pays only if several of its entries are looked at.
-            if let [(name, stamp)] = &stamps[..] {
-                return stat(folder.join(name)).ok().map(FileStamp::from) == *stamp;
-            }
-            open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).is_ok_and(|folder| {
-                stamps
-                    .iter()
-                    .all(|(name, stamp)| statat(&folder, name, AtFlags::empty()).ok().map(FileStamp::from) == *stamp)
-            })
+            let folder = SiblingReader::new(folder, stamps.len());
+            stamps.iter().all(|(name, stamp)| folder.stamp(name) == *stamp)
         };
         self.0.as_ref().is_some_and(|folders| folders.iter().all(is_same))
     }

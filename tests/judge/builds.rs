@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{SIGHUP, SIGTERM};
+use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 
 use crate::support::bank::id;
@@ -156,9 +156,7 @@ fn those_used_longest_ago_make_room_but_last_while_they_are_in_use() {
     let large = "head -c 200000 /dev/zero >large";
     assert_ne!(mark(&daemon, large), mark(&daemon, large));
     assert_eq!(builds(&daemon).len(), 2);
-    daemon.setup.config = format!("build_cache = 0\n{MARKED}");
-    daemon.setup.write_config(&daemon.folder);
-    host::signal(daemon.pid(), SIGHUP);
+    daemon.reload(&format!("build_cache = 0\n{MARKED}"));
     eventually("no build to be kept", || builds(&daemon).is_empty().then_some(()));
     assert_ne!(mark(&daemon, &c), mark(&daemon, &c));
 }

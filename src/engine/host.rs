@@ -1,8 +1,8 @@
 //! What the host offers: its cgroups, cores and memory, and the name that reports record for it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
 use super::error::StartError;
 use super::pool::MemoryBudget;
@@ -85,11 +85,39 @@ pub fn cpus(config: &Config) -> Vec<usize> {
 
 /// Returns the number of usable cores. SMT siblings count once, and a container's CPU quota limits the result.
 pub fn cores(cpus: &[usize]) -> usize {
-    let core = |cpu: &usize| {
-        procfs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/core_cpus_list"))
-            .unwrap_or_else(|| cpu.to_string())
-    };
-    cpus.iter().map(core).collect::<BTreeSet<_>>().len().min(crate::cgroup::cpu_quota().unwrap_or(usize::MAX)).max(1)
+    within_quota(by_core(cpus).len())
+}
+
+/// Returns how many CPUs the daemon can keep busy at once, with SMT siblings counted separately.
+pub fn usable_cpus() -> usize {
+    within_quota(allowed_cpus().len())
+}
+
+/// Returns the CPUs of each core that a launcher may have its home on. With `cpus` in the config there are none, because
+/// the programs are then pinned to CPUs that should have no other work.
+pub fn home_cores(config: &Config) -> Vec<Vec<usize>> {
+    if config.cpus.is_some() {
+        return Vec::new();
+    }
+    // Otherwise all the daemons of a host would start on the same core.
+    let mut cores = by_core(&allowed_cpus());
+    let own = cores.iter().position(|cpus| cpus.contains(&sched_getcpu()));
+    cores.rotate_left(own.map_or(0, |own| own + 1));
+    cores
+}
+
+/// Groups the CPUs that are SMT siblings.
+fn by_core(cpus: &[usize]) -> Vec<Vec<usize>> {
+    let mut cores = BTreeMap::<_, Vec<_>>::new();
+    for &cpu in cpus {
+        let siblings = procfs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/core_cpus_list"));
+        cores.entry(siblings.unwrap_or_else(|| cpu.to_string())).or_default().push(cpu);
+    }
+    cores.into_values().collect()
+}
+
+fn within_quota(cpus: usize) -> usize {
+    cpus.min(crate::cgroup::cpu_quota().unwrap_or(usize::MAX)).max(1)
 }
 
 fn allowed_cpus() -> Vec<usize> {

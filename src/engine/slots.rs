@@ -54,11 +54,14 @@ impl Slots {
         // Each launcher takes a uid, and a slot needs two launchers for a dialogue. The pool has one extra slot.
         let uids = host::uids(config);
         let pool = Pool::new(host::slots(config)?, host::memory_budget(config), uids);
-        let spares = Semaphore::new(uids.saturating_sub(2 * (pool.size + 1)).min(pool.size));
-        let launchers = Launchers::start(setup, pool.size).await.map_err(match config.isolation {
-            Isolation::Namespaces => StartError::NoIsolation,
-            Isolation::None => StartError::Other,
-        })?;
+        // Preparing an execution early saves time only on a CPU that no slot needs.
+        let idle_cpus = host::usable_cpus().saturating_sub(pool.size);
+        let spares = Semaphore::new(uids.saturating_sub(2 * (pool.size + 1)).min(pool.size).min(idle_cpus));
+        let launchers =
+            Launchers::start(setup, pool.size, host::home_cores(config)).await.map_err(match config.isolation {
+                Isolation::Namespaces => StartError::NoIsolation,
+                Isolation::None => StartError::Other,
+            })?;
         Ok(Self { pool, launchers, spares, uids, retries: Family::default(), preemptions: Counter::default() })
     }
 
@@ -98,8 +101,8 @@ impl JobRunner for SlotRunner<'_> {
 }
 
 impl SlotRunner<'_> {
-    /// Executes the job once. If all slots are busy, a spare launcher prepares the job while it waits. The launcher
-    /// that is returned holds the output.
+    /// Executes the job once. If all slots are busy, a spare launcher may prepare the job while it waits. The
+    /// launcher that is returned holds the output.
     async fn try_once<'a>(
         &'a self,
         job: &Job,

@@ -52,6 +52,8 @@ pub struct LauncherHandle {
     pub(super) abilities: Abilities,
     /// Describes the launcher's last job, so that a similar job can be given to it.
     pub(super) affinity: Affinity,
+    /// The home CPU that the launcher has, or had for its last job.
+    pub(super) home: Option<usize>,
     /// The name of the launcher's last job.
     job: Option<String>,
     /// Set from a job's start until its outcome has been read.
@@ -105,6 +107,7 @@ impl LauncherHandle {
             watch,
             abilities: Abilities::default(),
             affinity: Affinity::default(),
+            home: None,
             job: None,
             is_busy: false,
         })
@@ -201,7 +204,8 @@ impl LauncherHandle {
         };
         let layout = &job.command.layout;
         let new_layout = (self.layout.replace(layout.clone()).as_ref() != Some(layout)).then(|| layout.clone());
-        send(socket, &LauncherRequest::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)), new_layout)).await?;
+        send(socket, &LauncherRequest::Prepare(name.to_owned(), Box::new(Cow::Borrowed(job)), new_layout, self.home))
+            .await?;
         if let Some(input) = input {
             let pass = retry_when_writable(socket, || frame::send_descriptors(socket, &input));
             pass.await.step("pass the input to a launcher")?;

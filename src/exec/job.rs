@@ -155,8 +155,9 @@ pub enum LauncherRequest<'a> {
     /// Prepares a job, under a name that no other execution has. The descriptors of an input in memory and of a
     /// dialogue are sent directly afterwards. The next request is `Go` or `Cancel`.
     ///
-    /// The job's layout is its largest part, so that is sent only if it differs from the last job's.
-    Prepare(String, Box<Cow<'a, Job>>, Option<Arc<Layout>>),
+    /// The job's layout is its largest part, so that is sent only if it differs from the last job's. The number is the
+    /// launcher's home CPU, if it has one.
+    Prepare(String, Box<Cow<'a, Job>>, Option<Arc<Layout>>, Option<usize>),
     /// Empties the file of the last execution's output.
     ClearOutput,
     /// The job has a slot and may start. The number is the CPU to pin it to, if any.

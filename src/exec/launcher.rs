@@ -9,14 +9,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::stat::{Mode, umask};
 
 use super::backstop::Backstop;
 use super::capture::Capture;
 use super::collect::{collect, fetch};
+use super::home::{Burst, SHORT};
 use super::host_oom::HostOom;
 use super::intercepts::Intercepts;
 use super::job::{Abilities, ExecutionOutcome, Job, LauncherRequest, LauncherSetup, Purpose, Side, Stdin};
@@ -29,15 +31,15 @@ use crate::error::{Context, Result};
 use crate::model::{Enforcement, FetchedFiles, Size};
 use crate::rules::{attribute, failure};
 use crate::sandbox::{Given, OpenSandbox, Sandbox};
+use crate::sys::frame;
 use crate::sys::launch::Init;
-use crate::sys::{self, frame};
 
 /// How long an idle launcher keeps its zygotes.
-const ZYGOTES_IDLE_MILLIS: u16 = 10_000;
+const ZYGOTES_IDLE: Duration = Duration::from_secs(10);
 /// How long an idle launcher keeps a sandbox for the next case of the same run.
-const KEPT_IDLE_MILLIS: u16 = 100;
+const KEPT_IDLE: Duration = Duration::from_millis(100);
 /// How long it keeps a sandbox that it has made ahead of time.
-const AHEAD_IDLE_MILLIS: u16 = 2_000;
+const AHEAD_IDLE: Duration = Duration::from_secs(2);
 
 struct Launcher {
     daemon: File,
@@ -47,6 +49,7 @@ struct Launcher {
     host_oom: HostOom,
     cores: u32,
     schedstat: Option<File>,
+    burst: Burst,
 }
 
 /// An execution whose program waits to make its exec.
@@ -89,15 +92,23 @@ fn serve() -> Result<()> {
     let cores = rustix::thread::sched_getaffinity(None).step("count the CPUs")?.count();
     let cores = if setup.sandbox.is_pinned { 1 } else { cores };
     let schedstat = File::open("/proc/self/schedstat").ok();
-    let mut launcher =
-        Launcher { daemon, output: output.into(), setup, sandbox, host_oom: HostOom::new(), cores, schedstat };
+    let mut launcher = Launcher {
+        daemon,
+        output: output.into(),
+        setup,
+        sandbox,
+        host_oom: HostOom::new(),
+        cores,
+        schedstat,
+        burst: Burst::default(),
+    };
     let mut layout = Arc::default();
     while let Some(request) = launcher.next_request()? {
         match request {
-            LauncherRequest::Prepare(name, mut job, new_layout) => {
+            LauncherRequest::Prepare(name, mut job, new_layout, home) => {
                 layout = new_layout.unwrap_or(layout);
                 job.to_mut().command.layout = layout.clone();
-                launcher.execute(&name, &job)?;
+                launcher.execute(&name, &job, home)?;
             }
             LauncherRequest::ClearOutput => launcher.output.set_len(0).step("clear the output")?,
             _ => {}
@@ -108,25 +119,31 @@ fn serve() -> Result<()> {
 
 impl Launcher {
     fn next_request(&mut self) -> Result<Option<LauncherRequest<'static>>> {
-        if self.sandbox.is_kept() && self.is_idle_for(KEPT_IDLE_MILLIS) {
+        self.unbind_if_idle(None)?;
+        if self.sandbox.is_kept() && self.is_idle_for(KEPT_IDLE) {
             self.replace_sandbox()?;
         }
-        if self.sandbox.is_waiting() && self.is_idle_for(AHEAD_IDLE_MILLIS) {
+        if self.sandbox.is_waiting() && self.is_idle_for(AHEAD_IDLE) {
             self.sandbox.discard()?;
         }
-        if self.sandbox.has_zygotes() && self.is_idle_for(ZYGOTES_IDLE_MILLIS) {
+        if self.sandbox.has_zygotes() && self.is_idle_for(ZYGOTES_IDLE) {
             self.sandbox.end_zygotes();
         }
         self.receive_request()
     }
 
-    fn is_idle_for(&self, millis: u16) -> bool {
-        poll(&mut [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)], millis) == Ok(0)
+    fn unbind_if_idle(&self, started: Option<&Init>) -> Result<()> {
+        let spawner = &self.sandbox.spawner;
+        if spawner.is_bound_to_cpu() && self.is_idle_for(SHORT) { spawner.unbind_from_cpu(started) } else { Ok(()) }
+    }
+
+    fn is_idle_for(&self, time: Duration) -> bool {
+        ppoll(&mut [PollFd::new(self.daemon.as_fd(), PollFlags::POLLIN)], Some(time.into()), None) == Ok(0)
     }
 
     fn replace_sandbox(&mut self) -> Result<()> {
         self.sandbox.discard()?;
-        if self.is_idle_for(0) {
+        if self.is_idle_for(Duration::ZERO) {
             // After a failure the next execution makes its own sandbox, and reports the cause.
             self.sandbox.make_ahead().ok();
         }
@@ -137,7 +154,11 @@ impl Launcher {
         frame::receive(&self.daemon).step("read the daemon's socket")
     }
 
-    fn execute(&mut self, name: &str, job: &Job) -> Result<()> {
+    fn execute(&mut self, name: &str, job: &Job, home: Option<usize>) -> Result<()> {
+        let received = Instant::now();
+        if let Some(cpu) = home.filter(|_| self.sandbox.spawner.is_bound_to_cpu()) {
+            self.sandbox.spawner.bind_to_cpu(cpu);
+        }
         let in_memory = matches!(job.stdin, Some(Stdin::Memory(_))).then(|| frame::receive_descriptors(&self.daemon));
         let in_memory = in_memory.transpose().step("take the input")?;
         // The program gets the file opened anew, for reading only.
@@ -150,6 +171,7 @@ impl Launcher {
         let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
         let mut prepared = self.prepare(name, job, &stdin, link.step("take a dialogue's pipes")?, cgroup.as_deref());
         drop(in_memory);
+        self.unbind_if_idle(prepared.as_ref().ok().map(|it| &it.init))?;
         let outcome = match (self.receive_request()?, &mut prepared) {
             (Some(LauncherRequest::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
             (Some(LauncherRequest::Go(_)), Err(error)) => Err(error.clone()),
@@ -163,11 +185,12 @@ impl Launcher {
         // If the daemon has gone, the next read shows that.
         frame::send(&self.daemon, &(name, &outcome)).ok();
 
-        // The daemon is often woken on this CPU, and the verdict must not wait for the cleanup. After a lone execution,
-        // neither should the next request.
-        match job.command.series.is_none() && job.side.is_none() && self.sandbox.expects_another() {
-            true => sys::move_to_another_cpu().step("return to all of its CPUs")?,
-            false => rustix::thread::sched_yield(),
+        let is_in_burst = self.burst.goes_on_after(received.elapsed());
+        // The daemon is often woken on this CPU, and the verdict must not wait for the cleanup.
+        rustix::thread::sched_yield();
+        match home.filter(|_| is_in_burst) {
+            Some(cpu) => self.sandbox.spawner.bind_to_cpu(cpu),
+            None => self.sandbox.spawner.unbind_from_cpu(None)?,
         }
         if outcome.evidence.never_started() {
             // The program's process may still be moving into the cgroup.
@@ -248,11 +271,22 @@ impl Launcher {
             .transpose()?;
         let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
         let backstop = Backstop::new(limits, cores);
-        let Sandbox { listener, has_used_ipc, .. } = &self.sandbox;
+        let Sandbox { listener, has_used_ipc, spawner, .. } = &self.sandbox;
         let intercepts = listener.as_ref().map(|listener| Intercepts { listener, scratch, has_used_ipc });
         let (max_extension, daemon) = (job.max_extension(), &self.daemon);
-        let supervisor =
-            Supervisor { limits, max_extension, cores, daemon, init, usage, backstop, watchdog, intercepts, turns };
+        let supervisor = Supervisor {
+            limits,
+            max_extension,
+            cores,
+            daemon,
+            spawner,
+            init,
+            usage,
+            backstop,
+            watchdog,
+            intercepts,
+            turns,
+        };
         let mut evidence;
         (evidence, *init_waits) = supervisor.run(capture)?;
         let stderr = capture.finish(&mut evidence)?;

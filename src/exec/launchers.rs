@@ -6,6 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 
 use super::affinity::Affinity;
 use super::handle::LauncherHandle;
+use super::home::HomeCpus;
 use super::job::{Abilities, Job, LauncherSetup};
 use super::stall::Stalled;
 use crate::error::Result;
@@ -14,6 +15,7 @@ use crate::lock::Mutex;
 pub struct Launchers {
     setup: LauncherSetup,
     idle: Mutex<Vec<LauncherHandle>>,
+    homes: Mutex<HomeCpus>,
     stalled: Stalled,
     pub abilities: Abilities,
 }
@@ -22,11 +24,12 @@ pub struct Launchers {
 pub struct BorrowedLauncher<'a>(&'a Launchers, Option<LauncherHandle>);
 
 impl Launchers {
-    pub async fn start(setup: LauncherSetup, count: usize) -> Result<Self> {
+    /// `cores` has the CPUs of each core that a launcher may have its home on.
+    pub async fn start(setup: LauncherSetup, count: usize, cores: Vec<Vec<usize>>) -> Result<Self> {
         let stalled = Stalled::default();
         let idle = try_join_all((0..count).map(|_| LauncherHandle::start(&setup, &stalled))).await?;
         let abilities = idle.first().map(|handle| handle.abilities).unwrap_or_default();
-        Ok(Self { setup, abilities, idle: Mutex::new(idle), stalled })
+        Ok(Self { setup, abilities, idle: Mutex::new(idle), homes: Mutex::new(HomeCpus::new(cores)), stalled })
     }
 
     /// Returns how many launchers have a job, and are stopped or overdue.
@@ -43,11 +46,11 @@ impl Launchers {
                 (0..idle.len()).max_by_key(|&index| idle[index].affinity.with(&wanted)).map(|best| idle.remove(best))
             };
             match idle {
-                Some(handle) if handle.watch.is_running() => return Ok(BorrowedLauncher(self, Some(handle))),
+                Some(handle) if handle.watch.is_running() => return Ok(self.lend(handle)),
                 // Destroy this launcher first, because the next one may need its uid.
                 Some(mut handle) => handle.destroy().await,
                 None => {
-                    return Ok(BorrowedLauncher(self, Some(LauncherHandle::start(&self.setup, &self.stalled).await?)));
+                    return Ok(self.lend(LauncherHandle::start(&self.setup, &self.stalled).await?));
                 }
             }
         }
@@ -57,6 +60,11 @@ impl Launchers {
     pub async fn stop(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         join_all(idle.into_iter().map(LauncherHandle::stop)).await;
+    }
+
+    fn lend(&self, mut handle: LauncherHandle) -> BorrowedLauncher<'_> {
+        handle.home = self.homes.lock().take(handle.home);
+        BorrowedLauncher(self, Some(handle))
     }
 }
 
@@ -77,6 +85,7 @@ impl DerefMut for BorrowedLauncher<'_> {
 impl Drop for BorrowedLauncher<'_> {
     fn drop(&mut self) {
         let Some(mut handle) = self.1.take() else { return };
+        self.0.homes.lock().give_back(handle.home);
         match handle.reset() {
             true => self.0.idle.lock().push(handle),
             false => drop(tokio::spawn(async move { handle.destroy().await })),
@@ -114,7 +123,8 @@ mod tests {
         let limits = StatedLimits::default().resolve().unwrap();
         let job =
             Job::new(sandbox::Command::new(Vec::new(), [].into(), limits, Layout::default().into()), Purpose::Compile);
-        (Launchers { setup, idle: Mutex::new(vec![handle]), stalled, abilities: Abilities::default() }, job)
+        let homes = Mutex::new(HomeCpus::new(Vec::new()));
+        (Launchers { setup, idle: Mutex::new(vec![handle]), homes, stalled, abilities: Abilities::default() }, job)
     }
 
     #[tokio::test]

@@ -13,6 +13,7 @@ mod cpu_time;
 mod dialogue;
 mod fifo;
 mod handle;
+mod home;
 mod host_oom;
 mod intercepts;
 mod job;

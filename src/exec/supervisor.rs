@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 use super::backstop::{Backstop, JITTER};
 use super::capture::Capture;
 use super::check::Check;
+use super::home::SHORT;
 use super::intercepts::Intercepts;
 use super::job::LauncherRequest;
 use super::lateness::{self, Lateness};
@@ -19,7 +20,7 @@ use super::usage::{Usage, sample_interval};
 use super::watchdog::{Watchdog, time_to_next_sample};
 use crate::error::{Context, Error, Result};
 use crate::model::{Evidence, KillReason, Limits, Size, Time};
-use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message};
+use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message, Spawner};
 use crate::sys::{frame, monotonic};
 
 /// The shortest time between two checks.
@@ -37,6 +38,7 @@ pub struct Supervisor<'a> {
     /// How many CPUs the program can keep busy.
     pub cores: u32,
     pub daemon: &'a File,
+    pub spawner: &'a Spawner,
     pub init: &'a Init,
     pub usage: Usage<'a>,
     pub backstop: Backstop,
@@ -65,6 +67,10 @@ impl Supervisor<'_> {
             let now = monotonic();
             let pipes = (now >= paused_until).then_some(&*capture);
             let wake = if pipes.is_some() { next_check } else { next_check.min(paused_until) };
+            if now >= started + SHORT {
+                self.spawner.unbind_from_cpu(Some(self.init))?;
+            }
+            let wake = if self.spawner.is_bound_to_cpu() { wake.min(started + SHORT) } else { wake };
             let timeout = wake.saturating_sub(now).min(lateness::MAX_WAIT);
             let ready = self.wait(pipes, killed.is_none(), timeout)?;
             if ready.init

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "e0df0b8f4273a378"),
+        pinned: (4, "a0f854fe13357958"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -63,7 +63,7 @@ const PINS: [Pin; 4] = [
             "rules/ruling.rs",
             "rules/score.rs",
         ],
-        pinned: (1, "f8fed9ca9f123f48"),
+        pinned: (1, "ef6bebc68ac93d53"),
     },
     Pin {
         name: "HARNESS_REVISION",

@@ -67,7 +67,7 @@ pub struct Setup {
 /// The part of the sandbox that a launcher keeps between executions.
 pub struct Sandbox {
     setup: Setup,
-    spawner: Spawner,
+    pub spawner: Spawner,
     zygotes: Zygotes,
     /// `None` under `isolation = "none"`.
     isolation: Option<LauncherIsolation>,
@@ -255,7 +255,7 @@ impl Sandbox {
     }
 
     /// Returns whether `make_ahead` has anything to make.
-    pub fn expects_another(&self) -> bool {
+    fn expects_another(&self) -> bool {
         self.isolation.is_some() && matches!(self.last, Some((_, Ahead::Init | Ahead::Sandbox)))
     }
 

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 pub use hangup::Hangup;
 pub use heap::{keep_heap_small, return_free_memory};
 pub use ipc::system_v_memory;
-pub use process::{SingleThreaded, keep_exit_statuses, monotonic, move_to_another_cpu, share_memory};
+pub use process::{SingleThreaded, keep_exit_statuses, monotonic, share_memory};
 
 use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen};

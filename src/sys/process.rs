@@ -92,14 +92,3 @@ pub(super) fn kill_children() {
         std::thread::sleep(Duration::from_micros(200));
     }
 }
-
-/// Makes the kernel move this thread off its CPU, if it may use another. It can use the same CPUs afterwards.
-pub fn move_to_another_cpu() -> rustix::io::Result<()> {
-    let allowed = rustix::thread::sched_getaffinity(None)?;
-    let mut others = allowed;
-    others.unset(rustix::thread::sched_getcpu());
-    match rustix::thread::sched_setaffinity(None, &others) {
-        Ok(()) => rustix::thread::sched_setaffinity(None, &allowed),
-        Err(_) => Ok(()),
-    }
-}

@@ -35,7 +35,7 @@ fn a_thousand_mixed_runs_leave_no_process_cgroup_mount_descriptor_or_file() {
     host::have_cpus_alone();
     let daemon = Daemon::start();
     let problem = Folder::wanting_ok(1);
-    // With more cases than slots, it starts the spare launchers.
+    // With more cases than slots, it starts any spare launchers.
     let several = Folder::wanting_ok(4);
     assert_eq!(daemon.judge(several.path(), &several.program("naps"), "")["verdict"], "AC");
     let first = daemon.judge(problem.path(), &problem.program("passes"), "");

@@ -37,6 +37,7 @@ mod formats;
 mod functions;
 mod generators;
 mod guides;
+mod home_cpus;
 mod inbox;
 mod jobs;
 mod kept_sandboxes;

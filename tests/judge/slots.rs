@@ -1,4 +1,4 @@
-//! Cases spread over the slots, and the next is prepared while it waits for one.
+//! Cases spread over the slots. If a CPU is idle, the next case is prepared while it waits for a slot.
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
@@ -102,6 +102,14 @@ fn a_prepared_case_goes_with_its_run_and_with_its_daemon() {
         host::signal(await_command(daemon.pid(), "sleep 41 ").pid, SIGTERM);
         assert_eq!(report(&daemon, &run)["verdict"], "AC");
     }
+}
+
+#[test]
+fn no_case_is_prepared_early_if_the_slots_need_every_cpu() {
+    let through = ["taskset", "-c", &host::last_cpu().to_string()].map(String::from).into();
+    let daemon = Setup { slots: Some(1), through, ..Setup::default() }.start();
+    assert_has(&report(&daemon, &begin(&daemon, &[0; 12])), json!({"verdict": "AC", "passed": 12}));
+    assert_eq!(daemon.launchers().len(), 1);
 }
 
 #[apply(also_in_guest!)]

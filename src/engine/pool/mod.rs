@@ -86,8 +86,8 @@ impl PoolMember {
         PlaceInLine(self.pool.policy.lock().next_number())
     }
 
-    /// Returns how many cases the run should have in progress. That is two for each slot, so that the next case is prepared
-    /// while another runs. Each other active run of the same share takes one slot out of that count, because runs that take
+    /// Returns how many cases the run should have in progress. That is two for each slot, so that the next case is ready
+    /// when another ends. Each other active run of the same share takes one slot out of that count, because runs that take
     /// turns on the same launchers cannot keep their sandboxes. So the result can grow while the run's cases go on.
     pub fn cases_at_once(&self) -> usize {
         2 * self.pool.size.saturating_sub(self.pool.policy.lock().active_peers(&self.key)).max(1)

@@ -1,6 +1,4 @@
 //! A buffered reader that knows which line it is on, and can quote a place afterwards.
-//!
-//! The released binaries are optimised for size, so the functions that run for every token ask to be inlined.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
@@ -63,7 +61,6 @@ impl<R: Read + Seek> Cursor<R> {
     }
 
     /// Returns the first byte that is not skipped, and leaves it unread.
-    #[inline]
     pub fn skip_while(&mut self, skip: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
         loop {
             let buffer = self.reader.fill_buf()?;
@@ -77,7 +74,6 @@ impl<R: Read + Seek> Cursor<R> {
     }
 
     /// Replaces the content of `into` with the bytes before the next `stop` byte, up to `most` bytes.
-    #[inline]
     pub fn take_until(&mut self, stop: impl Fn(u8) -> bool, most: usize, into: &mut Vec<u8>) -> io::Result<()> {
         into.clear();
         loop {
@@ -144,7 +140,6 @@ impl<R: Read + Seek> Cursor<R> {
         other.reader.consume(count);
     }
 
-    #[inline]
     fn advance(&mut self, count: usize) {
         let passed = &self.reader.buffer()[..count];
         if count < SHORT {
@@ -160,7 +155,6 @@ impl<R: Read + Seek> Cursor<R> {
     }
 }
 
-#[inline]
 pub fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }

@@ -95,6 +95,8 @@ pub fn for_program(key: Option<u64>) -> Policy {
         rule(SYS_clone, [HasAny(0, namespaces | siblings | CLONE_UNTRACED)], Fail(ENOSYS)),
         // The program stays on the CPUs of its slot.
         rule(SYS_sched_setaffinity, [], Pretend),
+        // Init's CPUs would show whether the launcher's earlier programs were short.
+        rule(SYS_sched_getaffinity, [Is(0, INIT_PID)], Fail(ENOSYS)),
     ]);
     rules.extend(each(FOR_LAUNCHING, Fail(ENOSYS)));
     Policy { rules, otherwise: Allow }

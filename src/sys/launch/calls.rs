@@ -39,12 +39,13 @@ pub struct SetupCalls {
 }
 
 impl SetupCalls {
-    pub fn before_exec(launch: &Launch<'_>) -> Result<Self> {
+    pub fn before_exec(launch: &Launch<'_>, cpus: Option<&[u8]>) -> Result<Self> {
         // `place` never goes beyond this capacity, so the data stays at this address.
         let data = Vec::<u8>::with_capacity(MAX_DATA);
         let base = data.as_ptr().expose_provenance().cast_signed() as i64;
         let mut builder = CallBuilder { base, data, calls: Vec::new() };
         builder.set_limits(launch)?;
+        builder.set_cpus(cpus)?;
         builder.enter_work_folder(launch)?;
         builder.drop_privileges(launch.privileges)?;
         Ok(Self { calls: builder.calls, _data: builder.data })
@@ -96,6 +97,14 @@ impl CallBuilder {
             let step = format!("set the rlimit {resource:?} to {hard}, which the daemon's own hard limit must allow");
             self.call(step, libc::SYS_prlimit64, &[0, resource as i64, limit]);
         }
+        Ok(())
+    }
+
+    /// With no `mask`, the process keeps the CPUs that it has inherited.
+    pub fn set_cpus(&mut self, mask: Option<&[u8]>) -> Result<()> {
+        let Some(mask) = mask else { return Ok(()) };
+        let (size, address) = (mask.len().cast_signed() as i64, self.place(mask)?);
+        self.call("take all of the judge's CPUs", libc::SYS_sched_setaffinity, &[0, size, address]);
         Ok(())
     }
 

@@ -148,7 +148,13 @@ impl Zygote {
         self.is_bound.get()
     }
 
-    pub(super) fn request(&self, launch: &Launch<'_>) -> Result<ZygoteRequest> {
+    /// Returns whether the zygote itself enters the sandbox of its first program.
+    pub(super) fn enters_sandbox(&self) -> bool {
+        self.binds
+    }
+
+    /// `cpus` is the mask that the fork has to set, if any.
+    pub(super) fn request(&self, launch: &Launch<'_>, cpus: Option<&[u8]>) -> Result<ZygoteRequest> {
         let mut builder = CallBuilder::for_address(self.buffer + DATA.cast_signed() as i64);
         let enter_pid_namespace = |builder: &mut CallBuilder| {
             builder.call("enter the pid namespace", libc::SYS_setns, &[NAMESPACES, libc::CLONE_NEWPID.into()]);
@@ -176,6 +182,7 @@ impl Zygote {
             builder.call("set up stdin, stdout and stderr", libc::SYS_dup3, &[from, to]);
         }
         builder.set_limits(launch)?;
+        builder.set_cpus(cpus)?;
         if !self.binds {
             confine(&mut builder)?;
         }

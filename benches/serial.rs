@@ -14,7 +14,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use nix::time::ClockId;
@@ -100,7 +100,8 @@ fn main() -> ExitCode {
         Some(_) => return judged::judged(),
     }
     let config = format!("slots = {SLOTS}\nlimits = {{ memory = '32MiB', output = '1MiB' }}");
-    let (daemon, mut table) = (Daemon::start_program(&std::env::current_exe().unwrap(), &config), Table::default());
+    let (daemon, mut table) =
+        (Daemon::start_command(Command::new(std::env::current_exe().unwrap()), "auto", &config), Table::default());
     let case = |number: usize| json!({"name": number.to_string(), "input": {"text": ""}, "answer": {"text": OUTPUT}});
     for (name, count) in [("small", 100), ("large", 5_000)] {
         let problem = json!({"cases": Vec::from_iter((0..count).map(case))});

@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -32,14 +31,15 @@ pub struct Connection {
 
 impl Daemon {
     pub fn start(config: &str) -> Self {
-        Self::start_program(Path::new(env!("CARGO_BIN_EXE_judged")), config)
+        Self::start_command(Command::new(env!("CARGO_BIN_EXE_judged")), "auto", config)
     }
 
-    pub fn start_program(program: &Path, config: &str) -> Self {
+    /// The daemon's arguments are added to those that `command` has.
+    pub fn start_command(mut command: Command, enforcement: &str, config: &str) -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
-        let mut process = Command::new(program)
-            .args(["--config=config", "--socket=socket", "--state=state", "--enforcement=auto"])
+        let mut process = command
+            .args(["--config=config", "--socket=socket", "--state=state", "--enforcement", enforcement])
             .current_dir(&folder)
             .stderr(Stdio::piped())
             .spawn()

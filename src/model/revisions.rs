@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "a0f854fe13357958"),
+        pinned: (4, "2bf3dc42d4779ab0"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",

@@ -154,7 +154,8 @@ impl Sandbox {
         let has_init = self.waiting.is_some();
         let (scratch, earlier, has_root) = match self.waiting.take() {
             Some(Waiting::InSandbox { scratch, used, .. }) => (scratch, used, true),
-            Some(Waiting::WithoutRoot) | None => (self.new_scratch(name, memory)?, None, false),
+            Some(Waiting::WithoutRoot { memory: own, scratch }) if own == memory => (scratch, None, false),
+            Some(Waiting::WithoutRoot { .. }) | None => (self.new_scratch(name, memory)?, None, false),
         };
         Ok(OpenSandbox { scratch, shape, has_init, has_root, earlier, kept_for: None })
     }
@@ -263,13 +264,14 @@ impl Sandbox {
     pub fn make_ahead(&mut self) -> Result<()> {
         let Some((shape, ahead)) = self.last.as_ref().filter(|_| self.expects_another()) else { return Ok(()) };
         let (shape, starts_small) = (shape.clone(), self.starts_small(shape));
+        // Nothing is put on disk for a sandbox that has no mounted files, so the name is never used.
+        let new_scratch = |sandbox: &Self| sandbox.new_scratch("ahead", shape.memory);
         if matches!(ahead, Ahead::Init) {
             self.spawner.start_ahead(InitSpec { confinement: Some(confine(None, false)?), starts_small })?;
-            self.waiting = Some(Waiting::WithoutRoot);
+            self.waiting = Some(Waiting::WithoutRoot { memory: shape.memory, scratch: new_scratch(self)? });
             return Ok(());
         }
-        // Nothing is put on disk for a sandbox that has no mounted files, so the name is never used.
-        let scratch = self.new_scratch("ahead", shape.memory)?;
+        let scratch = new_scratch(self)?;
         let Some(isolation) = self.isolation.as_mut() else { return Ok(()) };
         let own_mounts = OwnMounts::new(&shape.layout, &scratch)?;
         let root = own_mounts.on(isolation.roots.prepare(&shape.layout, &self.setup.temporary)?, &scratch)?;

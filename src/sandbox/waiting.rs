@@ -17,8 +17,8 @@ pub struct Shape {
 
 /// An init that is running.
 pub enum Waiting {
-    /// It has no root yet, so it can become a sandbox of any shape.
-    WithoutRoot,
+    /// It has no root yet, so it can become a sandbox of any shape. The scratch space suits only this memory limit.
+    WithoutRoot { memory: Size, scratch: Scratch },
     InSandbox {
         shape: Shape,
         scratch: Scratch,
@@ -30,7 +30,7 @@ pub enum Waiting {
 /// What a launcher makes ahead of time for its next execution.
 pub enum Ahead {
     Nothing,
-    /// An init without a root.
+    /// An init without a root, and a scratch space.
     Init,
     /// A whole sandbox with the shape of the last one.
     Sandbox,
@@ -46,7 +46,7 @@ impl Waiting {
     /// `starts_small` is whether a sandbox of this shape needs an init that is a fork, which is never made ahead of time.
     pub fn suits(&self, shape: &Shape, starts_small: bool, command: &Command) -> bool {
         match self {
-            Self::WithoutRoot => !starts_small && !has_mounted_files(command),
+            Self::WithoutRoot { .. } => !starts_small && !has_mounted_files(command),
             Self::InSandbox { shape: own, .. } if own != shape => false,
             Self::InSandbox { used: None, .. } => !has_mounted_files(command),
             Self::InSandbox { used: Some(used), .. } => {

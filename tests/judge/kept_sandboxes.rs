@@ -109,3 +109,20 @@ fn an_init_that_gets_its_root_late_shows_the_same_files_as_any_other() {
         assert_eq!(mounts("64MiB"), in_a_new_init);
     }
 }
+
+#[test]
+fn programs_in_two_languages_in_turn_each_get_an_empty_scratch_space() {
+    let programs = [
+        (
+            "a.py",
+            "import os\nprint(os.path.exists('left') or os.path.exists('/tmp/left'))\nopen('left', 'w'), open('/tmp/left', 'w')",
+        ),
+        ("a.sh", "[ -e left ] || [ -e /tmp/left ] || echo False; : >left >/tmp/left"),
+    ];
+    let daemon = Setup { slots: Some(1), ..Setup::default() }.start();
+    for (name, text) in programs.iter().cycle().take(8) {
+        let request = json!({"source": {"name": name, "content": {"text": text}}, "limits": {"memory": "64MiB"}});
+        let report = daemon.http("POST /v1/executions", &request).json();
+        assert_has(&report, json!({"verdict": "AC", "cases": [{"stdout": "False\n", "attempts": 1}]}));
+    }
+}

@@ -99,7 +99,7 @@ pub fn home_cores(config: &Config) -> Vec<Vec<usize>> {
     if config.cpus.is_some() {
         return Vec::new();
     }
-    // Otherwise all the daemons of a host would start on the same core.
+    // The list starts after the daemon's current core, so that several daemons on one host do not all prefer the same core.
     let mut cores = by_core(&allowed_cpus());
     let own = cores.iter().position(|cpus| cpus.contains(&sched_getcpu()));
     cores.rotate_left(own.map_or(0, |own| own + 1));

@@ -11,6 +11,7 @@ import os
 import site
 import sys
 from _struct import Struct
+from os import close, closerange, getpid, read, write
 
 MAX_MESSAGE, DATA = 128 << 10, 2 << 10
 COUNTS, CALL, NOTE = Struct("4q"), Struct("6q"), Struct("3q32x")
@@ -21,12 +22,27 @@ READY, FAILED, ENDED = range(3)
 # A request's descriptors get consecutive numbers, starting at REPORT.
 REPORT, GO, END = 3, 4, 16
 PR_GET_TID_ADDRESS = 40
+# Python's allocator has blocks of these sizes.
+BLOCK_SIZES = range(16, 513, 16)
+MAX_GAPS = 2_000
+# Adjacent free blocks of this many bytes in all show that the allocator has come to unused memory.
+UNUSED_RUN = 1 << 10
 
 # A PyDLL holds the GIL during a call, so a forked child holds it too. With only one thread, no other state needs repair
 # after a fork.
 libc = ctypes.PyDLL(None, use_errno=True)
-syscall = libc.syscall
+syscall, wait4 = libc.syscall, libc.wait4
 syscall.restype, syscall.argtypes = ctypes.c_long, [ctypes.c_long] * 6
+
+# After each fork, this process takes a page fault for every page that it writes, and using an object writes its
+# reference count. Looking up an attribute uses several objects, so the loop finds what it needs under global names.
+read_counts, read_call, FIRST_CALL, CALL_SIZE = COUNTS.unpack_from, CALL.unpack_from, COUNTS.size, CALL.size
+message, ZEROS = memoryview(bytearray(MAX_MESSAGE)), memoryview(bytes(MAX_MESSAGE))
+# The kernel writes a child's status and its `struct rusage` directly into the note about its ending.
+BLANK_ENDING = Struct("q152x").pack(ENDED)
+ending = memoryview(bytearray(BLANK_ENDING))
+status, usage = (ctypes.byref(ctypes.c_char.from_buffer(ending, offset)) for offset in (8, 16))
+note = ending[: NOTE.size]
 
 
 def serve(preload: "Callable[[], object]" = int) -> "list[str]":
@@ -34,40 +50,36 @@ def serve(preload: "Callable[[], object]" = int) -> "list[str]":
 
     `preload` is called if the launcher has this process itself give up its privileges.
     """
-    # The kernel writes a child's status and its `struct rusage` directly into the note about its ending.
-    ending = (ctypes.c_long * 20)()
-    status, usage, note = ctypes.byref(ending, 8), ctypes.byref(ending, 16), memoryview(ending).cast("B")[: NOTE.size]
-    settle_heap()
     launcher = _socket.socket(fileno=0)
-    message = bytearray(MAX_MESSAGE)
     address = ctypes.addressof(ctypes.c_char.from_buffer(message))
-    launcher.send(b"\0" + Struct("2q").pack(address, thread_id_address()))
-    while size := launcher.recvmsg_into([message], _socket.CMSG_SPACE(4 * (END - REPORT)))[0]:
-        before_import, outside, in_all, data_size = COUNTS.unpack_from(message)
+    greeting = b"\0" + Struct("2q").pack(address, thread_id_address())
+    receive, detach, for_descriptors = launcher.recvmsg_into, launcher.detach, _socket.CMSG_SPACE(4 * (END - REPORT))
+    settle_heap()
+    launcher.send(greeting)
+    while size := receive([message], for_descriptors)[0]:
+        before_import, outside, in_all, data_size = read_counts(message)
         if before_import:
-            perform(message, 0, before_import)
+            perform(0, before_import)
             preload()
             settle_heap()
         # What `preload` has imported may have functions that must run after a fork, and `os.fork` calls them.
-        child = perform(message, before_import, outside) if outside > before_import else os.fork()
+        child = perform(before_import, outside) if outside > before_import else os.fork()
         if child == 0:
-            launcher.detach()
-            perform(message, outside, in_all)
-            os.write(REPORT, NOTE.pack(READY, os.getpid(), 0))
-            if not os.read(GO, 1):
+            detach()
+            perform(outside, in_all)
+            write(REPORT, NOTE.pack(READY, getpid(), 0))
+            if not read(GO, 1):
                 os._exit(1)
-            os.closerange(REPORT, END)
+            closerange(REPORT, END)
             arguments = message[DATA + data_size : size]
             return os.fsdecode(bytes(arguments)).split("\0")[:-1] if arguments else []
-        os.closerange(GO, END)
-        ending[0] = ENDED
-        if libc.wait4(child, status, 0, usage) != child:
+        closerange(GO, END)
+        if wait4(child, status, 0, usage) != child:
             os._exit(1)
         report(note)
         # The next child inherits this memory, and must find nothing about the last one in it.
-        ctypes.memset(ending, 0, ctypes.sizeof(ending))
-        ctypes.memset(address, 0, size)
-        os.close(REPORT)
+        ending[:], message[:size] = BLANK_ENDING, ZEROS[:size]
+        close(REPORT)
     os._exit(0)
 
 
@@ -76,6 +88,22 @@ def settle_heap() -> None:
     gc.freeze()
     # Each fork copies the page tables, and compiling has left many free pages in them.
     getattr(libc, "malloc_trim", int)(0)
+    fill_gaps()
+
+
+def fill_gaps() -> None:
+    """Takes the free blocks between this process's objects. A child would otherwise spread its new objects over those
+    gaps, and copy a page for each.
+    """
+    allocate = libc.PyObject_Malloc
+    allocate.restype, allocate.argtypes = ctypes.c_size_t, [ctypes.c_size_t]
+    for size in BLOCK_SIZES:
+        start = end = 0
+        for _ in range(MAX_GAPS):
+            block = allocate(size)
+            start, end = start if block == end else block, block + size
+            if end - start >= UNUSED_RUN:
+                break
 
 
 def prepare_site() -> "list[str] | None":
@@ -108,16 +136,16 @@ def thread_id_address() -> int:
     """
     address = ctypes.c_void_p()
     libc.prctl(PR_GET_TID_ADDRESS, ctypes.byref(address))
-    if not address.value or ctypes.c_int.from_address(address.value).value != os.getpid():
+    if not address.value or ctypes.c_int.from_address(address.value).value != getpid():
         raise OSError("the C library's thread id cannot be found")
     return address.value
 
 
-def perform(message: bytearray, first: int, end: int) -> int:
+def perform(first: int, end: int) -> int:
     """Makes some of the message's system calls, and returns the result of the last one. A failure ends the process."""
     result = 0
     for position in range(first, end):
-        result = syscall(*CALL.unpack_from(message, COUNTS.size + position * CALL.size))
+        result = syscall(*read_call(message, FIRST_CALL + position * CALL_SIZE))
         if result < 0:
             report(NOTE.pack(FAILED, position, ctypes.get_errno()))
             os._exit(1)
@@ -126,7 +154,7 @@ def perform(message: bytearray, first: int, end: int) -> int:
 
 def report(note: "bytes | memoryview") -> None:
     try:
-        os.write(REPORT, note)
+        write(REPORT, note)
     except BrokenPipeError:
         # Init has been killed.
         pass

@@ -46,8 +46,7 @@ def become_zygote() -> None:
     # Common code runs before any fork. Otherwise each child would have to copy the pages that a first use writes.
     for name in COMMON:
         __import__(name)
-    for _ in range(3):
-        rehearse()
+    rehearse()
     site_path = zygote.prepare_site()
     sys.argv[1:] = zygote.serve()
     if site_path:

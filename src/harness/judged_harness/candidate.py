@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from . import evalplus
 from .calls import arguments_of
-from .channel import Channel, read_file
+from .channel import Channel, read_file, take
 from .class_copies import ClassCopies
 from .errors import ErrorClasses, is_error_class
 from .handles import BINARY, specials_of
@@ -73,17 +73,21 @@ class Candidate(Peer):
         self.last_error: BaseException | None = None
 
     def main(self, settings: dict[str, Any]) -> NoReturn:
-        self.settings, self.objects.own_names, self.channel = settings, settings["names"], Channel()
-        self.channel.send(b"")
+        self.channel = Channel(take(0), take(1))
         with self.turn:
             try:
-                # Waiting for a request costs more than loading most candidates does.
-                if not settings.get("awaits_classes"):
-                    self.answer("load", [{}])
+                self.start(settings)
                 while True:
                     self.answer(*self.receive())
             except Exception as error:  # noqa: BLE001
                 die(error)
+
+    def start(self, settings: dict[str, Any]) -> None:
+        self.settings, self.objects.own_names = settings, settings["names"]
+        self.channel.send(b"")
+        # Waiting for a request costs more than loading most candidates does.
+        if not settings.get("awaits_classes"):
+            self.answer("load", [{}])
 
     def receive(self) -> tuple[str, list[Any]]:
         message = self.channel.receive()
@@ -141,14 +145,11 @@ class Candidate(Peer):
             return BUILT_IN[verb](*operands)
         return getattr(self, "on_" + verb.replace(" ", "_"))(*operands)
 
-    def compile(self) -> CodeType:
-        return read(self.settings)
-
     def on_load(self, classes: dict[str, type]) -> Any:
         """Returns the task's functions in order, with None for each that is missing. Returns None for a syntax error."""
         self.on_define(classes)
         try:
-            code = self.compile()
+            code = read(self.settings)
         except Exception as error:  # noqa: BLE001
             self.last_error = error
             return None

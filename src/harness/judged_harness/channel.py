@@ -23,8 +23,8 @@ class TooLong(Exception):
 
 
 class Channel:
-    def __init__(self) -> None:
-        self.incoming, self.outgoing = take(0), take(1)
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self.incoming, self.outgoing = incoming, outgoing
         self.largest_sent = 0
 
     def send(self, message: bytes) -> None:

@@ -29,7 +29,7 @@ class Apart(Trial):
         self.solution = solution_module(self)
 
     def main(self, settings: dict[str, Any]) -> NoReturn:
-        self.candidate.channel = Channel()
+        self.candidate.channel = Channel(take(0), take(1))
         self.run(settings, take(2))
 
     def after_prompt(self) -> None:

@@ -8,7 +8,7 @@ import random
 import re
 import reprlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType, ModuleType
@@ -57,7 +57,8 @@ class Trial:
         self.last_call: tuple[str, tuple[Any, ...], dict[str, Any], Any] | None = None
         self.module = ModuleType("helpers")
         self.namespace = vars(self.module)
-        self.write, self.exit, self.quote = os.write, os._exit, json.encoder.encode_basestring_ascii
+        self.write, self.quote = os.write, json.encoder.encode_basestring_ascii
+        self.exit: Callable[[int], NoReturn] = os._exit
 
     def functions(self) -> Functions:
         """Loads the candidate, makes it importable as `solution`, and returns its functions among the task's names."""

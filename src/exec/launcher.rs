@@ -119,7 +119,7 @@ fn serve() -> Result<()> {
 
 impl Launcher {
     fn next_request(&mut self) -> Result<Option<LauncherRequest<'static>>> {
-        self.unbind_if_idle(None)?;
+        self.leave_home_if_idle(None)?;
         if self.sandbox.is_kept() && self.is_idle_for(KEPT_IDLE) {
             self.replace_sandbox()?;
         }
@@ -132,9 +132,9 @@ impl Launcher {
         self.receive_request()
     }
 
-    fn unbind_if_idle(&self, started: Option<&Init>) -> Result<()> {
+    fn leave_home_if_idle(&self, started: Option<&Init>) -> Result<()> {
         let spawner = &self.sandbox.spawner;
-        if spawner.is_bound_to_cpu() && self.is_idle_for(SHORT) { spawner.unbind_from_cpu(started) } else { Ok(()) }
+        if spawner.keeps_to_one_cpu() && self.is_idle_for(SHORT) { spawner.allow_all_cpus(started) } else { Ok(()) }
     }
 
     fn is_idle_for(&self, time: Duration) -> bool {
@@ -156,8 +156,8 @@ impl Launcher {
 
     fn execute(&mut self, name: &str, job: &Job, home: Option<usize>) -> Result<()> {
         let received = Instant::now();
-        if let Some(cpu) = home.filter(|_| self.sandbox.spawner.is_bound_to_cpu()) {
-            self.sandbox.spawner.bind_to_cpu(cpu);
+        if let Some(cpu) = home.filter(|_| self.sandbox.spawner.keeps_to_one_cpu()) {
+            self.sandbox.spawner.keep_to_cpu(cpu);
         }
         let in_memory = matches!(job.stdin, Some(Stdin::Memory(_))).then(|| frame::receive_descriptors(&self.daemon));
         let in_memory = in_memory.transpose().step("take the input")?;
@@ -171,7 +171,7 @@ impl Launcher {
         let cgroup = self.setup.cgroups.as_ref().map(|tree| tree.join(name));
         let mut prepared = self.prepare(name, job, &stdin, link.step("take a dialogue's pipes")?, cgroup.as_deref());
         drop(in_memory);
-        self.unbind_if_idle(prepared.as_ref().ok().map(|it| &it.init))?;
+        self.leave_home_if_idle(prepared.as_ref().ok().map(|it| &it.init))?;
         let outcome = match (self.receive_request()?, &mut prepared) {
             (Some(LauncherRequest::Go(cpu)), Ok(prepared)) => self.supervise(job, prepared, cpu),
             (Some(LauncherRequest::Go(_)), Err(error)) => Err(error.clone()),
@@ -189,8 +189,8 @@ impl Launcher {
         // The daemon is often woken on this CPU, and the verdict must not wait for the cleanup.
         rustix::thread::sched_yield();
         match home.filter(|_| is_in_burst) {
-            Some(cpu) => self.sandbox.spawner.bind_to_cpu(cpu),
-            None => self.sandbox.spawner.unbind_from_cpu(None)?,
+            Some(cpu) => self.sandbox.spawner.keep_to_cpu(cpu),
+            None => self.sandbox.spawner.allow_all_cpus(None)?,
         }
         if outcome.evidence.never_started() {
             // The program's process may still be moving into the cgroup.

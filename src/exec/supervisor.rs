@@ -62,15 +62,17 @@ impl Supervisor<'_> {
         let started = self.await_start(&mut evidence)?;
         let mut lateness = Lateness::since(started);
         let mut killed: Option<(KillReason, Duration)> = None;
-        let (mut next_check, mut paused_until) = (started + self.first_check(), Duration::ZERO);
+        let mut next_check = started + self.first_check();
+        // An interactor's stderr has only a few short lines, each of which would wake the launcher.
+        let mut paused_until = if self.turns.as_ref().is_some_and(Turns::is_interactor) { next_check } else { started };
         let ending = loop {
             let now = monotonic();
             let pipes = (now >= paused_until).then_some(&*capture);
             let wake = if pipes.is_some() { next_check } else { next_check.min(paused_until) };
             if now >= started + SHORT {
-                self.spawner.unbind_from_cpu(Some(self.init))?;
+                self.spawner.allow_all_cpus(Some(self.init))?;
             }
-            let wake = if self.spawner.is_bound_to_cpu() { wake.min(started + SHORT) } else { wake };
+            let wake = if self.spawner.keeps_to_one_cpu() { wake.min(started + SHORT) } else { wake };
             let timeout = wake.saturating_sub(now).min(lateness::MAX_WAIT);
             let ready = self.wait(pipes, killed.is_none(), timeout)?;
             if ready.init
@@ -82,7 +84,7 @@ impl Supervisor<'_> {
             lateness.woke(monotonic(), timeout);
             self.serve(&ready, &mut evidence)?;
             if (1..SMALL_READ).contains(&capture.read()?) {
-                paused_until = monotonic() + READ_PAUSE;
+                paused_until = paused_until.max(monotonic() + READ_PAUSE);
             }
             self.usage.may_wait_for_supervisor |= capture.may_have_blocked();
 

@@ -74,6 +74,10 @@ impl Turns {
         }
     }
 
+    pub fn is_interactor(&self) -> bool {
+        matches!(self.side, Side::Interactor)
+    }
+
     pub fn stop_when_idle(&mut self) {
         self.stops_when_idle = true;
     }

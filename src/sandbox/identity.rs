@@ -96,9 +96,9 @@ impl LauncherIdentity {
     }
 
     /// Returns how many of the judge's own processes RLIMIT_NPROC counts with the program's: launcher, init and
-    /// zygotes. If programs have a uid of their own, only a zygote that is bound to their sandbox has it too.
-    pub fn companions(&self, zygotes: u64, has_bound_zygote: bool) -> u64 {
-        if self.claim.is_some() { has_bound_zygote.into() } else { 2 + zygotes }
+    /// zygotes. If programs have a uid of their own, only a zygote that has entered their sandbox has it too.
+    pub fn companions(&self, zygotes: u64, has_zygote_inside: bool) -> u64 {
+        if self.claim.is_some() { has_zygote_inside.into() } else { 2 + zygotes }
     }
 
     /// Returns the uid that a program has to change to, or `None` if it inherits the uid from the launcher.

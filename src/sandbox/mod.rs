@@ -171,10 +171,11 @@ impl Sandbox {
         let identity = self.isolation.as_ref().map(|isolation| &isolation.identity);
         let privileges = identity.map_or(Privileges::Kept, |identity| Privileges::Dropped(identity.uid_to_assume()));
         let zygote = self.zygotes.of(command).filter(|_| open.shape.is_forked);
-        let is_bound = zygote.is_some() && command.fork == Some(Fork::ScriptWithNumpy);
+        let has_zygote_inside = zygote.is_some() && command.fork == Some(Fork::ScriptWithNumpy);
         // Under `cgroup` enforcement, RLIMIT_NPROC would refuse a fork before `pids.max` could count the refusal.
-        let processes = (identity.filter(|_| self.setup.enforcement == Enforcement::Watchdog))
-            .map(|identity| u64::from(command.limits.pids) + identity.companions(self.zygotes.count(), is_bound));
+        let processes = (identity.filter(|_| self.setup.enforcement == Enforcement::Watchdog)).map(|identity| {
+            u64::from(command.limits.pids) + identity.companions(self.zygotes.count(), has_zygote_inside)
+        });
         let program = match (&command.program, &command.script) {
             _ if identity.is_none() || open.earlier.is_some() => None,
             (_, Some((name, text))) => Some(mounts::of_texts(&[(name, text)])?),
@@ -246,7 +247,7 @@ impl Sandbox {
     /// Ends the last sandbox, with whatever is left of its program.
     pub fn discard(&mut self) -> Result<()> {
         self.waiting = None;
-        self.zygotes.end_bound();
+        self.zygotes.end_the_one_inside();
         self.spawner.reap();
         // The programs share this process's IPC namespace.
         if self.isolation.is_some() && (self.has_used_ipc.take() || self.listener.is_none()) {

@@ -33,8 +33,8 @@ impl Zygotes {
     }
 
     /// Ends the zygote that has entered the current sandbox, if there is one.
-    pub fn end_bound(&mut self) {
-        self.0.retain(|(_, zygote)| !zygote.as_ref().is_some_and(Zygote::is_bound));
+    pub fn end_the_one_inside(&mut self) {
+        self.0.retain(|(_, zygote)| !zygote.as_ref().is_some_and(Zygote::has_entered_sandbox));
     }
 
     /// Fails if the zygote of an ordinary program cannot start, because the environment's digest says that such a program
@@ -113,6 +113,6 @@ fn interpreter<'a>(command: &Command, root: BorrowedFd<'a>) -> Result<Interprete
         stack: program::stack_rlimit(&command.limits),
         filter: seccomp::for_forks()?,
         own_arguments: own.len(),
-        binds: command.fork == Some(Fork::ScriptWithNumpy),
+        enters_sandbox: command.fork == Some(Fork::ScriptWithNumpy),
     })
 }

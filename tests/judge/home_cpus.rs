@@ -4,6 +4,7 @@ use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::json;
 
+use crate::support::eval::{Job, function_task, solution};
 use crate::support::{Daemon, Setup, eventually, host};
 
 /// Each prints how many CPUs it has had from its start, after sleeping for the milliseconds in its input.
@@ -42,15 +43,15 @@ fn with_one_slot(setup: Setup) -> Daemon {
     Setup { slots: Some(1), config: "languages.python.requires = ['/usr/bin/python3']".into(), ..setup }.start()
 }
 
-/// Executes the program again and again, until its launcher is bound both before and after an execution.
+/// Executes the program again and again, until its launcher keeps to one CPU both before and after an execution.
 fn reach_a_burst(daemon: &Daemon, program: (&str, &str)) {
-    let (launcher, mut bound_in_a_row) = (daemon.launchers()[0], 0);
-    let mut stays_bound = |_| {
+    let (launcher, mut at_home_in_a_row) = (daemon.launchers()[0], 0);
+    let mut stays_at_home = |_| {
         assert_eq!(programs_cpus(daemon, program, 0), all_cpus());
-        bound_in_a_row = if cpus_of(launcher) == Some(1) { bound_in_a_row + 1 } else { 0 };
-        bound_in_a_row > 1
+        at_home_in_a_row = if cpus_of(launcher) == Some(1) { at_home_in_a_row + 1 } else { 0 };
+        at_home_in_a_row > 1
     };
-    eventually("the launcher to keep to one CPU", || (0..20).any(&mut stays_bound).then_some(()));
+    eventually("the launcher to keep to one CPU", || (0..20).any(&mut stays_at_home).then_some(()));
 }
 
 fn await_all_free(daemon: &Daemon) {
@@ -70,13 +71,34 @@ fn a_program_in_a_burst_has_all_the_cpus_on_every_kind_of_daemon() {
 }
 
 #[test]
-fn a_fork_has_all_the_cpus_even_if_its_zygote_was_bound_in_an_earlier_burst() {
+fn a_fork_has_all_the_cpus_even_if_its_zygote_kept_to_one_in_an_earlier_burst() {
     for ordinary_user in [false, true] {
         let daemon = with_one_slot(Setup { ordinary_user, ..Setup::default() });
         reach_a_burst(&daemon, IN_PYTHON);
         programs_cpus(&daemon, IN_C, 100);
         assert_eq!(programs_cpus(&daemon, IN_PYTHON, 0), all_cpus());
     }
+}
+
+#[test]
+fn a_fork_of_the_zygote_for_numpy_has_all_the_cpus_after_a_burst() {
+    // The import chooses the zygote, whether or not numpy is installed.
+    let source = format!("{}\nimport numpy", IN_PYTHON.1);
+    for ordinary_user in [false, true] {
+        let daemon = with_one_slot(Setup { ordinary_user, ..Setup::default() });
+        reach_a_burst(&daemon, IN_C);
+        (0..5).for_each(|_| assert_eq!(programs_cpus(&daemon, ("a.py", &source), 0), all_cpus()));
+    }
+}
+
+#[test]
+fn both_sides_of_a_function_task_have_all_the_cpus_after_a_burst() {
+    let (daemon, count) = (with_one_slot(Setup::default()), "len(__import__('os').sched_getaffinity(0))");
+    let code = format!("f = lambda: {count}");
+    let task = function_task("t", &code, &format!("assert candidate() == {count} == {}", all_cpus()));
+    let job = Job::new(&daemon, &[task], &Vec::from_iter((0..20).map(|n| solution("t", &format!("{code} # {n}")))));
+    reach_a_burst(&daemon, IN_C);
+    assert_eq!((job.run("").status, job.verdicts()), (0, ["AC"; 20].join(" ")));
 }
 
 #[test]
@@ -90,7 +112,7 @@ fn a_fork_after_a_burst_follows_a_change_of_the_daemons_cpus() {
 }
 
 #[test]
-fn a_long_program_ends_the_binding_while_it_runs() {
+fn a_long_program_ends_a_burst_while_it_runs() {
     let daemon = with_one_slot(Setup::default());
     reach_a_burst(&daemon, IN_PYTHON);
     std::thread::scope(|threads| {

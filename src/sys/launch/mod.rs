@@ -6,7 +6,7 @@
 
 mod calls;
 mod child;
-mod cpu_binding;
+mod cpu_affinity;
 mod spec;
 mod zygote;
 
@@ -35,7 +35,7 @@ pub use self::child::note::{Ending, Message};
 use self::child::shared::{ANY_CPU, ExecContext, InitContext, ProgramContext, Start};
 use self::child::shrink::CleanMappings;
 use self::child::{init, request};
-use self::cpu_binding::CpuBinding;
+use self::cpu_affinity::CpuAffinity;
 pub use self::spec::{Confinement, INIT_TIMEOUT, InitSpec, KeyedFilter, Launch, Mount, Privileges, Root};
 pub use self::zygote::{Interpreter, Zygote, allow_zygotes, kernel_allows_zygotes};
 use super::seccomp::Listener;
@@ -55,7 +55,7 @@ pub struct Spawner {
     /// The file `ns_last_pid`. Without it, an init can start only one program.
     last_pid: Option<OwnedFd>,
     init: Option<RunningInit>,
-    binding: CpuBinding,
+    affinity: CpuAffinity,
 }
 
 struct RunningInit {
@@ -72,7 +72,7 @@ pub struct Init {
     pub pid: Pid,
     /// The program's parent, if that is not init.
     pub zygote: Option<Pid>,
-    /// The same zygote, if it shares the launcher's binding to a CPU.
+    /// The same zygote, if it shares the launcher's CPU affinity.
     sharing_zygote: Option<Pid>,
     socket: Rc<UnixStream>,
 }
@@ -99,7 +99,7 @@ impl Spawner {
             stacks: Stack::map_pair().step("map the stacks")?,
             shared_page: SharedPage::new().step("map a page")?,
             init: None,
-            binding: CpuBinding::default(),
+            affinity: CpuAffinity::default(),
         })
     }
 
@@ -120,11 +120,11 @@ impl Spawner {
         });
         let keeps_init = launch.keeps_init && new_init.as_ref().is_none_or(shares_memory);
         let (has_cgroup, stdio) = (launch.cgroup.is_some(), launch.stdio.map(|it| it.as_raw_fd()));
-        let cpus = self.binding.mask_to_restore().step("read the daemon's CPUs")?;
+        let cpus = self.affinity.mask_to_restore().step("read the daemon's CPUs")?;
         // A zygote that enters its sandbox keeps all the CPUs, because its forks already have the filter and could not take
         // them back.
         let sharing_zygote = zygote.filter(|zygote| !zygote.enters_sandbox()).map(|zygote| zygote.pid);
-        sharing_zygote.map_or(Ok(()), |pid| self.binding.share_with(pid)).step("give the zygote all the CPUs")?;
+        sharing_zygote.map_or(Ok(()), |pid| self.affinity.share_with(pid)).step("give the zygote all the CPUs")?;
         let start = match zygote {
             Some(zygote) => Start::Fork(zygote.request(&launch, sharing_zygote.and(cpus.as_deref()))?),
             None => {
@@ -172,23 +172,23 @@ impl Spawner {
     /// While the interpreter starts, this allows any of its system calls that wait at the `listener`.
     pub fn start_zygote(&self, interpreter: &Interpreter<'_>, listener: Option<&Listener>) -> Result<Zygote> {
         self.restore_dumpable()?;
-        self.unbind_from_cpu(None)?;
+        self.allow_all_cpus(None)?;
         Zygote::start(self.process, self.proc.as_fd(), interpreter, listener)
     }
 
-    /// Binds this process and its init to one CPU. Call this between two programs.
-    pub fn bind_to_cpu(&self, cpu: usize) {
-        self.binding.bind(cpu, self.init.as_ref().map(|init| init.pid));
+    /// Keeps this process and its init to one CPU. Call this between two programs.
+    pub fn keep_to_cpu(&self, cpu: usize) {
+        self.affinity.keep_to(cpu, self.init.as_ref().map(|init| init.pid));
     }
 
-    /// If a program has been `started`, its zygote is unbound too. Any other zygote is unbound before its next fork.
-    pub fn unbind_from_cpu(&self, started: Option<&Init>) -> Result<()> {
+    /// If a program has been `started`, its zygote gets all the CPUs too. Any other zygote gets them before its next fork.
+    pub fn allow_all_cpus(&self, started: Option<&Init>) -> Result<()> {
         let others = self.init.iter().map(|init| init.pid).chain(started.and_then(|it| it.sharing_zygote));
-        self.binding.unbind(others).step("return to all of its CPUs")
+        self.affinity.allow_all(others).step("return to all of its CPUs")
     }
 
-    pub fn is_bound_to_cpu(&self) -> bool {
-        self.binding.is_bound()
+    pub fn keeps_to_one_cpu(&self) -> bool {
+        self.affinity.is_one_cpu()
     }
 
     /// Kills the last init if it is still running, and any processes that it has left.

@@ -67,8 +67,8 @@ pub struct Zygote {
     pub(super) socket: OwnedFd,
     filter: Filter,
     own_arguments: usize,
-    binds: bool,
-    is_bound: Cell<bool>,
+    enters_sandbox: bool,
+    has_entered: Cell<bool>,
     buffer: i64,
     thread_id: i64,
 }
@@ -86,8 +86,8 @@ pub struct Interpreter<'a> {
     pub filter: Filter,
     /// How many of a program's first arguments the zygote is started for. Each fork is sent the others.
     pub own_arguments: usize,
-    /// Whether the zygote binds itself to the sandbox of its first program.
-    pub binds: bool,
+    /// Whether the zygote itself enters the sandbox of its first program.
+    pub enters_sandbox: bool,
 }
 
 /// Lets zygotes keep their capabilities across an exec. Call it before the bounding set is emptied.
@@ -120,8 +120,10 @@ impl Zygote {
             rustix::io::write(&theirs, error.to_string().as_bytes()).ok();
         };
         let (pid, filter) = (process.fork(child).step("fork")?, interpreter.filter.clone());
-        let (own_arguments, binds, is_bound) = (interpreter.own_arguments, interpreter.binds, Cell::new(false));
-        let mut zygote = Zygote { pid, socket, filter, own_arguments, binds, is_bound, buffer: 0, thread_id: 0 };
+        let (own_arguments, enters_sandbox, has_entered) =
+            (interpreter.own_arguments, interpreter.enters_sandbox, Cell::new(false));
+        let mut zygote =
+            Zygote { pid, socket, filter, own_arguments, enters_sandbox, has_entered, buffer: 0, thread_id: 0 };
         drop(theirs);
         let (mut packet, mut said) = ([0; 1024], String::new());
         loop {
@@ -144,13 +146,13 @@ impl Zygote {
     }
 
     /// Returns whether the zygote has entered a sandbox, and so has to end together with it.
-    pub fn is_bound(&self) -> bool {
-        self.is_bound.get()
+    pub fn has_entered_sandbox(&self) -> bool {
+        self.has_entered.get()
     }
 
     /// Returns whether the zygote itself enters the sandbox of its first program.
     pub(super) fn enters_sandbox(&self) -> bool {
-        self.binds
+        self.enters_sandbox
     }
 
     /// `cpus` is the mask that the fork has to set, if any.
@@ -167,12 +169,12 @@ impl Zygote {
             }
             builder.drop_privileges(launch.privileges).and_then(|()| builder.install_filter(&self.filter))
         };
-        if self.binds && !self.is_bound.replace(true) {
+        if self.enters_sandbox && !self.has_entered.replace(true) {
             enter_pid_namespace(&mut builder);
             confine(&mut builder)?;
         }
         let before_import = builder.count();
-        if !self.binds {
+        if !self.enters_sandbox {
             enter_pid_namespace(&mut builder);
             self.fork(&mut builder, launch.cgroup.is_some())?;
         }
@@ -183,7 +185,7 @@ impl Zygote {
         }
         builder.set_limits(launch)?;
         builder.set_cpus(cpus)?;
-        if !self.binds {
+        if !self.enters_sandbox {
             confine(&mut builder)?;
         }
         builder.enter_work_folder(launch)?;
@@ -205,7 +207,7 @@ impl Zygote {
             return Err(Error::new("the program's arguments are too long for a zygote"));
         }
         let steps = calls.into_iter().map(|call| call.step).collect();
-        Ok(ZygoteRequest { message, steps, needs_moving: self.binds })
+        Ok(ZygoteRequest { message, steps, needs_moving: self.enters_sandbox })
     }
 
     fn fork(&self, builder: &mut CallBuilder, has_cgroup: bool) -> Result<()> {

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ use crate::error::{Context, Error, Result};
 use crate::lock::Mutex;
 use crate::model::{CompileReport, Digest, Priority, Size};
 use crate::sys;
-use crate::toolchain::{FileScan, StatSnapshot};
+use crate::toolchain::{ChangeWatch, FileScan, StatSnapshot};
 
 /// The cache holds at most this many builds, however small they are, because each one slows the daemon's start a
 /// little.
@@ -51,6 +51,8 @@ pub struct BuildFolder {
     stat_snapshot: Mutex<StatSnapshot>,
     /// Only a small build that has been reused has this. It saves reading the manifest and listing the files at each use.
     last_reading: Mutex<Option<Arc<BuildReading>>>,
+    /// Shows that the files are still as they were at one successful check. It never moves on to newer stamps.
+    watch: OnceLock<Mutex<ChangeWatch>>,
 }
 
 /// What a successful check of a build has read from the disk.
@@ -203,7 +205,7 @@ impl SealedBuild {
     }
 
     pub fn is_intact(&self) -> bool {
-        self.files.is_intact()
+        self.build.is_watched_and_unchanged() || self.files.is_intact()
     }
 }
 
@@ -242,8 +244,23 @@ impl BuildFolder {
         self.is_kept.load(Ordering::Relaxed)
     }
 
+    /// Makes later checks of this build cheaper. That takes one of the user's few inotify instances, so it suits only a
+    /// build that many different runs use.
+    pub fn watch_for_changes(&self) {
+        if self.watch.get().is_none()
+            && let Some(checked) = self.stat_snapshot.try_lock().filter(|it| it.count() > 0)
+        {
+            self.watch.get_or_init(|| Mutex::new(ChangeWatch::new(checked.clone())));
+        }
+    }
+
+    fn is_watched_and_unchanged(&self) -> bool {
+        self.watch.get().is_some_and(|watch| watch.lock().is_current())
+    }
+
     fn at(folder: PathBuf) -> Self {
-        Self { folder, is_kept: false.into(), stat_snapshot: Mutex::default(), last_reading: Mutex::default() }
+        let (stat_snapshot, last_reading, watch) = Default::default();
+        Self { folder, is_kept: false.into(), stat_snapshot, last_reading, watch }
     }
 
     /// Returns the manifest, its open file, and the file's mtime, which records the build's last use.
@@ -257,7 +274,7 @@ impl BuildFolder {
         let mut stat_snapshot =
             self.stat_snapshot.try_lock().unwrap_or_else(|| block_in_place(|| self.stat_snapshot.lock()));
         let last = self.last_reading.lock().clone().filter(|last| last.at.elapsed() < LAST_USE_RESOLUTION);
-        if let Some(last) = last.filter(|_| stat_snapshot.is_current()) {
+        if let Some(last) = last.filter(|_| self.is_watched_and_unchanged() || stat_snapshot.is_current()) {
             return Ok(last.compile.clone());
         }
         *self.last_reading.lock() = None;

@@ -32,7 +32,10 @@ impl<R: JobRunner> Builder<'_, R> {
     /// Returns the harness's folder. Without its bytecode the harness works in the same way, but starts more slowly.
     pub async fn harness(&self, sources: &HarnessSources, toolchain: &Toolchain) -> Result<ProgramFolder> {
         let sealed = match Box::pin(self.precompiled_harness(toolchain)).await {
-            Some(build) => SealedBuild::of(build)?,
+            Some(build) => {
+                build.watch_for_changes();
+                SealedBuild::of(build)?
+            }
             None => block_in_place(|| self.harness_sources(sources))?,
         };
         self.in_use.add_sealed(&sealed);

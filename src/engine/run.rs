@@ -74,9 +74,11 @@ async fn judge_until_stable(context: &RunContext, plan: &mut Plan, progress: &im
             Err(error) if findings.error.is_none() => return Err(error),
             Err(_) => return Ok(findings),
         }
+        if kept_its_files && settings.still_has(&toolchains) {
+            return Ok(findings);
+        }
         resolved = settings.resolve(plan, Instant::now());
         match &resolved {
-            Ok((now, _)) if kept_its_files && now.is_same_as(&toolchains) => return Ok(findings),
             Ok(_) if retries > 0 => retries -= 1,
             Ok(_) if kept_its_files => return Err(Error::new("the toolchain kept changing during the run")),
             Ok(_) => return Err(Error::new("the run's files in the state folder kept being removed or changed")),

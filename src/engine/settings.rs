@@ -57,6 +57,12 @@ impl Settings {
         Ok((RunToolchains(toolchains), environment))
     }
 
+    /// Checks the files of the toolchains again, and returns whether a run would still get the same ones.
+    pub(super) fn still_has(&self, RunToolchains(earlier): &RunToolchains) -> bool {
+        let now = Instant::now();
+        earlier.iter().all(|(id, earlier)| self.toolchains.get_since(id, now).is_ok_and(|it| it.is_same_as(earlier)))
+    }
+
     fn environment_with(&self, toolchain: &Toolchain) -> Environment {
         Environment::new(&self.host, Limits::built_in(), toolchain.language.clone(), toolchain.identity.clone())
     }
@@ -65,9 +71,5 @@ impl Settings {
 impl RunToolchains {
     pub fn get(&self, language: &str) -> Result<&Arc<Toolchain>> {
         self.0.get(language).ok_or_else(|| Error::new(format!("the run has no toolchain for {language}")))
-    }
-
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.0.iter().all(|(id, own)| other.0.get(id).is_some_and(|other| own.is_same_as(other)))
     }
 }

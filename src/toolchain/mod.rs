@@ -18,3 +18,4 @@ pub use libraries::{libraries, loader_mounts};
 pub use located::Installation;
 pub use registry::Toolchains;
 pub use scan::{FileScan, StatSnapshot};
+pub use watch::ChangeWatch;

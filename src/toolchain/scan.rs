@@ -54,7 +54,7 @@ pub struct FileGroup {
 pub struct FileScan(Vec<ScannedFile>);
 
 /// The stamps of a scan, by folder. It holds `None` if a file had changed too recently for its stamp to be reliable.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StatSnapshot(Option<BTreeMap<PathBuf, FolderStamps>>);
 
 type FolderStamps = Vec<(OsString, Option<FileStamp>)>;

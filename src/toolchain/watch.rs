@@ -1,7 +1,7 @@
-//! Checks that a toolchain is unchanged, without a `stat` for each of its thousands of files.
+//! Checks that a toolchain or a build is unchanged, without a `stat` for each of its files.
 //!
 //! inotify reports a change to any of the files and folders, or to a folder entry on the path to them. But it misses
-//! some changes, such as a write through a memory mapping that is still open. So while the toolchain is in use, another
+//! some changes, such as a write through a memory mapping that is still open. So while the files are in use, another
 //! thread reads every stamp once a second.
 
 use std::collections::HashSet;
@@ -36,7 +36,7 @@ pub struct ChangeWatch {
 
 struct Watches {
     events: OwnedFd,
-    /// The watches of the toolchain's own files and folders.
+    /// The watches of the snapshot's own files and folders.
     own: HashSet<i32>,
     /// The entries on the way to those, each as its folder's watch and its name. Other entries there do not matter.
     routes: HashSet<(i32, OsString)>,
@@ -103,7 +103,7 @@ impl Watches {
         Some(Self { events, own, routes, mounts, audited: Instant::now(), audit: None })
     }
 
-    /// Reads the waiting events, and returns whether none of them concerns the toolchain.
+    /// Reads the waiting events, and returns whether none of them concerns the snapshot.
     fn are_unrelated(&self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 4 << 10];
         let mut reader = inotify::Reader::new(&self.events, &mut buffer);

@@ -1,6 +1,7 @@
 //! Function tasks: their verdicts, their sandboxes, and the weaker way.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -410,6 +411,26 @@ fn the_harness_is_precompiled_once_without_any_package_and_also_works_from_its_s
         daemon.reload("");
         assert_judged(&daemon, &task, "", &with_bytecode);
     }
+}
+
+#[test]
+fn damage_to_a_harness_that_is_watched_is_noticed() {
+    let (daemon, task) = (Daemon::start(), function_task("t", DOUBLE, "assert candidate(1) == 2"));
+    let samples = Vec::from_iter((0..40).map(|number| solution("t", &format!("{DOUBLE}# {number}"))));
+    let builds = || entries(daemon.state().join("judged.builds"));
+    let bytecode = eventually("the daemon to watch the harness", || {
+        assert_eq!(Job::new(&daemon, std::slice::from_ref(&task), &samples).run("").status, 0);
+        let bytecode = entries(builds()[0].join("program/judged_harness/__pycache__")).remove(0);
+        let watch = format!(" ino:{:x} ", fs::metadata(&bytecode).unwrap().ino());
+        let has_watch = |info| fs::read_to_string(info).is_ok_and(|info| info.contains(&watch));
+        entries(format!("/proc/{}/fdinfo", daemon.pid())).into_iter().any(has_watch).then_some(bytecode)
+    });
+
+    let damaged = builds();
+    fs::write(bytecode, "damage").unwrap();
+    // Another memory limit needs another zygote, which has to load the bytecode.
+    assert_judged(&daemon, &task, "--memory 120MiB", &[(USES_BYTECODE, "AC", "")]);
+    eventually("the damaged build to be replaced", || (builds().len() == 1 && builds() != damaged).then_some(()));
 }
 
 #[test]

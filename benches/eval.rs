@@ -54,22 +54,28 @@ fn write_samples(path: &Path, tasks: &[Value], count: usize, differ: bool) {
 
 /// Gives the time of a job in which all must pass, and the client's peak memory in MiB.
 fn eval(daemon: &[&str], [tasks, samples, cache]: [&Path; 3]) -> (f64, f64) {
-    let (work, mut peak) = (folder(), 0.0);
+    let work = folder();
     let mut command = Command::new(env!("CARGO_BIN_EXE_judgectl"));
     command.args(daemon).args(["eval", "--out=out"]).args([tasks, samples]).current_dir(&work);
     command.env("XDG_CACHE_HOME", work.path().join(cache)).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut watcher = None;
     let time = millis(|| {
         let mut job = command.spawn().unwrap();
-        while let Some(kib) = fs::read_to_string(format!("/proc/{}/status", job.id()))
-            .ok()
-            .and_then(|status| status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok())
-        {
-            peak = kib / 1024.0;
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        let pid = job.id();
+        watcher = Some(std::thread::spawn(move || peak_memory(pid)));
         assert!(job.wait().unwrap().success(), "{command:?}");
     });
-    (time, peak)
+    (time, watcher.unwrap().join().unwrap())
+}
+
+/// Returns a process's peak memory in MiB, once it has ended.
+fn peak_memory(pid: u32) -> f64 {
+    let read = || {
+        std::thread::sleep(Duration::from_millis(20));
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    std::iter::from_fn(read).last().unwrap() / 1024.0
 }
 
 /// Returns the times of a batch of replies: through `POOL`, as rows of CodeContests, and as rows of APPS. With APPS, the judge

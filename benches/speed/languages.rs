@@ -9,6 +9,7 @@ use crate::table::{by_turns, percentile};
 use crate::{Bench, Judge, REQUESTS};
 
 const LANGUAGES: usize = 24;
+const WARM_UP_ROUNDS: usize = 8;
 
 pub fn new_go_source(Bench { workspace, one_slot, table, .. }: &mut Bench) {
     let text = |version: usize| {
@@ -40,6 +41,8 @@ pub fn in_turn(Bench { workspace, table, .. }: &mut Bench) {
         let once = |turn: usize| judge.borrow_mut().per_case("sum", (&format!("a.c{}", turn % languages), &sum));
         percentile((0..REQUESTS).map(once), 50)
     };
+    // The daemon starts to watch a toolchain only after some dozens of requests, so one round does not warm them all.
+    (0..WARM_UP_ROUNDS).for_each(|_| _ = median(LANGUAGES));
     let times = by_turns(&mut [&mut || median(LANGUAGES), &mut || median(1)]);
     table.ratio("a request with 24 languages in turn, against one language", times[0], times[1], Within(1.1));
 }

@@ -36,11 +36,13 @@ const EVENTS: (&str, &str) = ("accept", EVENT_STREAM);
 
 pub struct Client {
     transport: Transport,
+    /// Whether the daemon is the private one of `--local`.
+    is_private: bool,
 }
 
 impl Client {
-    pub fn new(transport: Transport) -> Self {
-        Self { transport }
+    pub fn new(transport: Transport, is_private: bool) -> Self {
+        Self { transport, is_private }
     }
 
     /// Uploads the files that the daemon lacks, and then makes a request that refers to them by digest.
@@ -98,13 +100,9 @@ impl Client {
 
     /// Does what `judge` does, for a caller that has no key and wants no events.
     ///
-    /// The first try does not ask for the run's id, which saves the daemon a sync. A daemon that restarts in good order
-    /// finishes that run first. After a crash the client cannot follow it, and so posts the request again.
+    /// A private daemon never restarts, so its client need not learn the run's id early. That saves the daemon a sync.
     pub async fn report(&self, route: &str, request: &impl Serialize) -> Result<Report, Fault> {
-        match self.post(route, request).await {
-            Err(Fault { code: Code::NoDaemon | Code::Restarting, .. }) => self.judge(route, request, None, drop).await,
-            report => report,
-        }
+        if self.is_private { self.post(route, request).await } else { self.judge(route, request, None, drop).await }
     }
 
     /// Posts a request that has `detach` set, and returns the receipt without waiting for the run.

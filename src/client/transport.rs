@@ -1,7 +1,6 @@
 //! How a request reaches the daemon: over its Unix socket, or over TCP with a token.
 
 use std::error::Error;
-use std::future::ready;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
@@ -12,14 +11,13 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, Uri};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use percent_encoding::percent_decode_str;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::net::UnixStream;
-use tower::util::BoxCloneSyncService;
 
 use crate::api::{Code, DEFAULT_SOCKET, Fault};
 use crate::sys::at_socket_path;
@@ -32,10 +30,8 @@ const MAX_IDLE: Duration = Duration::from_millis(500);
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
-type SocketConnector = BoxCloneSyncService<Uri, TokioIo<UnixStream>, io::Error>;
-
 pub enum Transport {
-    Socket(PathBuf, Box<legacy::Client<SocketConnector, Body>>),
+    Socket(PathBuf),
     Tcp(Box<Remote>),
 }
 
@@ -74,12 +70,6 @@ impl DaemonUrl {
 }
 
 impl Transport {
-    pub fn socket(path: PathBuf) -> Self {
-        let own_path = path.clone();
-        let connector = tower::service_fn(move |_| ready(connect(&own_path).map(TokioIo::new)));
-        Self::Socket(path, Box::new(pool(SocketConnector::new(connector))))
-    }
-
     /// With a `ca_file`, only its certificates are trusted. Otherwise the system's are.
     pub fn tcp(url: DaemonUrl, token: &str, ca_file: Option<&Path>) -> Result<Self, Fault> {
         let authorization = HeaderValue::try_from(format!("Bearer {token}"));
@@ -92,24 +82,23 @@ impl Transport {
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.set_keepalive(Some(KEEPALIVE_AFTER));
         let connector = crate::crypto::connector(tcp, roots).map_err(|error| Code::Internal.fault(error))?;
-        Ok(Self::Tcp(Box::new(Remote { base: url.base, authorization, pool: pool(connector) })))
+        let pool = legacy::Client::builder(TokioExecutor::new()).pool_idle_timeout(MAX_IDLE).build(connector);
+        Ok(Self::Tcp(Box::new(Remote { base: url.base, authorization, pool })))
     }
 
     /// The request's URI is only a route, such as `/v1/runs`.
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, Fault> {
-        let base = if let Self::Tcp(remote) = self { &remote.base } else { "http://judged" };
-        *request.uri_mut() = format!("{base}{}", request.uri()).parse().map_err(|error| Code::BadInput.fault(error))?;
         match self {
-            Self::Socket(path, pool) => {
+            Self::Socket(path) => {
+                let handshake = hyper::client::conn::http1::handshake(TokioIo::new(connect(path)?));
+                let (mut sender, connection) = handshake.await.map_err(|error| self.lost(error))?;
+                tokio::spawn(connection);
                 request.headers_mut().insert(header::HOST, HeaderValue::from_static("judged"));
-                pool.request(request).await.map_err(|error| {
-                    match error.source().and_then(<dyn Error>::downcast_ref).filter(|_| error.is_connect()) {
-                        Some(cause) => no_daemon_at(path, cause),
-                        None => self.lost(root_cause(&error)),
-                    }
-                })
+                sender.send_request(request).await.map_err(|error| self.lost(error))
             }
             Self::Tcp(remote) => {
+                let uri = format!("{}{}", remote.base, request.uri());
+                *request.uri_mut() = uri.parse().map_err(|error| Code::BadInput.fault(error))?;
                 request.headers_mut().insert(header::AUTHORIZATION, remote.authorization.clone());
                 remote.pool.request(request).await.map_err(|error| {
                     let fault = match error.is_connect() {
@@ -123,7 +112,7 @@ impl Transport {
     }
 
     pub fn lost(&self, error: impl ToString) -> Fault {
-        let is_packaged = matches!(self, Self::Socket(path, _) if path == DEFAULT_SOCKET);
+        let is_packaged = matches!(self, Self::Socket(path) if path == DEFAULT_SOCKET);
         let log = if is_packaged { " (`journalctl -u judged` may say why)" } else { "" };
         Code::NoDaemon.fault(format!("lost the daemon at {self}: {}{log}", error.to_string()))
     }
@@ -132,30 +121,26 @@ impl Transport {
 impl fmt::Display for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Socket(path, _) => path.display().fmt(f),
+            Self::Socket(path) => path.display().fmt(f),
             Self::Tcp(remote) => f.write_str(&remote.base),
         }
     }
 }
 
-fn pool<C: Connect + Clone>(connector: C) -> legacy::Client<C, Body> {
-    legacy::Client::builder(TokioExecutor::new()).pool_idle_timeout(MAX_IDLE).build(connector)
-}
-
-fn connect(socket: &Path) -> io::Result<UnixStream> {
-    let stream = at_socket_path(socket, |path| std::os::unix::net::UnixStream::connect(path))?;
-    stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream))
-}
-
-fn no_daemon_at(socket: &Path, error: &io::Error) -> Fault {
-    let advice = match error.kind() {
-        io::ErrorKind::PermissionDenied => "Join the socket's group, which is judged for the packaged service",
-        _ => "Start judged, and name its socket with --socket or JUDGED_SOCKET",
-    };
-    Code::NoDaemon.fault(format!(
-        "no daemon answers at {}: {error}. {advice}, or pass --local to judge with a private daemon",
-        socket.display()
-    ))
+fn connect(socket: &Path) -> Result<UnixStream, Fault> {
+    let stream = at_socket_path(socket, |path| std::os::unix::net::UnixStream::connect(path));
+    stream.and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream))).map_err(
+        |error| {
+            let advice = match error.kind() {
+                io::ErrorKind::PermissionDenied => "Join the socket's group, which is judged for the packaged service",
+                _ => "Start judged, and name its socket with --socket or JUDGED_SOCKET",
+            };
+            Code::NoDaemon.fault(format!(
+                "no daemon answers at {}: {error}. {advice}, or pass --local to judge with a private daemon",
+                socket.display()
+            ))
+        },
+    )
 }
 
 fn trusted_roots(ca_file: Option<&Path>) -> Result<RootCertStore, Fault> {

@@ -43,10 +43,10 @@ impl Session {
                 return Err(Code::BadInput.fault("--token-file and --ca-file need --url or JUDGED_URL"));
             }
             None if global.local => PrivateDaemon::start(&global.daemon)
-                .map(|(daemon, socket)| (Some(daemon), Transport::socket(socket)))?,
+                .map(|(daemon, socket)| (Some(daemon), Transport::Socket(socket)))?,
             None => (None, over_socket(global)?),
         };
-        Ok(Self { client: Client::new(transport), json: global.json, daemon })
+        Ok(Self { client: Client::new(transport, daemon.is_some()), json: global.json, daemon })
     }
 
     pub fn is_local(&self) -> bool {
@@ -65,7 +65,7 @@ fn over_socket(global: &GlobalFlags) -> Result<Transport, Fault> {
         // The message does not quote it, because a URL may contain a token.
         socket if looks_like_network_address(&socket) => Err(Code::BadInput
             .fault("a socket is a file, but this looks like a network address: pass --url http://HOST:PORT instead")),
-        socket => Ok(Transport::socket(socket)),
+        socket => Ok(Transport::Socket(socket)),
     }
 }
 

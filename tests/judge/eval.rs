@@ -1,20 +1,14 @@
 //! `judgectl eval`: the benchmarks' formats, the results, the summary, and resuming.
 
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fs;
+use std::io::Write;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::eval::{Job, function_task, jsonl, solution};
-use crate::support::{
-    ABSENT, Daemon, Folder, SUM, Said, assert_has, eventually, example, host, judgectl, python_with_client,
-};
+use crate::support::{ABSENT, Daemon, Folder, SUM, Said, assert_has, eventually, example, host, python_with_client};
 
 const GENERATED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/generated");
 const RIGHT: &str = "def f(x): return 2 * x";
@@ -301,47 +295,6 @@ fn an_interrupted_job_resumes_and_reuses_only_what_its_binding_still_covers() {
     assert_has(&job.run("").json(), json!({"resumed": 3, "executed": 1}));
     assert_eq!(job.verdicts(), "WA WA RE AC");
     assert_has(&job.run("--memory 300MiB").json(), json!({"resumed": 0, "executed": 4}));
-}
-
-/// Relays each connection to the daemon, but cuts the one that carries the first run. Returns the number of connections so far.
-fn relay_that_loses_a_run(socket: &str, daemon: &Daemon) -> Arc<AtomicUsize> {
-    let (listener, daemon) = (UnixListener::bind(socket).unwrap(), daemon.socket());
-    let (connections, has_cut) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
-    let count = connections.clone();
-    thread::spawn(move || {
-        for client in listener.incoming().map(|client| Arc::new(client.unwrap())) {
-            count.fetch_add(1, Ordering::SeqCst);
-            let (daemon, has_cut) = (Arc::new(UnixStream::connect(&daemon).unwrap()), has_cut.clone());
-            let (replies, to_client) = (daemon.clone(), client.clone());
-            thread::spawn(move || io::copy(&mut &*replies, &mut &*to_client));
-            thread::spawn(move || {
-                let mut buffer = [0; 4096];
-                while let Ok(length @ 1..) = (&*client).read(&mut buffer)
-                    && (!buffer.starts_with(b"POST /v1/runs") || has_cut.swap(true, Ordering::SeqCst))
-                {
-                    (&*daemon).write_all(&buffer[..length]).unwrap();
-                }
-                for stream in [client, daemon] {
-                    stream.shutdown(Shutdown::Both).ok();
-                }
-            });
-        }
-    });
-    connections
-}
-
-#[test]
-fn a_job_reuses_its_connections_and_posts_a_run_again_if_one_is_lost() {
-    let (daemon, samples) =
-        (Daemon::start(), Vec::from_iter((0..60).map(|n| solution("a", &format!("{RIGHT} # {n}")))));
-    let job = Job::new(&daemon, &[doubling("a")], &samples);
-    let connections = relay_that_loses_a_run(&job.folder.join("relay"), &daemon);
-    let mut command = judgectl("--socket relay eval --out out --cpu 60s --wall 100s tasks samples".split(' '));
-    let said = Said::by(command.env("XDG_CACHE_HOME", job.folder.join("cache")).current_dir(job.folder.path()));
-    assert_eq!((said.status, job.verdicts()), (0, ["AC"; 60].join(" ")), "{said:?}");
-    // The reference solution has a run of its own.
-    assert_eq!(runs(&daemon), 61);
-    assert!((2..30).contains(&connections.load(Ordering::SeqCst)), "{connections:?}");
 }
 
 #[test]

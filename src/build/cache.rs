@@ -255,7 +255,9 @@ impl BuildFolder {
     }
 
     fn is_watched_and_unchanged(&self) -> bool {
-        self.watch.get().is_some_and(|watch| watch.lock().is_current())
+        self.watch.get().is_some_and(|watch| {
+            watch.try_lock().is_some_and(|mut watch| watch.is_quiet()) || block_in_place(|| watch.lock().is_current())
+        })
     }
 
     fn at(folder: PathBuf) -> Self {

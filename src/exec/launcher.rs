@@ -25,7 +25,7 @@ use super::job::{Abilities, ExecutionOutcome, Job, LauncherRequest, LauncherSetu
 use super::supervisor::Supervisor;
 use super::turns::Turns;
 use super::usage::Usage;
-use super::watchdog::Watchdog;
+use super::watchdog::{InheritedMemory, Watchdog};
 use crate::cgroup::{self, ExecutionCgroup};
 use crate::error::{Context, Result};
 use crate::model::{Enforcement, FetchedFiles, Size};
@@ -47,6 +47,7 @@ struct Launcher {
     setup: LauncherSetup,
     sandbox: Sandbox,
     host_oom: HostOom,
+    inherited: InheritedMemory,
     cores: u32,
     schedstat: Option<File>,
     burst: Burst,
@@ -98,6 +99,7 @@ fn serve() -> Result<()> {
         setup,
         sandbox,
         host_oom: HostOom::new(),
+        inherited: InheritedMemory::default(),
         cores,
         schedstat,
         burst: Burst::default(),
@@ -267,7 +269,9 @@ impl Launcher {
             Purpose::Compile => None,
         };
         let watchdog = (enforcement == Enforcement::Watchdog)
-            .then(|| Watchdog::new(limits, scratch, &self.output, &self.sandbox, *input_size, code_size))
+            .then(|| {
+                Watchdog::new(limits, scratch, &self.output, &self.sandbox, &self.inherited, *input_size, code_size)
+            })
             .transpose()?;
         let (turns, cores) = (turns.take(), self.cores.min(limits.pids));
         let backstop = Backstop::new(limits, cores);

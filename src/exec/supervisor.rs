@@ -17,7 +17,7 @@ use super::job::LauncherRequest;
 use super::lateness::{self, Lateness};
 use super::turns::Turns;
 use super::usage::{Usage, sample_interval};
-use super::watchdog::{Watchdog, time_to_next_sample};
+use super::watchdog::{Watchdog, time_to_first_sample_of_a_fork};
 use crate::error::{Context, Error, Result};
 use crate::model::{Evidence, KillReason, Limits, Size, Time};
 use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message, Spawner};
@@ -63,7 +63,8 @@ impl Supervisor<'_> {
         let mut lateness = Lateness::since(started);
         let mut killed: Option<(KillReason, Duration)> = None;
         let mut next_check = started + self.first_check();
-        // An interactor's stderr has only a few short lines, each of which would wake the launcher.
+        // The tests of a function task write several short lines to stderr, and each would wake the launcher. So an interactor's
+        // stderr is first read at the first check. One that fills the pipe before then has to wait.
         let mut paused_until = if self.turns.as_ref().is_some_and(Turns::is_interactor) { next_check } else { started };
         let ending = loop {
             let now = monotonic();
@@ -116,7 +117,7 @@ impl Supervisor<'_> {
     fn first_check(&self) -> Duration {
         let Limits { cpu, wall, memory, .. } = *self.limits;
         match self.init.zygote {
-            Some(_) => time_to_next_sample(memory.0 / 2).min(cpu.min(wall).into()).max(TICK),
+            Some(_) => time_to_first_sample_of_a_fork(memory).min(cpu.min(wall).into()).max(TICK),
             None => TICK,
         }
     }

@@ -25,6 +25,8 @@ PR_GET_TID_ADDRESS = 40
 # Python's allocator has blocks of these sizes.
 BLOCK_SIZES = range(16, 513, 16)
 MAX_GAPS = 2_000
+# With `PYTHONMALLOC` or in a debug build, there can be this many bytes between adjacent blocks.
+MAX_HEADER = 48
 # Adjacent free blocks of this many bytes in all show that the allocator has come to unused memory.
 UNUSED_RUN = 1 << 10
 
@@ -98,11 +100,11 @@ def fill_gaps() -> None:
     allocate = libc.PyObject_Malloc
     allocate.restype, allocate.argtypes = ctypes.c_size_t, [ctypes.c_size_t]
     for size in BLOCK_SIZES:
-        start = end = 0
+        start = last = 0
         for _ in range(MAX_GAPS):
             block = allocate(size)
-            start, end = start if block == end else block, block + size
-            if end - start >= UNUSED_RUN:
+            start, last = start if 0 < block - last <= size + MAX_HEADER else block, block
+            if last - start >= UNUSED_RUN:
                 break
 
 

@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "2bf3dc42d4779ab0"),
+        pinned: (4, "939b36a12e12c69c"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
@@ -80,7 +80,7 @@ const PINS: [Pin; 4] = [
             "rules/calls",
             "rules/function.rs",
         ],
-        pinned: (2, "31a64ad59a349baa"),
+        pinned: (2, "059b89c6bfff84dc"),
     },
 ];
 

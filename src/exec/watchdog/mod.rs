@@ -6,6 +6,7 @@ mod amount;
 mod descriptors;
 mod faults;
 mod host;
+mod inherited;
 mod shared;
 
 use std::fs::File;
@@ -20,6 +21,7 @@ use self::amount::{Amount, BYTES_PER_MICROSECOND, bytes};
 use self::descriptors::OpenFiles;
 use self::faults::{FaultMeter, ProgramTotals};
 use self::host::{HostMemory, LAG};
+pub use self::inherited::InheritedMemory;
 use self::shared::SharedMemory;
 use super::check::Check;
 use super::usage::Usage;
@@ -46,6 +48,7 @@ pub struct Watchdog<'a> {
     shared: SharedMemory,
     faults: FaultMeter,
     host: HostMemory,
+    inherited: &'a InheritedMemory,
     input_size: Size,
     /// This is `None` for a compiler, because the size of the files that it maps is not known.
     code_size: Option<Size>,
@@ -89,6 +92,7 @@ impl<'a> Watchdog<'a> {
         scratch: &'a Scratch,
         any_memfd: &File,
         sandbox: &'a Sandbox,
+        inherited: &'a InheritedMemory,
         input_size: Size,
         code_size: Option<Size>,
     ) -> Result<Self> {
@@ -104,6 +108,7 @@ impl<'a> Watchdog<'a> {
             shared,
             faults: FaultMeter::default(),
             host: HostMemory::new(),
+            inherited,
             input_size,
             code_size,
             peak: 0,
@@ -118,7 +123,7 @@ impl<'a> Watchdog<'a> {
     pub fn check(&mut self, usage: &mut Usage<'_>, cpu: Time) -> Result<Check> {
         let totals = ProgramTotals { cpu: cpu.into(), unseen_faults: usage.cpu_time.unseen_faults.total };
         if self.peak == 0 {
-            self.faults.start_from(inherited_memory(usage.zygote));
+            self.faults.start_from(self.inherited_from(usage.zygote));
         }
         let processes = read_processes(usage)?;
         if self.counts_processes
@@ -161,7 +166,7 @@ impl<'a> Watchdog<'a> {
         evidence.memory_uncounted = self.uncounted.filter(|_| peak <= self.limits.memory).map(Size);
         evidence.watchdog_memory = (peak > self.limits.memory).then_some(peak);
         // A program that ended before the first sample still used a page of stack. A fork also had its zygote's memory.
-        let inherited = inherited_memory(zygote.filter(|_| self.peak == 0)).min(self.limits.memory.0);
+        let inherited = self.inherited_from(zygote.filter(|_| self.peak == 0)).min(self.limits.memory.0);
         evidence.memory = peak.max(Size(inherited)).max(Size::kib(4));
         Ok(())
     }
@@ -252,6 +257,10 @@ impl<'a> Watchdog<'a> {
         })
     }
 
+    fn inherited_from(&self, zygote: Option<Pid>) -> u64 {
+        zygote.map_or(0, |zygote| self.inherited.of_fork_by(zygote))
+    }
+
     fn system_v(&self) -> u64 {
         if self.isolated { sys::system_v_memory() } else { 0 }
     }
@@ -259,8 +268,13 @@ impl<'a> Watchdog<'a> {
 
 /// Returns the time until the next sample of a program that has `room` bytes left. Samples become more frequent
 /// near the limit.
-pub fn time_to_next_sample(room: u64) -> Duration {
+fn time_to_next_sample(room: u64) -> Duration {
     Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)
+}
+
+/// Most forks end before this time, even on a busy host, and a sample would be a large part of their cost.
+pub fn time_to_first_sample_of_a_fork(limit: Size) -> Duration {
+    Duration::from_micros(limit.0 / 2 / BYTES_PER_MICROSECOND).min(2 * INTERVAL)
 }
 
 fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {
@@ -276,9 +290,4 @@ fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {
         read(pid, format!("/proc/{pid}").into()).or_else(|| procfs::threads(pid).find_map(|thread| read(pid, thread)))
     };
     Ok(usage.processes()?.into_iter().filter_map(by_any_thread).collect())
-}
-
-/// The anonymous memory that a fork of this zygote starts with.
-fn inherited_memory(zygote: Option<Pid>) -> u64 {
-    zygote.and_then(|pid| procfs::read(format!("/proc/{pid}/status"))).map_or(0, |status| bytes(&status, "RssAnon:"))
 }

@@ -17,7 +17,7 @@ use super::job::LauncherRequest;
 use super::lateness::{self, Lateness};
 use super::turns::Turns;
 use super::usage::{Usage, sample_interval};
-use super::watchdog::{Watchdog, time_to_first_sample_of_a_fork};
+use super::watchdog::{Watchdog, time_to_next_sample};
 use crate::error::{Context, Error, Result};
 use crate::model::{Evidence, KillReason, Limits, Size, Time};
 use crate::sys::launch::{Ending, INIT_TIMEOUT, Init, Message, Spawner};
@@ -117,7 +117,7 @@ impl Supervisor<'_> {
     fn first_check(&self) -> Duration {
         let Limits { cpu, wall, memory, .. } = *self.limits;
         match self.init.zygote {
-            Some(_) => time_to_first_sample_of_a_fork(memory).min(cpu.min(wall).into()).max(TICK),
+            Some(_) => time_to_next_sample(memory.0 / 2).min(cpu.min(wall).into()).max(TICK),
             None => TICK,
         }
     }

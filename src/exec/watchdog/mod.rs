@@ -268,13 +268,8 @@ impl<'a> Watchdog<'a> {
 
 /// Returns the time until the next sample of a program that has `room` bytes left. Samples become more frequent
 /// near the limit.
-fn time_to_next_sample(room: u64) -> Duration {
+pub fn time_to_next_sample(room: u64) -> Duration {
     Duration::from_micros(room / BYTES_PER_MICROSECOND).min(INTERVAL)
-}
-
-/// Most forks end before this time, even on a busy host, and a sample would be a large part of their cost.
-pub fn time_to_first_sample_of_a_fork(limit: Size) -> Duration {
-    Duration::from_micros(limit.0 / 2 / BYTES_PER_MICROSECOND).min(2 * INTERVAL)
 }
 
 fn read_processes(usage: &Usage<'_>) -> Result<Vec<Process>> {

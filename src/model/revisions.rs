@@ -43,7 +43,7 @@ const PINS: [Pin; 4] = [
             "sys/seccomp.rs",
             "sys/trace.rs",
         ],
-        pinned: (4, "939b36a12e12c69c"),
+        pinned: (4, "562a4cd93dd09337"),
     },
     Pin {
         name: "ATTRIBUTION_REVISION",
